@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m rungway.scripts.benchmarks.NAME`."""

@@ -1,0 +1,22 @@
+"""The `rungway` command."""
+
+from typing import Any
+
+import click
+
+from ..jobs import InputError, WorkFailed
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, WorkFailed) as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="rungway")
+def main() -> None:
+    """Capture activations across a quantization ladder, and test study designs by simulation."""

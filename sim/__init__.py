@@ -1,0 +1,1 @@
+"""Simulation models: parameters and a random generator in, measures out."""

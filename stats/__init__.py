@@ -1,0 +1,1 @@
+"""Pure functions on arrays: tests, corrections, power and verdicts."""
