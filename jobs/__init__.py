@@ -10,9 +10,25 @@ from ..cluster.errors import InputError as InputError
 from ..cluster.errors import WorkFailed as WorkFailed
 
 if TYPE_CHECKING:
-    pass
+    from .examples import demo as demo
+    from .examples import init as init
+    from .inspection import status as status
+    from .inspection import verify as verify
+    from .kinds import plan as plan
+    from .kinds import report as report
+    from .kinds import run as run
+    from .kinds import summary as summary
 
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "demo": ".examples",
+    "init": ".examples",
+    "plan": ".kinds",
+    "report": ".kinds",
+    "run": ".kinds",
+    "status": ".inspection",
+    "summary": ".kinds",
+    "verify": ".inspection",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from ..jobs import InputError, WorkFailed
+from .commands import runs
 
 
 class _Commands(click.Group):
@@ -20,3 +21,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="rungway")
 def main() -> None:
     """Capture activations across a quantization ladder, and test study designs by simulation."""
+
+
+for command in (runs.demo, runs.init, runs.plan, runs.run, runs.status, runs.verify, runs.report):
+    main.add_command(command)

@@ -1,0 +1,79 @@
+"""Receipts, the only checkpoint: a shard is done when a receipt vouches for every byte that it wrote.
+
+Workers only ever create files, and only the driver deletes files or stores receipts. So a worker that was
+given up for dead cannot change a finished shard.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .storage import Store, digest, fingerprint, record
+from .units import Output, Shard, StoredUnit
+
+RECEIPTS = "job/receipts"
+
+Checksums = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Receipt:
+    identity: str
+    rows: list[int]
+    files: Checksums
+    facts: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Written:
+    """A worker's account of a shard. `clashes` are files that an earlier attempt left with other contents."""
+
+    files: Checksums
+    facts: Mapping[str, Any]
+    clashes: list[str]
+
+
+def write_output(store: Store, output: Output) -> Written:
+    clashes = [key for key, data in output.files.items() if not store.put_new(key, data) and store.get(key) != data]
+    return Written(checksums(output.files), output.facts, clashes)
+
+
+def checksums(files: Mapping[str, bytes]) -> Checksums:
+    return {key: digest(data) for key, data in files.items()}
+
+
+def receipt_key(unit: str, shard: Shard) -> str:
+    return f"{RECEIPTS}/{unit}/{shard.number}.json"
+
+
+def store_receipt(store: Store, unit: StoredUnit, shard: Shard, written: Written) -> None:
+    receipt = Receipt(fingerprint(unit.identity), [shard.start, shard.stop], written.files, written.facts)
+    store.put(receipt_key(unit.name, shard), record(asdict(receipt)))
+
+
+def read_receipt(store: Store, unit: str, shard: Shard) -> Receipt | None:
+    found = store.get_record(receipt_key(unit, shard))
+    return found and Receipt(**found)
+
+
+def receipt_keys(store: Store, unit: str) -> set[str]:
+    folder = f"{RECEIPTS}/{unit}"
+    return {entry.key for entry in store.list(folder) if entry.key.rpartition("/")[0] == folder}
+
+
+def damaged_files(store: Store, files: Checksums) -> Iterator[str]:
+    """A sentence for each file that is not what its checksum says."""
+    for key, expected in files.items():
+        data = store.get(key)
+        if data is None:
+            yield f"{key} is missing"
+        elif digest(data) != expected:
+            yield f"{key} fails its checksum"
+
+
+def shard_damage(store: Store, unit: StoredUnit, shard: Shard) -> list[str]:
+    """What is wrong with a shard that has a receipt."""
+    receipt = read_receipt(store, unit.name, shard)
+    if receipt is None or (receipt.identity, receipt.rows) != (fingerprint(unit.identity), [shard.start, shard.stop]):
+        return [f"{receipt_key(unit.name, shard)} is not a valid receipt"]
+    return list(damaged_files(store, receipt.files))

@@ -1,0 +1,61 @@
+"""Progress, read from storage alone."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from .folder import PROGRESS, Folder
+from .lock import holder
+from .receipts import RECEIPTS
+
+
+def read_status(folder: Folder) -> dict[str, Any]:
+    """The state of the latest run and of each of its units, its rate, and the time left at that rate."""
+    kind = folder.require_run()
+    progress = folder.store.get_record(PROGRESS) or {"units": {}, "started": 0, "ended": None, "error": None}
+    live = holder(folder.store) is not None
+    done, recent, first = Counter(), 0, float("inf")
+    for entry in folder.store.list(RECEIPTS):
+        name, _, file = entry.key[len(RECEIPTS) + 1 :].rpartition("/")
+        number = file.removesuffix(".json")
+        if name in progress["units"] and number.isdigit() and int(number) < progress["units"][name]["total"]:
+            done[name] += 1
+            if entry.modified >= progress["started"] and progress["units"][name]["on_workers"]:
+                recent, first = recent + 1, min(first, entry.modified)
+    units = [
+        {
+            "name": name,
+            "done": done[name],
+            "total": unit["total"],
+            "state": _unit_state(done[name], unit["total"], unit["error"], live),
+            "error": unit["error"],
+        }
+        for name, unit in progress["units"].items()
+    ]
+    left = sum(unit["total"] - unit["done"] for unit in units if not unit["error"])
+    # Timed from the first receipt, so that starting Ray and loading a model do not count against the rate.
+    rate = (recent - 1) / max(time.time() - first, 1e-3) if live and recent > 1 else None
+    if live:
+        state = "running"
+    elif progress["error"] or any(unit["error"] for unit in units):
+        state = "failed"
+    else:
+        state = "complete" if progress["ended"] and not left else "interrupted"
+    return {
+        "state": state,
+        "kind": kind,
+        "error": progress["error"],
+        "shards_per_second": rate,
+        "seconds_left": left / rate if rate else None,
+        "units": units,
+    }
+
+
+def _unit_state(done: int, total: int, error: str | None, live: bool) -> str:
+    if error:
+        return "failed"
+    if done == total:
+        return "complete"
+    if live:
+        return "running" if done else "waiting"
+    return "interrupted"

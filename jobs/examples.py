@@ -1,0 +1,35 @@
+"""The shipped examples."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from .. import configs
+from ..cluster.errors import InputError
+from .kinds import run
+from .specs import hint
+
+EXAMPLES = Path(configs.__file__).parent
+
+
+def init(kind: str, folder: str | Path) -> list[Path]:
+    """Copy an example and its data into `folder`, and return the new files. Nothing is ever overwritten."""
+    kinds = sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir() and not path.name.startswith("_"))
+    if kind not in kinds:
+        raise InputError(f"there is no example called '{kind}'; {hint(kind, kinds)}")
+    sources = [path for path in (EXAMPLES / kind).rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+    copies = {Path(folder) / source.relative_to(EXAMPLES / kind): source for source in sorted(sources)}
+    try:
+        for copy in filter(Path.exists, copies):
+            raise InputError(f"{copy} already exists; choose another folder")
+        for copy, source in copies.items():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}; choose another folder") from None
+    return list(copies)
+
+
+def demo(out: str | Path = "rungway-demo", *, progress: bool = True) -> dict[str, Any]:
+    """Run the capture example where it is shipped, and return its results."""
+    return run(EXAMPLES / "capture" / "config.yaml", out, progress=progress)

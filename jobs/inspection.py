@@ -1,0 +1,19 @@
+"""Looking at a run folder of any kind, without changing it."""
+
+from pathlib import Path
+from typing import Any
+
+from ..cluster.folder import Folder
+from ..cluster.status import read_status
+
+
+def status(out: str | Path) -> dict[str, Any]:
+    """The state of a run and of each unit, its rate and its time left."""
+    return read_status(Folder(out))
+
+
+def verify(out: str | Path) -> list[str]:
+    """Recheck every checksum. Returns a sentence for each damaged file; the next `run` redoes just those shards."""
+    folder = Folder(out)
+    folder.require_run()
+    return list(folder.damage())

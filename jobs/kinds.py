@@ -1,0 +1,60 @@
+"""The calls that every kind of job answers.
+
+A kind's driver module provides:
+
+    plan(config: Path) -> dict                         strict JSON, with a "summary" of lines for a terminal
+    run(config: Path, out: str | Path, options: Options) -> dict       what results.json holds
+    report(out: str | Path) -> dict                                    the same, rebuilt from what is stored
+    summary(results: dict) -> list[str]                                the findings, for a terminal
+"""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..cluster.errors import InputError
+from ..cluster.folder import Folder
+from ..cluster.job import Options
+from .specs import hint, read_yaml
+
+KINDS = ("capture", "simulation")
+
+
+def plan(config: str | Path) -> dict[str, Any]:
+    """Check all that can be checked without weights or workers, and say how large the job is."""
+    return _configured(Path(config)).plan(Path(config))
+
+
+def run(
+    config: str | Path,
+    out: str | Path,
+    *,
+    workers: int | None = None,
+    address: str | None = None,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Run or resume a job in `out`, write its results and report there, and return the results."""
+    return _configured(Path(config)).run(Path(config), out, Options(workers, address, progress))
+
+
+def report(out: str | Path) -> dict[str, Any]:
+    """Rebuild results.json and report.html from what is stored, and return the results."""
+    return _driver(Folder(out).require_run()).report(out)
+
+
+def summary(out: str | Path, results: dict[str, Any]) -> list[str]:
+    """A run's findings, as lines for a terminal."""
+    return _driver(Folder(out).require_run()).summary(results)
+
+
+def _configured(config: Path) -> ModuleType:
+    kind = read_yaml(config).get("kind")
+    if kind not in KINDS:
+        problem = "this key is required" if kind is None else f"'{kind}' is not a kind of job"
+        raise InputError(f"{config}: kind: {problem}; {hint(kind, KINDS)}")
+    return _driver(kind)
+
+
+def _driver(kind: str) -> ModuleType:
+    return import_module(f".{kind}.driver", __package__)

@@ -1,0 +1,29 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+RUNGWAY = str(Path(sys.executable).with_name("rungway"))
+
+
+@pytest.fixture(scope="session")
+def shared_ray():
+    """One private Ray for every job that a test runs in this process."""
+    from rungway.cluster.connection import connected
+
+    with connected(None):
+        yield
+
+
+@pytest.fixture(scope="session")
+def rungway():
+    """Runs the installed command and checks its exit code."""
+
+    def command(*arguments, code=0, **options):
+        done = subprocess.run([RUNGWAY, *map(str, arguments)], capture_output=True, text=True, **options)
+        assert done.returncode == code, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return command
