@@ -49,6 +49,10 @@ class Folder:
         found = (self.unit(name) for name in unit_names(self.store) if name.startswith(prefix))
         return [unit for unit in found if unit]
 
+    def started(self, name: str) -> bool:
+        """Whether a unit has a finished shard, and so can no longer change its identity."""
+        return bool(receipt_keys(self.store, name))
+
     def unfinished(self, unit: StoredUnit, size: int | None = None) -> list[Shard]:
         """Shards with no receipt or with damage. This reads every stored byte of the unit."""
         keys = receipt_keys(self.store, unit.name)

@@ -1,0 +1,131 @@
+"""Causal attention over a pack, registered with transformers so that every family's own layers use it.
+
+Queries are the rows that a sequence adds; its keys and values are every row on its path.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+PACKED = "rungway_packed"
+QUERY_BLOCK = 512
+
+
+def upload(values: np.ndarray, device: torch.device) -> Tensor:
+    """Copy to the device without waiting for the work queued on it."""
+    host = torch.from_numpy(values)
+    return host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else host
+
+
+def has_kernels(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether Triton can serve: half precision on an Ampere or later GPU."""
+    return (
+        device.type == "cuda"
+        and dtype in (torch.bfloat16, torch.float16)
+        and torch.cuda.get_device_capability(device) >= (8, 0)
+        and find_spec("triton") is not None
+    )
+
+
+class Layout:
+    """Where each sequence of a pack lies. Rows beyond the last sequence are padding."""
+
+    def __init__(self, paths: list[np.ndarray], fresh: list[int], device: torch.device) -> None:
+        self.device = device
+        self.query_starts = np.cumsum([0, *fresh], dtype=np.int32)
+        self.key_starts = np.cumsum([0, *map(len, paths)], dtype=np.int32)
+        self.key_rows = upload(np.concatenate(paths), device)
+        self.tiles: dict[tuple[int, int], Tensor] = {}  # the kernel's work list, which all layers share
+
+    @cached_property
+    def bounds(self) -> list[tuple[int, int, int, int]]:
+        """Each sequence's range of queries, then its range in `key_rows`."""
+        queries, keys = self.query_starts.tolist(), self.key_starts.tolist()
+        return list(zip(queries, queries[1:], keys, keys[1:], strict=False))
+
+
+# Kept out of the operator's arguments so that a compiled layer depends on nothing but the number of rows.
+_layout: ContextVar[Layout] = ContextVar("layout")
+
+
+@contextmanager
+def laid_out(layout: Layout) -> Iterator[None]:
+    token = _layout.set(layout)
+    try:
+        yield
+    finally:
+        _layout.reset(token)
+
+
+@torch.library.custom_op("rungway::packed_attention", mutates_args=())
+def packed_attention(query: Tensor, key: Tensor, value: Tensor, scale: float, window: int, softcap: float) -> Tensor:
+    """Tensors are (row, head, channel). A `window` or `softcap` of 0 is none."""
+    layout = _layout.get()
+    out = query.new_empty(query.shape)
+    out[layout.query_starts[-1] :] = 0
+    if has_kernels(query.device, query.dtype):
+        from .attention_kernel import attend
+
+        attend(query, key, value, out, layout, scale, window, softcap)
+        return out
+    for first, last, key_first, key_last in layout.bounds:
+        rows = layout.key_rows[key_first:key_last]
+        if first < last:
+            out[first:last] = _attend(query[first:last], key[rows], value[rows], scale, window, softcap)
+    return out
+
+
+@packed_attention.register_fake
+def _(query: Tensor, *_rest: Any) -> Tensor:
+    return query.new_empty(query.shape)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, window: int, softcap: float) -> Tensor:
+    """One sequence, whose queries are its last positions, in float32."""
+    repeats = query.shape[1] // key.shape[1]
+    q = query.float().transpose(0, 1)[None]
+    k, v = (x.float().transpose(0, 1).repeat_interleave(repeats, 0)[None] for x in (key, value))
+    length, past = len(key), len(key) - len(query)
+    window = window or length
+    if not past and not softcap and window >= length:
+        return scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale)[0].transpose(0, 1)
+    position = torch.arange(length, device=query.device)
+    blocks = []
+    for start in range(past, length, QUERY_BLOCK):  # in blocks, so that the mask stays small
+        rows, seen = slice(start, start + QUERY_BLOCK), slice(max(0, start - window + 1), start + QUERY_BLOCK)
+        distance = position[rows, None] - position[seen]
+        visible = (distance >= 0) & (distance < window)
+        asking, keys, values = q[:, :, start - past : rows.stop - past], k[:, :, seen], v[:, :, seen]
+        if softcap:
+            scores = torch.tanh(asking @ keys.mT * (scale / softcap)) * softcap
+            blocks.append(scores.masked_fill(~visible, -torch.inf).softmax(-1) @ values)
+        else:
+            blocks.append(scaled_dot_product_attention(asking, keys, values, visible, scale=scale))
+    return torch.cat(blocks, 2)[0].transpose(0, 1)
+
+
+def _for_transformers(
+    _module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    _mask: Tensor | None,
+    scaling: float,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
+    **_rest: Any,
+) -> tuple[Tensor, None]:
+    q, k, v = (x[0].transpose(0, 1) for x in (query, key, value))
+    return packed_attention(q, k, v, scaling, sliding_window or 0, softcap or 0.0)[None], None
+
+
+AttentionInterface.register(PACKED, _for_transformers)

@@ -1,0 +1,86 @@
+"""Finding a model's files and naming them by content, without loading them."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from .errors import Unusable
+from .rungs import Source
+
+TOKENIZER_FILES = ("tokenizer*", "vocab.*", "merges.txt", "*_tokens*.json", "chat_template.*", "spiece.model")
+WEIGHT_FILES = (("model*.safetensors",), ("pytorch_model*.bin",))  # in transformers' order of preference
+
+
+def locate(location: str, revision: str | None, beside: Path) -> Source:
+    """A folder (relative to `beside`) or a hub model, with its config and tokenizer on this machine."""
+    folder = beside / Path(location).expanduser()
+    if folder.is_dir():
+        source = Source(str(folder.resolve()))
+    else:
+        folder = _download(location, revision, ("*.json", *TOKENIZER_FILES))
+        source = Source(str(folder), location, folder.name)
+    if not (folder / "config.json").is_file():
+        raise Unusable(f"'{location}' has no config.json, so transformers cannot load it")
+    return source
+
+
+def weights_folder(source: Source) -> Path:
+    """The source's folder on this machine, downloading what it lacks."""
+    folder = Path(source.folder)
+    for patterns in WEIGHT_FILES:
+        if source.repository:
+            folder = _download(source.repository, source.commit, ("*.json", *patterns))
+        if matching(folder, patterns):
+            return folder
+    raise Unusable(f"'{source.repository or folder}' has no model*.safetensors or pytorch_model*.bin")
+
+
+def weights_digest(folder: Path) -> str:
+    """SHA-256 over the bytes of the weight files, in name order."""
+    return files_digest(next(files for patterns in WEIGHT_FILES if (files := matching(folder, patterns))))
+
+
+def matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
+
+
+def files_digest(files: Sequence[Path]) -> str:
+    """SHA-256 over the files' bytes, remembered for as long as their sizes and times stay the same."""
+    seen = [(str(path.resolve()), (s := path.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for path in files]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rungway" / "digests"
+    note = cache / hashlib.sha256(repr(seen).encode()).hexdigest()
+    with suppress(OSError):
+        if len(known := note.read_text()) == 64:
+            return known
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            while block := file.read(2**24):
+                digest.update(block)
+    if sum(size for _, size, _, _ in seen) > 2**24:
+        with suppress(OSError):  # a read-only home only costs the time
+            cache.mkdir(parents=True, exist_ok=True)
+            note.write_text(digest.hexdigest())
+    return digest.hexdigest()
+
+
+def _download(repository: str, revision: str | None, patterns: Sequence[str]) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Quiet(tqdm):
+        """Hides the bar of a download that turns out to be in the cache."""
+
+        def __init__(self, *args: object, **kwargs: object) -> None:
+            super().__init__(*args, **{**kwargs, "delay": 2, "leave": False})
+
+    try:
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=list(patterns), tqdm_class=Quiet))
+    except (OSError, ValueError) as error:
+        raise Unusable(
+            f"'{repository}' is neither a folder nor a model that the Hugging Face hub gives"
+            f"{f' at revision {revision}' if revision else ''} ({str(error).strip().splitlines()[0]}); "
+            "check the name, and log in if it is gated"
+        ) from None

@@ -1,0 +1,66 @@
+"""Directions in the residual stream: unit vectors, one for each captured layer."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from .errors import Unusable
+
+
+def from_pairs(pairs: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[str, Any]]:
+    """The direction of the mean (pos - neg), given as (layer, hidden) for each pair, and how well it holds.
+
+    Every third pair in id order is held out. It counts as separated if it points the right way.
+    """
+    differences = np.stack([pairs[name] for name in sorted(pairs)]).astype(np.float64)
+    held_out = np.arange(len(pairs)) % 3 == 2
+    direction = _unit(differences[~held_out].mean(0))
+    separated = (project(differences[held_out], direction) > 0).sum(0)
+    return direction, {"pairs": len(pairs), "held_out": int(held_out.sum()), "separated": separated.tolist()}
+
+
+def from_file(path: Path, name: str, layers: Sequence[int], hidden: int) -> np.ndarray:
+    """Tensors keyed `NAME|L18`, or one tensor with a row for each layer."""
+    from safetensors.torch import load_file  # NumPy has no bfloat16
+
+    try:
+        tensors = {key: tensor.double().numpy() for key, tensor in load_file(path).items()}
+    except (OSError, SafetensorError) as error:
+        raise Unusable(f"not a safetensors file ({error})") from None
+    stems = sorted({key.rpartition("|L")[0] or key for key in tensors})
+    stem = next((stem for stem in (name, f"{name}-contrast") if stem in stems), stems[0] if len(stems) == 1 else None)
+    if stem is None:
+        raise Unusable(f"it holds {', '.join(stems) or 'nothing'}; call the direction by one of those names")
+    keys = [stem] if stem in tensors else [f"{stem}|L{layer}" for layer in layers]
+    for key in keys:
+        if key not in tensors:
+            raise Unusable(f"it has no tensor '{key}'; capture only the layers that it has")
+        wanted = (len(layers) // len(keys), hidden)
+        if np.atleast_2d(tensors[key]).shape != wanted:
+            raise Unusable(f"'{key}' has shape {tensors[key].shape}, and these layers of this model need {wanted}")
+    return _unit(np.vstack([tensors[key] for key in keys]))
+
+
+def encode(name: str, layers: Sequence[int], direction: np.ndarray) -> bytes:
+    return safetensors.numpy.save({f"{name}|L{layer}": row for layer, row in zip(layers, direction, strict=True)})
+
+
+def decode(name: str, layers: Sequence[int], data: bytes) -> np.ndarray:
+    tensors = safetensors.numpy.load(data)
+    return np.stack([tensors[f"{name}|L{layer}"] for layer in layers])
+
+
+def project(vectors: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """(row, layer, hidden) on (layer, hidden), summed in float64."""
+    return np.einsum("rlh,lh->rl", vectors, direction, dtype=np.float64)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    if not (np.isfinite(lengths) & (lengths > 0)).all():
+        raise Unusable("the direction is zero or not finite")
+    return (vectors / lengths).astype(np.float32)

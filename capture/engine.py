@@ -1,0 +1,135 @@
+"""Replays token sequences through a decoder, and pools chosen layers' outputs on the device."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, nullcontext, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .attention import PACKED, Layout, has_kernels, laid_out, upload
+from .layers import WideProducts, compile_layer, decoder_layers
+from .packing import Pack, Replay, packs, padded_batches
+from .pooling import Captured, Reading, Wanted
+
+# Families whose attention is fully described by what they pass to the attention function. Each has a test.
+DENSE = (
+    "gemma",
+    "gemma2",
+    "gemma3_text",
+    "gpt2",
+    "granite",
+    "llama",
+    "mistral",
+    "olmo2",
+    "phi3",
+    "qwen2",
+    "qwen3",
+    "smollm3",
+)
+PACKABLE = (*DENSE, "mixtral", "qwen3_moe")
+PACK_TOKENS = {"cuda": 32_768, "cpu": 2_048}
+FEWEST_GPU_ROWS = 2_048  # below this cuBLAS splits its sums, and a row's rounding would depend on its pack
+
+
+class _Reached(Exception):
+    """Ends a forward pass at the deepest layer wanted."""
+
+
+class Engine:
+    """Takes over a decoder (a transformers model without its head) for capture at `layers`."""
+
+    def __init__(self, decoder: Any, layers: Sequence[int], compiled: bool = False) -> None:
+        self.decoder, self.layers = decoder, list(layers)
+        config, self.device = decoder.config, decoder.device
+        self.pack_tokens = PACK_TOKENS[self.device.type]
+        causal = getattr(config, "is_causal", True) and not getattr(config, "use_bidirectional_attention", False)
+        self.packed = causal and config.model_type in PACKABLE
+        self._kernels = self.packed and has_kernels(self.device, decoder.dtype)
+        self._compilable = self._kernels and config.model_type in DENSE and not hasattr(config, "quantization_config")
+        if self.packed:
+            config._attn_implementation = PACKED
+        elif getattr(config, "attn_logit_softcapping", None):
+            config._attn_implementation = "eager"  # the default kernel cannot soft-cap
+        self.set_compiled(compiled)
+
+    def set_compiled(self, wanted: bool) -> None:
+        """Compile the layers, where that is possible. It takes seconds, which a small job does not win back."""
+        self.compiled = wanted and self._compilable
+        for layer in decoder_layers(self.decoder) if self._compilable else ():
+            vars(layer).pop("forward", None)
+            if self.compiled:
+                compile_layer(layer)
+
+    @property
+    def kernels(self) -> str:
+        """How the numbers are computed, in words: two rungs that differ here differ in their rounding too."""
+        steps = ["packed" if self.packed else "padded", "triton" * self._kernels, "compiled" * self.compiled]
+        return ", ".join(filter(None, steps))
+
+    def capture(self, replays: Sequence[Replay], wanted: Wanted | None = None) -> Captured:
+        """Raises FloatingPointError if any value is not finite. Out of memory halves the packs and goes on."""
+        while True:
+            try:
+                return self._capture(replays, wanted or Wanted())
+            except torch.OutOfMemoryError:
+                if self.pack_tokens <= max(len(replay.tokens) for replay in replays):
+                    raise
+                self.pack_tokens //= 2
+
+    @torch.inference_mode()
+    def _capture(self, replays: Sequence[Replay], wanted: Wanted) -> Captured:
+        directions = None if wanted.directions is None else upload(wanted.directions, self.device)
+        readings = []
+        for pack in self._packs(replays):
+            readings.append(Reading(pack, replays, wanted, directions, self.device))
+            self._forward(pack, readings[-1].take)
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)  # the only wait: packs queue up behind each other
+        first_span = np.cumsum([0, *(len(replay.spans) for replay in replays)])
+        shape = (first_span[-1], len(self.layers), self.decoder.config.hidden_size)
+        captured = Captured(np.empty(shape, np.float32), np.empty(shape, np.float32) if wanted.last else None)
+        while readings:
+            readings.pop().copy_into(captured, first_span)
+        return captured
+
+    def _packs(self, replays: Sequence[Replay]) -> Iterator[Pack]:
+        # LongRoPE changes its frequencies for a whole pass once any position in it is beyond this length.
+        rope = getattr(self.decoder.config, "rope_parameters", None) or {}
+        switch = rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else np.inf
+        for long in (False, True):
+            members = [i for i, replay in enumerate(replays) if (len(replay.tokens) > switch) == long]
+            yield from (packs if self.packed else padded_batches)(replays, members, self.pack_tokens)
+
+    def _forward(self, pack: Pack, take: Callable[[int, Tensor], None]) -> None:
+        def hook(slot: int) -> Callable[..., None]:
+            def on_output(_layer: object, _inputs: object, output: Any) -> None:
+                take(slot, (output[0] if isinstance(output, tuple) else output).flatten(0, 1))
+                if self.layers[slot] == max(self.layers):
+                    raise _Reached
+
+            return on_output
+
+        with ExitStack() as stack, suppress(_Reached):
+            for slot, layer in enumerate(self.layers):
+                stack.enter_context(decoder_layers(self.decoder)[layer].register_forward_hook(hook(slot)))
+            stack.enter_context(
+                WideProducts() if WideProducts.helps(self.device, self.decoder.dtype) else nullcontext()
+            )
+            if self.packed:
+                stack.enter_context(laid_out(Layout(pack.paths, pack.fresh, self.device)))
+                positions = np.concatenate(
+                    [np.arange(len(path) - n, len(path)) for path, n in zip(pack.paths, pack.fresh, strict=True)]
+                )
+                padding = (0, max(0, FEWEST_GPU_ROWS - len(positions)) if self._kernels else 0)
+                inputs = {
+                    "input_ids": np.pad(pack.tokens, padding)[None],
+                    "position_ids": np.pad(positions, padding)[None],
+                }
+            else:
+                mask = np.arange(pack.tokens.shape[1]) < np.array(pack.fresh)[:, None]
+                inputs = {"input_ids": pack.tokens, "attention_mask": mask}
+            self.decoder(
+                **{name: upload(x.astype(np.int64), self.device) for name, x in inputs.items()}, use_cache=False
+            )

@@ -1,0 +1,113 @@
+"""One rung's activations on one corpus, as zarr. Every chunk belongs to exactly one shard.
+
+zarr encodes in memory here. The job protocol writes the bytes, and keeps their checksums.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import zarr
+from zarr.codecs import Crc32cCodec
+from zarr.core.buffer.cpu import Buffer
+from zarr.storage import MemoryStore
+
+from .shards import SERIES
+
+LABELS = {
+    "conversation_id": "str",
+    "message_index": "int32",
+    "item": "str",
+    "sample": "str",
+    "final": "bool",
+    "span_start": "int32",
+    "span_end": "int32",
+}
+_UNWRITTEN = {"float32": np.nan, "int32": -1, "int64": -1, "str": "", "bool": False}
+
+
+class _Array(NamedTuple):
+    dims: tuple[str, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    prefix: str
+    turns: int
+    shard_size: int
+    layers: Sequence[int]
+    hidden: int
+    last: bool = False
+    directions: Sequence[str] = ()
+    series_rows: Mapping[str, int] | None = None  # the length of each per-token group
+
+    def frame(self) -> dict[str, bytes]:
+        """The files that no shard writes: metadata, and the layer and direction labels."""
+        stored: dict[str, Any] = {}
+        zarr.create_group(MemoryStore(stored))
+        for name, _ in self._arrays():
+            array = self._create(stored, name)
+            if (label := name.rpartition("/")[2]) in ("layer", "direction"):
+                array[:] = np.array(self.layers if label == "layer" else self.directions)
+        return {f"{self.prefix}/{key}": data.to_bytes() for key, data in stored.items()}
+
+    def chunks(self, name: str, first_row: int, values: np.ndarray, direction: int | None = None) -> dict[str, bytes]:
+        """Encode whole chunks of an array, from `first_row` on; of a projection, one direction's."""
+        stored: dict[str, Any] = {}
+        rows = slice(first_row, first_row + len(values))
+        self._create(stored, name)[rows if direction is None else (rows, slice(None), direction)] = values
+        return {f"{self.prefix}/{key}": data.to_bytes() for key, data in stored.items() if not key.endswith(".json")}
+
+    def pooled_key(self, first_row: int) -> str:
+        return f"{self.prefix}/pooled/c/{first_row // self.shard_size}/0/0"
+
+    def decode_pooled(self, first_row: int, chunk: bytes) -> np.ndarray:
+        stored: dict[str, Any] = {}
+        array = self._create(stored, "pooled")
+        stored[self.pooled_key(first_row).removeprefix(f"{self.prefix}/")] = Buffer.from_bytes(chunk)
+        return np.asarray(array[first_row : first_row + self.shard_size])
+
+    def _arrays(self) -> Iterator[tuple[str, _Array]]:
+        vectors, projections = ("layer", "hidden"), ("layer", "direction")
+        layer, direction = _Array(("layer",), "int32"), _Array(("direction",), "str")
+        yield "layer", layer
+        yield from ((name, _Array(("turn",), dtype)) for name, dtype in LABELS.items())
+        yield from ((name, _Array(("turn", *vectors), "float32")) for name in ("pooled", "last")[: 1 + self.last])
+        if self.directions:
+            yield "direction", direction
+            yield "projection", _Array(("turn", *projections), "float32")
+        for group, name, dims in (
+            ("token_projections", "projection", projections),
+            ("token_vectors", "vector", vectors),
+        ):
+            if (self.series_rows or {}).get(group) and (self.directions or dims is vectors):
+                yield f"{group}/{name}", _Array(("token", *dims), "float32")
+                yield f"{group}/layer", layer
+                yield from [(f"{group}/direction", direction)] if dims is projections else ()
+                yield from (
+                    (f"{group}/{x}", _Array(("token",), "int32")) for x in ("turn_index", "position", "token_id")
+                )
+
+    def _create(self, stored: dict[str, Any], name: str) -> zarr.Array:
+        dims, dtype = dict(self._arrays())[name]
+        group = name.rpartition("/")[0]
+        sizes = {
+            "turn": (self.turns, min(self.shard_size, self.turns)),
+            "token": ((self.series_rows or {}).get(group, 0), SERIES.get(group, 0)),
+            "layer": (len(self.layers), len(self.layers)),
+            "hidden": (self.hidden, self.hidden),
+            "direction": (len(self.directions), 1),  # so that a later run can add one
+        }
+        return zarr.create_array(
+            MemoryStore(stored),
+            name=name,
+            shape=[sizes[dim][0] for dim in dims],
+            chunks=tuple(sizes[dim][1] for dim in dims),
+            dtype=dtype,
+            fill_value=_UNWRITTEN[dtype],
+            compressors=Crc32cCodec(),  # activations hardly compress, and without this a flipped bit reads as data
+            dimension_names=dims,
+            config={"write_empty_chunks": True},
+        )

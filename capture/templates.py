@@ -1,0 +1,145 @@
+"""Renders a conversation with a chat template, and finds each assistant turn's characters in it."""
+
+import datetime
+import json
+import os.path
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from .errors import Unusable
+
+Message = Mapping[str, Any]
+
+FEW_TURNS = 8  # up to here, rendering every prefix costs little
+_MARK = "zq{}qz"
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+
+
+class Turn(NamedTuple):
+    message: int
+    start: int
+    end: int
+
+
+class Rendered(NamedTuple):
+    """A text for the model to read, and the turns to capture in it."""
+
+    text: str
+    turns: list[Turn]
+
+
+@dataclass(frozen=True)
+class Template:
+    tokenizer: Any
+    source: str | None  # in place of the tokenizer's own
+    kwargs: Mapping[str, Any]
+    date: datetime.date
+
+    def render(self, messages: Sequence[Message], tools: Sequence[Any] | None) -> list[Rendered]:
+        """The whole conversation, and apart from it each turn that the template rewrites once a later one exists."""
+        if not self.source and not self.tokenizer.chat_template:
+            raise Unusable("the model has no chat template; name one with `chat_template`, or give `text` lines")
+        source = self.tokenizer.get_chat_template(self.source, tools)
+        source = _TODAY.sub(lambda call: json.dumps(self.date.strftime(call[2])), source)
+        if re.search(r"strftime_now\s*\(", source):
+            raise Unusable("the chat template reads today's date in a way that cannot be pinned; edit a copy of it")
+        chat = _Chat(self, source, tools)
+        chat.check_nothing_is_dropped(messages)
+        whole, apart = Rendered(chat.text(messages), []), []
+        replies = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
+        if len(replies) > FEW_TURNS and (turns := chat.stitched_turns(messages, replies, whole.text)):
+            return [Rendered(whole.text, turns)]
+        for index in replies:
+            through = chat.text(messages[: index + 1]) if index + 1 < len(messages) else whole.text
+            turn = Turn(index, chat.reply_start(messages[:index], through), len(through))
+            if whole.text.startswith(through):
+                whole.turns.append(turn)
+            else:
+                apart.append(Rendered(through, [turn]))
+        return [*apart, whole] if whole.turns else apart
+
+
+@dataclass(frozen=True)
+class _Chat:
+    template: Template
+    source: str
+    tools: Sequence[Any] | None
+
+    def text(self, messages: Sequence[Message], prompt: bool = False) -> str:
+        settings = {"chat_template": self.source, "tokenize": False, "add_generation_prompt": prompt}
+        try:
+            return self.template.tokenizer.apply_chat_template(messages, self.tools, **settings, **self.template.kwargs)
+        except Exception as error:  # a template is a program, and may raise anything
+            raise Unusable(f"the chat template rejects it: {error}") from None
+
+    def reply_start(self, earlier: Sequence[Message], through: str) -> int:
+        before = self.text(earlier, prompt=True) if earlier else ""
+        if before and through.startswith(before):
+            return len(before)
+        # The prompt is not a prefix of the turn. The reply is where a render with another reply first differs.
+        reply = _common(through, self.text([*earlier, {"role": "assistant", "content": "\ue000"}]))
+        header = before[_common(before, self.text(earlier)) :] if earlier else ""
+        if header and through.count(header, 0, reply) == before.count(header):
+            return through.rindex(header, 0, reply) + len(header)
+        return reply
+
+    def stitched_turns(self, messages: Sequence[Message], replies: list[int], whole: str) -> list[Turn] | None:
+        """The turns in linear time: render each exchange right after the first, and lay the pieces end to end.
+
+        None unless they spell out the whole render, as they do when a template never rewrites a turn.
+        """
+        opening = messages[: replies[0] + 1]
+        first = self.text(opening)
+        if not whole.startswith(first):
+            return None
+        turns = [Turn(replies[0], self.reply_start(opening[:-1], first), len(first))]
+        for previous, index in pairwise(replies):
+            earlier, end = [*opening, *messages[previous + 1 : index]], turns[-1].end
+            try:
+                before, through = self.text(earlier, prompt=True), self.text([*earlier, messages[index]])
+            except Unusable:  # the template insists on an order of roles that the excerpt breaks
+                return None
+            grows = before.startswith(first) and through.startswith(before)
+            if not grows or not whole.startswith(through[len(first) :], end):
+                return None
+            turns.append(Turn(index, end + len(before) - len(first), end + len(through) - len(first)))
+        return turns
+
+    def check_nothing_is_dropped(self, messages: Sequence[Message]) -> None:
+        """Render with a mark in each part, and look for the marks. A template may reword a part, but not lose it."""
+        parts: list[tuple[str, int]] = []  # what each mark stands for, and how many messages it needs
+
+        def marked(text: str, part: str, needs: int) -> str:
+            parts.append((part, needs))
+            return text + _MARK.format(len(parts) - 1)
+
+        def renamed(tool: Any, part: str, needs: int) -> Any:
+            function = tool.get("function", tool)
+            function = {**function, "name": marked(function["name"], f"{part} '{function['name']}'", needs)}
+            return {**tool, "function": function} if "function" in tool else function
+
+        probe = []
+        for index, message in enumerate(messages):
+            probe.append(dict(message))
+            if message["content"] or not message.get("tool_calls"):
+                part = f"the text of {message['role']} message {index}"
+                probe[-1]["content"] = marked(message["content"], part, index + 1)
+            if "tool_calls" in message:
+                part = f"message {index}'s entry in `tool_calls`"
+                probe[-1]["tool_calls"] = [renamed(call, part, index + 1) for call in message["tool_calls"]]
+        tools = self.tools and [renamed(tool, "the entry in `tools`", len(messages)) for tool in self.tools]
+        chat = _Chat(self.template, self.source, tools)
+        found = set(re.findall(_MARK.format(r"(\d+)"), chat.text(probe)))
+        for number, (part, needs) in enumerate(parts):
+            # An assistant's turn need only survive in its own render, which is where it is then captured.
+            if str(number) not in found and not (
+                messages[needs - 1]["role"] == "assistant" and _MARK.format(number) in chat.text(probe[:needs])
+            ):
+                raise Unusable(f"the chat template would drop {part}; remove it, or name another `chat_template`")
+
+
+def _common(a: str, b: str) -> int:
+    return len(os.path.commonprefix([a, b]))  # noqa: RUF071 - characters are what is compared

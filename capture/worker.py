@@ -1,0 +1,98 @@
+"""Holds one rung at a time, and turns tokenized shards into chunks."""
+
+import gc
+import platform
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from .checkpoints import weights_digest, weights_folder
+from .directions import project
+from .engine import Engine
+from .errors import Unusable
+from .models import load
+from .pooling import Captured, Wanted
+from .rungs import Rung
+from .shards import Tokenized
+from .task import Task
+
+
+class RungWorker:
+    def __init__(self) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._held: tuple[Rung, Engine, Mapping[str, int]] | None = None
+
+    def run(
+        self, task: Task, shard: int, first_turn: int, get: Callable[[str], bytes]
+    ) -> tuple[dict[str, bytes], dict[str, Any]]:
+        """A shard's files, and facts about how they were made. `get` reads a file of the run."""
+        engine, rounding = self._hold(task)
+        engine.set_compiled(task.compiled)
+        layout, given = task.layout, Tokenized.read(f"{task.inputs}/{shard}", get)
+        series = {
+            "token_projections": given.series["token_projections"] if task.directions else [],
+            "token_vectors": given.series["token_vectors"] if task.pools else [],
+        }
+        chosen = range(len(given.replays)) if task.pools else series["token_projections"]
+        places = {group: {chosen.index(i) for i in members} for group, members in series.items()}
+        directions = np.stack(list(task.directions.values()), -1) if task.directions else None
+        captured = engine.capture([given.replays[i] for i in chosen], Wanted(layout.last, directions, **places))
+
+        files = {}
+        if task.pools:
+            spans = np.array([span for replay in given.replays for span in replay.spans])
+            arrays = {"pooled": captured.pooled, "span_start": spans[:, 0], "span_end": spans[:, 1]}
+            arrays |= {"last": captured.last} if captured.last is not None else {}
+            for name, values in (given.labels | arrays).items():
+                files |= layout.chunks(name, first_turn, np.asarray(values))
+        pooled = captured.pooled if task.pools else layout.decode_pooled(first_turn, get(layout.pooled_key(first_turn)))
+        for index, direction in task.directions.items():
+            files |= layout.chunks("projection", first_turn, project(pooled, direction), index)
+        for group in (group for group, members in series.items() if members):
+            files |= _series_chunks(task, group, given, captured, first_turn)
+        return files, {**self._setup(engine), **rounding}
+
+    def _hold(self, task: Task) -> tuple[Engine, Mapping[str, int]]:
+        if self._held is None or self._held[0] != task.rung:
+            self._held = None
+            gc.collect()  # the last rung leaves the device before the next arrives
+            folder = weights_folder(task.rung.source)
+            if weights_digest(folder) != task.weights:
+                raise Unusable(f"the weights in {folder} on {platform.node()} are not those that the run began with")
+            decoder, rounding = load(folder, task.rung, max(task.layout.layers), self._device)
+            self._held = task.rung, Engine(decoder, task.layout.layers), rounding
+        return self._held[1:]
+
+    def _setup(self, engine: Engine) -> dict[str, Any]:
+        on_gpu = self._device.type == "cuda"
+        cpu = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
+        return {
+            "device": torch.cuda.get_device_name() if on_gpu else cpu,
+            "kernels": engine.kernels,
+            "torch": str(torch.__version__),
+            "transformers": transformers.__version__,
+            "dtype": str(engine.decoder.dtype).removeprefix("torch."),
+            "pack_tokens": engine.pack_tokens,
+            "threads": torch.get_num_threads(),
+        }
+
+
+def _series_chunks(task: Task, group: str, given: Tokenized, captured: Captured, first_turn: int) -> dict[str, bytes]:
+    by_replay, first_row, files = getattr(captured, group), given.first_rows[group], {}
+    values = np.concatenate([by_replay[i] for i in sorted(by_replay)])
+    if group == "token_vectors":
+        files |= task.layout.chunks(f"{group}/vector", first_row, values)
+    else:
+        for column, index in enumerate(task.directions):
+            files |= task.layout.chunks(f"{group}/projection", first_row, values[..., column], index)
+    if group == "token_vectors" or 0 in task.directions:  # the labels go with the first direction
+        labels = given.series_index(group)
+        labels["turn_index"] += first_turn
+        for name, column in labels.items():
+            files |= task.layout.chunks(f"{group}/{name}", first_row, column)
+    return files

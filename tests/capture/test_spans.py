@@ -1,0 +1,134 @@
+import datetime
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny import CHATML, chat, plain_spans, tiny_tokenizer
+
+from rungway.capture import templates
+from rungway.capture.errors import Unusable
+from rungway.capture.spans import tokenize
+from rungway.capture.templates import Template
+
+TOKENIZER = tiny_tokenizer()
+REAL = [
+    *("qwen2_5", "qwen3", "qwen3_instruct_2507", "qwen3_thinking_2507", "llama3", "llama3_2", "gemma3", "gptoss"),
+    *("phi3", "phi4", "mistral_7b_v0_3", "deepseek_r1_distill", "smollm2", "smollm3", "glm4moe", "olmo3_think"),
+]
+TOOLS = [{"type": "function", "function": {"name": "leave", "description": "End the chat.", "parameters": {}}}]
+CALL = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "leave", "arguments": {"why": "x"}}}]}
+
+
+def real(name):
+    """A published model's own template, from trl's wheel."""
+    if (trl := find_spec("trl")) is None:
+        pytest.skip("needs trl")
+    return next(Path(trl.origin).parent.rglob(f"{name}.jinja")).read_text()
+
+
+def render(source, messages, tools=None, date=datetime.date(2025, 1, 1), **kwargs):
+    return Template(TOKENIZER, source, kwargs, date).render(messages, tools)
+
+
+def spans(source, messages, tools=None, **kwargs):
+    """By message index: the text before each span, and the span's own."""
+    texts = render(source, messages, tools, **kwargs)
+    return {
+        turn.message: (TOKENIZER.decode(replay.tokens[:start]), TOKENIZER.decode(replay.tokens[start:end]))
+        for text, replay in zip(texts, tokenize(TOKENIZER, texts, special=False), strict=True)
+        for turn, (start, end) in zip(text.turns, replay.spans, strict=True)
+    }
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(["", "cat", " the cat", "\n", "🙂 猫", "<|im_end|>"]), min_size=2, max_size=60))
+def test_spans_are_the_definition(texts):
+    messages = chat(*texts)
+    (replay,) = tokenize(TOKENIZER, render(None, messages), special=False)
+    tokens, expected = plain_spans(TOKENIZER, messages)
+    assert (replay.tokens.tolist(), replay.spans) == (tokens, list(expected.values()))
+
+
+@pytest.mark.parametrize("reasoning", ["", "<think>\nhmm\n</think>\n\n"])
+@pytest.mark.parametrize("name", REAL)
+def test_the_linear_way_through_a_long_conversation_gives_the_same_spans(name, reasoning, monkeypatch):
+    messages = chat(*(reasoning * (i == 13) + "cat" * i for i in range(25)))
+    quick = render(real(name), messages)
+    monkeypatch.setattr(templates, "FEW_TURNS", 100)
+    assert quick == render(real(name), messages)
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_with_real_templates_a_span_holds_its_own_reply_in_the_context_that_the_model_had(name):
+    messages = chat(*(f"{'QA'[i % 2]}{i}x" for i in range(6)))
+    found = spans(real(name), messages)
+    assert sorted(found) == [1, 3, 5]
+    for index, (context, span) in found.items():
+        assert [m["content"] for m in messages if m["content"] in span] == [messages[index]["content"]]
+        assert "assistant\n" not in span
+        assert context + span == render(real(name), messages[: index + 1])[-1].text
+
+
+def test_a_rewritten_turn_is_captured_from_its_own_render():
+    found = spans(real("qwen3"), chat("q", "<think>\nfirst idea\n</think>\n\none", "again", "two"))
+    assert found[1][1] == "<think>\nfirst idea\n</think>\n\none<|im_end|>\n"
+    assert found[3][1] == "<think>\n\n</think>\n\ntwo<|im_end|>\n"
+    assert "first idea" not in found[3][0]
+
+
+def test_template_kwargs_move_the_empty_reasoning_block_into_the_prompt():
+    assert spans(real("qwen3"), chat("q", "one"), enable_thinking=False)[1][1] == "one<|im_end|>\n"
+
+
+@pytest.mark.parametrize("name", ["qwen3", "smollm2"])
+def test_two_assistant_turns_in_a_row(name):
+    found = spans(real(name), [*chat("q", "one"), {"role": "assistant", "content": "two"}])
+    assert found[1][1].endswith("one<|im_end|>\n")
+    assert found[2][0].endswith("one<|im_end|>\n<|im_start|>assistant\n")
+
+
+def test_a_conversation_that_opens_with_the_assistant():
+    assert spans(CHATML, chat("q", "hello")[1:]) == {0: ("<s><|im_start|>assistant\n", "hello<|im_end|>\n")}
+
+
+def test_one_bos_and_a_reply_that_also_occurs_earlier():
+    context, span = spans(CHATML, chat("the cat", "the cat"))[1]
+    assert (context, span) == ("<s><|im_start|>user\nthe cat<|im_end|>\n<|im_start|>assistant\n", "the cat<|im_end|>\n")
+
+
+def test_a_token_that_merges_across_the_header_is_in_the_span():
+    source = (
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}.{% endfor %}{{ 'assistant: ' * add_generation_prompt }}"
+    )
+    assert spans(source, chat("q", "cat"))[1] == ("user: q.assistant:", " cat.")
+
+
+def test_a_tool_call_is_a_turn():
+    assert '"name": "leave"' in spans(real("qwen3_instruct_2507"), [*chat("q"), CALL], TOOLS)[1][1]
+
+
+@pytest.mark.parametrize(
+    ("name", "messages", "tools", "lost"),
+    [
+        ("smollm2", chat("q", "a"), TOOLS, "`tools` 'leave'"),
+        ("smollm2", [*chat("q"), CALL], None, "`tool_calls` 'leave'"),
+        ("llama3_1", [*chat("q"), {**CALL, "content": "Goodbye"}], TOOLS, "the text of assistant message 1"),
+        ("phi3", [*chat("q", "a"), {"role": "tool", "content": "7"}], None, "the text of tool message 2"),
+    ],
+)
+def test_what_a_template_would_drop_is_refused_by_name(name, messages, tools, lost):
+    with pytest.raises(Unusable, match=lost):
+        render(real(name), messages, tools)
+
+
+def test_a_template_that_raises_is_quoted():
+    with pytest.raises(Unusable, match="must alternate"):
+        render(real("gemma3"), [*chat("q", "a"), {"role": "assistant", "content": "b"}])
+
+
+def test_the_date_is_pinned():
+    assert "Today Date: 04 Mar 1999" in render(real("llama3_2"), chat("q", "a"), date=datetime.date(1999, 3, 4))[0].text
+    with pytest.raises(Unusable, match="date"):
+        render("{% set form = '%Y' %}{{ strftime_now(form) }}" + CHATML, chat("q", "a"))
