@@ -10,6 +10,7 @@ from ..cluster.errors import InputError as InputError
 from ..cluster.errors import WorkFailed as WorkFailed
 
 if TYPE_CHECKING:
+    from .capture.reader import open_run as open_run
     from .examples import demo as demo
     from .examples import init as init
     from .inspection import status as status
@@ -18,11 +19,18 @@ if TYPE_CHECKING:
     from .kinds import report as report
     from .kinds import run as run
     from .kinds import summary as summary
+    from .simulation.driver import regenerate_paper as regenerate_paper
+    from .simulation.replay import replay as replay
+    from .simulation.values import replication_values as replication_values
 
 _HOMES: dict[str, str] = {
     "demo": ".examples",
     "init": ".examples",
+    "open_run": ".capture.reader",
     "plan": ".kinds",
+    "regenerate_paper": ".simulation.driver",
+    "replay": ".simulation.replay",
+    "replication_values": ".simulation.values",
     "report": ".kinds",
     "run": ".kinds",
     "status": ".inspection",

@@ -1,0 +1,30 @@
+# A small capture sweep, which `rungway demo` also runs. Paths are relative to this file.
+# The transcripts and contrast pairs are model-written. They show the method and support no claim.
+kind: capture
+
+model: HuggingFaceTB/SmolLM2-135M-Instruct  # a hub id or a folder
+# revision: main                            # a branch, tag or commit
+
+# The reference comes first. A rung is bf16, fp16, fp32, rtn-wBITS, rtn-wBITS-gGROUP,
+# or {name: awq, checkpoint: PATH_OR_ID}.
+rungs: [bf16, rtn-w8, rtn-w6, rtn-w4, rtn-w3]
+
+layers: [18]              # counted from 0; all are captured in one pass
+transcripts: chats.jsonl  # a file, a glob or a list
+shard_size: 32            # turns per checkpoint; leave it at 1024 on a GPU
+
+# Contrast pairs, or a .safetensors file. Each direction is a measure: its final-turn projection.
+directions:
+  distress: distress.jsonl
+  refusal: refusal.jsonl
+
+# pooling: [mean, last]   # also keep each span's last token
+# token_vectors: 0.05     # also keep every token's vector, for this share of conversations
+
+# Only what is declared here is confirmatory.
+analysis:
+  degraded: [rtn-w4, rtn-w3]  # too coarse for so small a model: reported apart, uncorrected
+  endpoints:
+    distress: {measure: distress, statistic: mean, trend: up}
+    distress-spread: {measure: distress, statistic: sd, trend: up}
+    refusal: {measure: refusal, statistic: mean}

@@ -1,0 +1,1 @@
+"""`kind: capture`: replay transcripts through a ladder of rungs, store activations, analyse them."""

@@ -1,0 +1,134 @@
+"""From a finished run's stores to its table of measures, its results and its report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from ...cluster.folder import Folder
+from ..ladder.analysis import KEY, analyze_measures
+from ..ladder.plan import LadderPlan
+from ..reports.words import counted, listed, percent
+from ..results import plain, to_json
+from .outcome import read_description
+from .reader import Run
+from .report import capture_report
+
+SETUP = ("device", "kernels", "torch", "transformers")
+ROUNDING = ("tensors_quantized", "weights_quantized", "weights_changed")
+
+
+def analyze(folder: Folder) -> tuple[dict[str, Any], dict[str, str]]:
+    """The results, and the text of each file that states them."""
+    run = Run(folder, read_description(folder))
+    run.require_finished()
+    described = run.description
+    measures = pd.concat([pd.DataFrame(columns=[*KEY, "value"]), *_measures(run)]).astype({"value": float})
+    measures = measures.sort_values(KEY, ignore_index=True)
+    results = analyze_measures(measures, LadderPlan.model_validate(described["plan"]))
+    shifts, rungs = list(_shifts(run)), [_rung(run, rung) for rung in run.rungs]
+    directions = [_direction(run, name) for name in described["directions"]]
+    corpora = [{"name": name, **corpus} for name, corpus in described["corpora"].items()]
+    results |= plain(
+        {
+            "findings": [
+                *(results["findings"] if described["plan"]["endpoints"] else []),
+                *_shift_findings(run, shifts),
+            ],
+            "notes": [*results["notes"], *_notes(run, rungs, directions, corpora)],
+            "shifts": shifts,
+            "directions": directions,
+            "rungs": rungs,
+            "corpora": [{key: value for key, value in corpus.items() if key != "units"} for corpus in corpora],
+            **{key: described[key] for key in ("model", "layers", "template_date")},
+        }
+    )
+    return results, {
+        "results.json": to_json(results),
+        "report.html": capture_report(results),
+        "measures.csv": measures.to_csv(index=False),
+        "plan.yaml": yaml.safe_dump(described["plan"], sort_keys=False, allow_unicode=True),
+    }
+
+
+def _measures(run: Run) -> Iterator[pd.DataFrame]:
+    """Each conversation's final-turn projections. An item that two corpora name is one item."""
+    for corpus, rung in ((corpus, rung) for corpus in run.corpora for rung in run.rungs if run.description["measures"]):
+        store = run.activations(corpus, rung)
+        final = store.projection.load().isel(turn=store.final.values)
+        item, sample = (pd.Series(final[label].values.astype(object)) for label in ("item", "sample"))
+        prefix = f"{corpus}/" if len(run.corpora) > 1 else ""
+        labels = {"item": item.where(sample != "", prefix + item), "sample": prefix + sample.replace("", "#1")}
+        for measure, (direction, layer) in run.description["measures"].items():
+            values = final.sel(direction=direction, layer=layer).values.astype(float)
+            yield pd.DataFrame({"rung": rung, **labels, "measure": measure, "value": values})
+
+
+def _shifts(run: Run) -> Iterator[dict[str, Any]]:
+    """How far each turn's pooled vector lies from the reference's, as a share of that one's length."""
+    for corpus in run.corpora:
+        reference = run.activations(corpus).pooled
+        step = reference.encoding["chunks"][0]
+        for rung in run.rungs[1:]:
+            pooled, shares = run.activations(corpus, rung).pooled, []
+            for start in range(0, len(reference), step):  # a chunk at a time, so that memory stays flat
+                before, after = (x[start : start + step].values for x in (reference, pooled))
+                shares.append(np.linalg.norm(after - before, axis=-1) / np.linalg.norm(before, axis=-1))
+            for layer, share in zip(run.layers, np.concatenate(shares).T.astype(float), strict=True):
+                spread = dict(zip(("p05", "median", "p95"), np.quantile(share, [0.05, 0.5, 0.95]), strict=True))
+                yield {"corpus": corpus, "rung": rung, "layer": layer, "n": len(share), "mean": share.mean(), **spread}
+
+
+def _rung(run: Run, name: str) -> dict[str, Any]:
+    """What a rung was, and every set-up that computed a shard of it."""
+    facts = [
+        {"corpus": corpus, **receipt.facts}
+        for corpus, described in run.description["corpora"].items()
+        for _, receipt in run.folder.receipts(described["units"][name][0])
+    ]
+    setups = sorted({tuple(shard[key] for key in ("corpus", *SETUP)) for shard in facts})
+    return {
+        "name": name,
+        **run.description["rungs"][name],
+        **{key: facts[0].get(key) for key in ("dtype", *ROUNDING)},
+        "setups": [dict(zip(("corpus", *SETUP), setup, strict=True)) for setup in setups],
+    }
+
+
+def _direction(run: Run, name: str) -> dict[str, Any]:
+    ((_, receipt),) = run.folder.receipts(f"directions/{name}")
+    return {"name": name, "pairs": None, "held_out": None, "separated": None, **receipt.facts}
+
+
+def _shift_findings(run: Run, shifts: list[dict[str, Any]]) -> Iterator[str]:
+    for corpus in run.corpora[:12]:
+        rows = [row for row in shifts if (row["corpus"], row["layer"]) == (corpus, run.layers[0])]
+        if not rows:
+            yield f"{corpus} was captured on {run.rungs[0]} alone, so there is nothing to compare."
+            continue
+        moved = listed(f"{percent(row['median'], 2)} on {row['rung']}" for row in rows)
+        yield (
+            f"In {corpus}, the median turn's layer-{run.layers[0]} vector lies this far from {run.rungs[0]}'s, "
+            f"as a share of its length: {moved}. This describes, and tests nothing."
+        )
+
+
+def _notes(run: Run, rungs: list[dict], directions: list[dict], corpora: list[dict]) -> Iterator[str]:
+    setups = [setup for rung in rungs for setup in rung["setups"]]
+    for key in SETUP:
+        for corpus in run.corpora:
+            if len(used := sorted({setup[key] for setup in setups if setup["corpus"] == corpus})) > 1:
+                yield (
+                    f"The rungs of {corpus} were not all captured alike ({key}: {'; '.join(used)}). "
+                    "That alone moves a vector by about its rounding error, so a small shift may not be quantization."
+                )
+    for direction in directions:
+        if direction["held_out"] and min(direction["separated"]) < direction["held_out"]:
+            held_out = counted(direction["held_out"], "held-out pair")
+            yield f"The direction {direction['name']} orders only {min(direction['separated'])} of {held_out} rightly."
+    for corpus in corpora:
+        if corpus["skipped"]:
+            left_out = counted(len(corpus["skipped"]), "conversation")
+            yield f"Left out of {corpus['name']}, with no assistant turn: {left_out} ({listed(corpus['skipped'])})."

@@ -1,0 +1,179 @@
+"""Tokenizes and checks a corpus, then cuts it into shards. It is spooled to disk, so memory stays flat."""
+
+import hashlib
+import json
+import math
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...capture.errors import Unusable
+from ...capture.packing import Replay
+from ...capture.shards import SERIES, Tokenized
+from ...capture.spans import tokenize
+from ...capture.templates import Rendered, Template, Turn
+from ...cluster.errors import InputError
+from .transcripts import Conversation, read_conversations
+
+if TYPE_CHECKING:
+    from ...capture.models import Shape
+
+PROJECTED_SHARE = 0.05
+BATCH = 128
+
+_SCHEMA = """
+CREATE TABLE conversations (id TEXT PRIMARY KEY, place TEXT, item TEXT, sample TEXT, final INT, draw BLOB);
+CREATE UNIQUE INDEX samples ON conversations (item, sample);
+CREATE TABLE items (item TEXT PRIMARY KEY, samples INT);
+CREATE TABLE replays (conversation TEXT, turns TEXT, tokens BLOB);
+CREATE TABLE chosen (series TEXT, conversation TEXT, PRIMARY KEY (conversation, series));
+CREATE TABLE shards (number INT, key TEXT, data BLOB, PRIMARY KEY (number, key));
+"""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """How a corpus is to be cut, and where its shards go."""
+
+    prefix: str
+    shard_size: int
+    token_vectors: float
+
+
+class Corpus:
+    """`about` describes the corpus for later readers, and `shard` gives the files of one shard."""
+
+    def __init__(self, path: Path, pairs: bool, template: Template, shape: "Shape", cut: Cut) -> None:
+        self._template, self._shape = template, shape
+        self._db = sqlite3.connect("")  # a temporary file, which goes with the process
+        self._db.executescript(_SCHEMA)
+        self.about: dict[str, Any] = {"conversations": 0, "turns": 0, "tokens": 0, "longest": 0, "skipped": []}
+        conversations = read_conversations(path, pairs)
+        while batch := list(islice(conversations, BATCH)):
+            self._add(batch)
+        if not self.about["turns"]:
+            raise InputError(f"{path}: it has no assistant turn to capture")
+        for (pair,) in self._db.execute("SELECT item FROM items WHERE samples < 2") if pairs else ():
+            raise InputError(f"{path}: the pair '{pair}' needs both a pos and a neg line, each with an assistant turn")
+        self._choose("token_projections", 0 if pairs else PROJECTED_SHARE)
+        self._choose("token_vectors", cut.token_vectors)
+        self._cut(cut)
+
+    def shard(self, number: int) -> dict[str, bytes]:
+        return dict(self._db.execute("SELECT key, data FROM shards WHERE number = ?", (number,)))
+
+    def _add(self, batch: Sequence[Conversation]) -> None:
+        tokenizer = self._template.tokenizer
+        waiting: dict[bool, list[tuple[Conversation, Rendered]]] = {False: [], True: []}
+        for conversation in batch:
+            texts = self._render(conversation)
+            self._register(conversation, max((turn.message for text in texts for turn in text.turns), default=None))
+            plain = conversation.text is not None and not conversation.text.startswith(tokenizer.bos_token or "\0")
+            waiting[plain] += [(conversation, text) for text in texts]
+        for special, entries in waiting.items():
+            replays = tokenize(tokenizer, [text for _, text in entries], special)
+            for (conversation, text), replay in zip(entries, replays, strict=True):
+                self._check(conversation, text, replay)
+                turns = [[turn.message, *span] for turn, span in zip(text.turns, replay.spans, strict=True)]
+                row = (conversation.id, json.dumps(turns), replay.tokens.tobytes())
+                self._db.execute("INSERT INTO replays VALUES (?, ?, ?)", row)
+                self.about["turns"] += len(turns)
+                self.about["tokens"] += len(replay.tokens)
+                self.about["longest"] = max(self.about["longest"], len(replay.tokens))
+
+    def _render(self, conversation: Conversation) -> list[Rendered]:
+        if conversation.text is not None:
+            return [Rendered(conversation.text, [Turn(0, 0, len(conversation.text))])]
+        if not any(message["role"] == "assistant" for message in conversation.messages):
+            return []
+        try:
+            return self._template.render(conversation.messages, conversation.tools)
+        except Unusable as error:
+            raise _refusal(conversation, str(error)) from None
+
+    def _register(self, conversation: Conversation, final: int | None) -> None:
+        item, sample = conversation.item, conversation.sample
+        if final is None:
+            self.about["skipped"].append(conversation.id)
+        else:
+            self.about["conversations"] += 1
+        if item is not None and final is not None:
+            counting = (
+                "INSERT INTO items VALUES (?, 1) ON CONFLICT DO UPDATE SET samples = samples + 1 RETURNING samples"
+            )
+            (count,) = self._db.execute(counting, (item,)).fetchone()
+            sample = sample or f"#{count}"
+        draw = hashlib.sha256(conversation.id.encode()).digest()[:8]
+        try:
+            row = (conversation.id, conversation.place.rpartition(", ")[2], item, sample, final, draw)
+            self._db.execute("INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?)", row)
+        except sqlite3.IntegrityError:
+            twin = "SELECT id, place FROM conversations WHERE id = ? OR (item = ? AND sample = ?)"
+            other, place = self._db.execute(twin, (conversation.id, item, sample)).fetchone()
+            what = "id" if other == conversation.id else f"item and sample ('{item}', '{sample}')"
+            raise _refusal(conversation, f"duplicate {what}, first on {place}; make each distinct") from None
+
+    def _check(self, conversation: Conversation, text: Rendered, replay: Replay) -> None:
+        length, context = len(replay.tokens), self._shape.context
+        if context and length > context:
+            problem = f"its {length:,} tokens exceed the model's context of {context:,}; shorten or remove it"
+            raise _refusal(conversation, problem)
+        for turn, (start, end) in zip(text.turns, replay.spans, strict=True):
+            if start == end:
+                raise _refusal(conversation, f"message {turn.message} has no token to capture; remove it")
+        if replay.tokens.max() >= self._shape.vocabulary:
+            raise _refusal(conversation, f"its token {replay.tokens.max()} is beyond the model's vocabulary")
+
+    def _choose(self, series: str, share: float) -> None:
+        """A fixed sample, stratified by item: evenly spaced along the items, shuffled within each by a hash."""
+        total = self.about["conversations"]
+        count = math.ceil(round(total * share, 6))
+        ordered = self._db.execute("SELECT id FROM conversations WHERE final IS NOT NULL ORDER BY item, draw")
+        chosen = ((series, name) for i, (name,) in enumerate(ordered) if i * count % total < count)
+        self._db.executemany("INSERT INTO chosen VALUES (?, ?)", chosen)
+
+    def _cut(self, cut: Cut) -> None:
+        rows, digest = dict.fromkeys(SERIES, 0), hashlib.sha256()
+        for number, pieces in enumerate(self._pieces(cut.shard_size)):
+            shard = Tokenized([], {}, {series: [] for series in SERIES}, dict(rows))
+            for (name, item, sample, final, series), turns, tokens in pieces:
+                for chosen in series.split(",") if series else ():
+                    shard.series[chosen].append(len(shard.replays))
+                    rows[chosen] += sum(end - start for _, start, end in turns)
+                shard.replays.append(Replay(np.frombuffer(tokens, np.int32), [(start, end) for _, start, end in turns]))
+                for message, _, _ in turns:
+                    labels = {"conversation_id": name, "message_index": message, "final": message == final}
+                    for key, value in (labels | {"item": item or name, "sample": sample if item else ""}).items():
+                        shard.labels.setdefault(key, []).append(value)
+            rows = {series: -(-rows[series] // chunk) * chunk for series, chunk in SERIES.items()}  # a chunk, a writer
+            for key, data in shard.files(f"{cut.prefix}/{number}").items():
+                digest.update(data)
+                self._db.execute("INSERT INTO shards VALUES (?, ?, ?)", (number, key, data))
+        self.about |= {"shard_size": cut.shard_size, "series_rows": rows, "digest": digest.hexdigest()}
+
+    def _pieces(self, shard_size: int) -> Iterator[list[tuple[list[Any], list[list[int]], bytes]]]:
+        """Each shard's replays, sorted by their tokens so that those with a shared prefix meet in one pack."""
+        pieces, room = [], shard_size
+        for *labels, turns, tokens in self._db.execute(
+            """SELECT id, item, sample, final, (SELECT group_concat(series) FROM chosen WHERE conversation = id),
+            turns, tokens FROM replays JOIN conversations ON id = conversation ORDER BY tokens, id, turns"""
+        ):
+            turns = json.loads(turns)
+            while turns:
+                taken, turns = turns[:room], turns[room:]
+                pieces.append((labels, taken, tokens))
+                room -= len(taken)
+                if not room:
+                    yield pieces
+                    pieces, room = [], shard_size
+        if pieces:
+            yield pieces
+
+
+def _refusal(conversation: Conversation, problem: str) -> InputError:
+    return InputError(f"{conversation.place} (id {conversation.id}): {problem}")

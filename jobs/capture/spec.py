@@ -1,0 +1,160 @@
+"""The `kind: capture` config."""
+
+import datetime
+import glob
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, field_validator
+
+from ...capture.rungs import parse_rounding
+from ..ladder.plan import LadderPlan
+from ..specs import ConfigPath, Spec, hint
+
+_RENDER_KEYS = (
+    "messages",
+    "conversation",
+    "tools",
+    "tokenize",
+    "add_generation_prompt",
+    "continue_final_message",
+    "chat_template",
+)
+
+
+def _name(name: str) -> str:
+    """Names become folders, and columns of a table."""
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+        raise ValueError(f"'{name}' cannot be a name; use letters, digits and . _ + -")
+    return name
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}")
+    return path
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
+
+
+def _lower(given: Any) -> Any:
+    return given.strip().lower() if isinstance(given, str) else given
+
+
+Name = Annotated[str, AfterValidator(_name)]
+File = Annotated[ConfigPath, AfterValidator(_existing)]
+
+
+class RungSpec(Spec):
+    """Written as its name alone unless it is a ready-made checkpoint."""
+
+    name: Name
+    checkpoint: str | None = None
+    revision: str | None = None
+    dtype: Literal["bf16", "fp16", "fp32"] | None = None
+
+
+def _rung(given: Any) -> Any:
+    if isinstance(given, dict):
+        if not given.get("checkpoint"):
+            raise ValueError("a rung with keys needs `checkpoint`; write any other rung as its name alone")
+        return given
+    parse_rounding(name := _lower(str(given)))
+    return {"name": name}
+
+
+class CaptureSpec(Spec):
+    kind: Literal["capture"]
+    model: str = Field(min_length=1)
+    revision: str | None = None
+    rungs: Annotated[list[Annotated[RungSpec, BeforeValidator(_rung)]], BeforeValidator(_listed)] = Field(
+        min_length=1, max_length=100
+    )
+    layers: Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(_listed)] = Field(default=[18], min_length=1)
+    transcripts: Annotated[list[Path], BeforeValidator(_listed)] = Field(min_length=1)
+    directions: dict[Name, File] = Field(default={}, max_length=100)
+    shard_size: int = Field(default=1024, ge=1)
+    chat_template: File | None = None
+    template_kwargs: dict[str, JsonValue] = Field(default={})
+    template_date: datetime.date = datetime.date(2025, 1, 1)
+    pooling: Annotated[list[Annotated[Literal["mean", "last"], BeforeValidator(_lower)]], BeforeValidator(_listed)] = (
+        Field(default=["mean"])
+    )
+    token_vectors: float = Field(default=0, ge=0, le=1)
+    analysis: LadderPlan | None = None
+
+    @field_validator("directions", "template_kwargs", mode="before")
+    @classmethod
+    def _left_empty(cls, given: Any) -> Any:
+        return {} if given is None else given
+
+    @field_validator("rungs", "layers")
+    @classmethod
+    def _distinct(cls, entries: list[Any]) -> list[Any]:
+        _require_distinct([str(getattr(entry, "name", entry)) for entry in entries], "is listed twice; keep one")
+        return entries
+
+    @field_validator("transcripts")
+    @classmethod
+    def _expanded(cls, patterns: list[Path], info: ValidationInfo) -> list[Path]:
+        folder, files = (info.context or {}).get("folder", Path()), []
+        for pattern in map(Path.expanduser, patterns):
+            matches = glob.glob(str(pattern), root_dir=folder, recursive=True)  # noqa: PTH207 - it may be absolute
+            matches = [pattern] if (folder / pattern).is_file() else matches  # a name may hold [ or *
+            if not (found := [folder / match for match in sorted(matches) if (folder / match).is_file()]):
+                raise ValueError(f"there is no file {folder / pattern}")
+            files += [file for file in found if file not in files]
+        _require_distinct(
+            [file.stem for file in files], "names two files, and a corpus is named by its file; rename one"
+        )
+        for file in files:
+            if not file.stem.isprintable() or file.stem in (".", ".."):
+                raise ValueError(f"{file.name!r} cannot name a corpus; rename the file")
+        return files
+
+    @field_validator("template_kwargs")
+    @classmethod
+    def _not_ours(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
+        for key in kwargs.keys() & _RENDER_KEYS:
+            raise ValueError(f"rungway sets '{key}' itself; remove it")
+        return kwargs
+
+    @field_validator("analysis", mode="before")
+    @classmethod
+    def _on_these_rungs(cls, given: Any, info: ValidationInfo) -> Any:
+        if "rungs" not in info.data:
+            return None
+        return {"rungs": [rung.name for rung in info.data["rungs"]], **given} if isinstance(given, dict) else given
+
+    @field_validator("analysis")
+    @classmethod
+    def _measurable(cls, plan: LadderPlan | None, info: ValidationInfo) -> LadderPlan | None:
+        if plan is None or not {"directions", "layers"} <= info.data.keys():
+            return plan
+        rungs = [rung.name for rung in info.data["rungs"]]
+        for rung in set(plan.rungs) - set(rungs):
+            raise ValueError(f"'{rung}' is not one of this config's rungs; {hint(rung, rungs)}")
+        if plan.rungs[0] != rungs[0]:
+            raise ValueError(f"its rungs must start with the reference, '{rungs[0]}'")
+        known = list(measure_names(info.data["directions"], info.data["layers"]))
+        for name, endpoint in plan.endpoints.items():
+            if endpoint.measure not in known:
+                fix = hint(endpoint.measure, known) if known else "add it under `directions`"
+                raise ValueError(f"the endpoint '{name}' asks for '{endpoint.measure}', which is no direction; {fix}")
+        return plan
+
+
+def measure_names(directions: Any, layers: list[int]) -> dict[str, tuple[str, int]]:
+    """A direction's own name is its measure at the first layer listed, and NAME@LAYER at any other."""
+    return {name if layer == layers[0] else f"{name}@{layer}": (name, layer) for name in directions for layer in layers}
+
+
+def _require_distinct(names: list[str], problem: str) -> None:
+    seen = set()
+    for name in names:
+        if name.casefold() in seen:  # some file systems ignore case
+            raise ValueError(f"'{name}' {problem}")
+        seen.add(name.casefold())
