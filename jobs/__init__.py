@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from .kinds import report as report
     from .kinds import run as run
     from .kinds import summary as summary
+    from .ladder.table import analyze_ladder as analyze_ladder
     from .simulation.driver import regenerate_paper as regenerate_paper
     from .simulation.replay import replay as replay
     from .simulation.values import replication_values as replication_values
 
 _HOMES: dict[str, str] = {
+    "analyze_ladder": ".ladder.table",
     "demo": ".examples",
     "init": ".examples",
     "open_run": ".capture.reader",

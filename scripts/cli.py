@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..jobs import InputError, WorkFailed
-from .commands import runs
+from .commands import analyze, runs, simulations
 
 
 class _Commands(click.Group):
@@ -25,3 +25,6 @@ def main() -> None:
 
 for command in (runs.demo, runs.init, runs.plan, runs.run, runs.status, runs.verify, runs.report):
     main.add_command(command)
+main.add_command(analyze.analyze)
+main.add_command(simulations.paper)
+main.add_command(simulations.replay)

@@ -1,0 +1,77 @@
+"""The ladder section of a report: findings, effect plots, dose-response plots, then tables.
+
+    section = ladder_section(analyze_measures(measures, plan))     # HTML: put {{ section }} in any template
+
+Sentences that a job adds to the results' `findings` or `notes`, and rows that it adds to `gates` or `flips`, are shown.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from ..reports import render
+from ..reports.figures import COLORS, MUTED, Effect, draw_effects, inline_svg, label, panels
+from .findings import describe
+
+MOST_PANELS = 24
+
+
+def ladder_section(results: dict[str, Any]) -> Markup:
+    measured = list(dict.fromkeys(row["endpoint"] for row in results["contrasts"] if row["mean"] is not None))
+    plotted = measured[:MOST_PANELS]
+    return render(
+        Path(__file__).with_name("section.html"),
+        results=results,
+        unplotted=len(measured) - len(plotted),
+        effects=_effects(results, plotted) if plotted else None,
+        doses=_doses(results, plotted) if plotted else None,
+    )
+
+
+def _title(results: dict[str, Any], name: str) -> str:
+    return label(f"{name}: {describe(results['plan']['endpoints'][name])}", 32)
+
+
+@inline_svg
+def _effects(results: dict[str, Any], endpoints: list[str]) -> Figure:
+    plan = results["plan"]
+    figure, grid = panels(len(endpoints), columns=2, height=0.7 + 0.28 * len(plan["rungs"]))
+    for axes, name in zip(grid, endpoints, strict=True):
+        effects = [
+            Effect(
+                row["rung"] + (" (degraded)" if row["degraded"] else ""),
+                row["mean"],
+                row["ci_low"],
+                row["ci_high"],
+                strong=row["p_holm"] is not None and row["p_holm"] < plan["alpha"],
+            )
+            for row in results["contrasts"]
+            if row["endpoint"] == name
+        ]
+        if margin := plan["endpoints"][name]["margin"]:
+            axes.axvspan(-margin, margin, color=MUTED, alpha=0.13, linewidth=0)
+        draw_effects(axes, effects)
+        axes.use_sticky_edges = False
+        axes.set_title(_title(results, name))
+    return figure
+
+
+@inline_svg
+def _doses(results: dict[str, Any], endpoints: list[str]) -> Figure:
+    rungs, degraded = results["plan"]["rungs"], results["plan"]["degraded"]
+    figure, grid = panels(len(endpoints), height=2.3)
+    for axes, name in zip(grid, endpoints, strict=True):
+        levels = {row["rung"]: row["mean"] for row in results["levels"] if row["endpoint"] == name}
+        for apart, style in [(False, {"color": COLORS[0]}), (True, {"color": MUTED, "mfc": "white", "ls": ""})]:
+            shown = [rung for rung in levels if (rung in degraded) == apart]
+            axes.plot([rungs.index(rung) for rung in shown], [levels[rung] for rung in shown], marker="o", **style)
+        slanted = sum(map(len, rungs)) > 26
+        axes.set_xticks(
+            range(len(rungs)), map(label, rungs), rotation=30 * slanted, ha="right" if slanted else "center"
+        )
+        axes.set_xlim(-0.4, len(rungs) - 0.6)
+        axes.margins(y=0.12)
+        axes.set_title(_title(results, name))
+    return figure

@@ -1,0 +1,60 @@
+"""`rungway analyze ladder`: the ladder analysis of a user's own table."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...cluster.errors import InputError
+from ..columns import Table
+from ..reports import render
+from ..results import to_json, write_files
+from ..specs import hint, load_spec
+from ..tables import read_table
+from .analysis import KEY, analyze_measures
+from .plan import LadderPlan
+
+
+def analyze_ladder(table: str | Path, plan: str | Path, *, out: str | Path | None = None) -> dict[str, Any]:
+    """Analyse a table of rung, item, sample, measure and value. `out` gets results.json and report.html."""
+    table, plan = Path(table), Path(plan)
+    spec = load_spec(plan, LadderPlan)
+    if len(spec.rungs) < 2 or not spec.endpoints:
+        raise InputError(f"{plan}: nothing to test; give an endpoint, and a rung besides the reference")
+    source = read_table(table, [*KEY, "value"])
+    results = analyze_measures(_measures(source, spec), spec)
+    results["notes"] += source.notes()
+    if out is not None:
+        from .report import ladder_section  # matplotlib is slow to import
+
+        page = render(
+            Path(__file__).with_name("report.html"),
+            title="Ladder analysis",
+            subtitle=f"{table.name}, {len(source):,} rows, by the plan in {plan.name}",
+            section=ladder_section(results),
+        )
+        write_files(Path(out), {"results.json": to_json(results), "report.html": page}, inputs=(table, plan))
+    return results
+
+
+def _measures(table: Table, plan: LadderPlan) -> pd.DataFrame:
+    planned = {"rung": plan.rungs, "measure": [endpoint.measure for endpoint in plan.endpoints.values()]}
+    columns = {}
+    for name in KEY:
+        codes, ids = table.ids(name)
+        columns[name] = _as_planned(ids, planned[name])[codes] if name in planned else ids[codes]
+    table.require_unique(columns, "keep one, or give each sample its own number")
+    found = sorted(set(columns["rung"]))
+    for rung in plan.rungs:
+        if rung not in found:
+            raise InputError(f"{table.path}: no row has the plan's rung '{rung}'; {hint(rung, found[:20])}")
+    text = table.text("value")
+    cells = pd.DataFrame({"value": text.mask(text.str.lower() == "true", "1").mask(text.str.lower() == "false", "0")})
+    return pd.DataFrame({**columns, "value": replace(table, cells=cells).numbers("value")})
+
+
+def _as_planned(ids: Any, planned: list[str]) -> Any:
+    """Names in the plan's spelling, where they differ from it only in letter case."""
+    spellings = {name.casefold(): name for name in planned}
+    return pd.Series([id if id in planned else spellings.get(id.casefold(), id) for id in ids]).to_numpy(object)

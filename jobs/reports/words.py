@@ -1,0 +1,59 @@
+"""Numbers as reports and terminal summaries spell them. A missing number is a dash."""
+
+import math
+from collections.abc import Iterable
+
+__all__ = ["counted", "interval", "listed", "number", "p_clause", "p_value", "percent", "signed", "yes_no"]
+
+MISSING = "–"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """`digits` significant digits; integers and large values in full."""
+    if value is None or not math.isfinite(value):
+        return MISSING
+    whole = isinstance(value, int) or 10 ** (digits - 1) <= abs(value) < 1e12
+    return (f"{value:,.0f}" if whole else f"{value:#.{digits}g}" if value else "0").replace("-", "−")
+
+
+def signed(value: float | None, digits: int = 3) -> str:
+    return ("+" if value is not None and value > 0 else "") + number(value, digits)
+
+
+def interval(low: float | None, high: float | None, digits: int = 3) -> str:
+    return MISSING if low is None or high is None else f"{number(low, digits)} to {number(high, digits)}"
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    return MISSING if share is None else f"{share:.{decimals}%}".replace("-", "−")
+
+
+def p_value(p: float | None, at_floor: bool = False) -> str:
+    """`at_floor` marks a resampled p that no resample reached, which is only a bound."""
+    if p is None:
+        return MISSING
+    if at_floor:
+        return "< 10⁻⁴" if math.isclose(p, 1e-4, rel_tol=1e-3) else f"< {p:.2g}"
+    return "< 10⁻¹²" if p < 1e-12 else f"{p:.3g}".replace("-", "−")
+
+
+def p_clause(p: float | None, at_floor: bool = False) -> str:
+    """For a sentence: 'p = 0.03' or 'p < 10⁻⁴'."""
+    text = p_value(p, at_floor)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"
+
+
+def yes_no(value: bool | None) -> str:
+    return MISSING if value is None else "yes" if value else "no"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """'a, b and c', cut after `most` names."""
+    shown = list(names)
+    if len(shown) > most:
+        shown = [*shown[:most], f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
