@@ -48,13 +48,14 @@ class Layout:
 
     @cached_property
     def bounds(self) -> list[tuple[int, int, int, int]]:
-        """Each sequence's range of queries, then its range in `key_rows`."""
+        """For each sequence that adds rows: their range, then its range in `key_rows`."""
         queries, keys = self.query_starts.tolist(), self.key_starts.tolist()
-        return list(zip(queries, queries[1:], keys, keys[1:], strict=False))
+        return [x for x in zip(queries, queries[1:], keys, keys[1:], strict=False) if x[0] < x[1]]
 
 
 # Kept out of the operator's arguments so that a compiled layer depends on nothing but the number of rows.
 _layout: ContextVar[Layout] = ContextVar("layout")
+_trusted: set[tuple] = set()
 
 
 @contextmanager
@@ -72,15 +73,25 @@ def packed_attention(query: Tensor, key: Tensor, value: Tensor, scale: float, wi
     layout = _layout.get()
     out = query.new_empty(query.shape)
     out[layout.query_starts[-1] :] = 0
-    if has_kernels(query.device, query.dtype):
-        from .attention_kernel import attend
 
-        attend(query, key, value, out, layout, scale, window, softcap)
-        return out
-    for first, last, key_first, key_last in layout.bounds:
+    def plainly(first: int, last: int, key_first: int, key_last: int) -> Tensor:
         rows = layout.key_rows[key_first:key_last]
-        if first < last:
-            out[first:last] = _attend(query[first:last], key[rows], value[rows], scale, window, softcap)
+        return _attend(query[first:last], key[rows], value[rows], scale, window, softcap)
+
+    if not has_kernels(query.device, query.dtype):
+        for bounds in layout.bounds:
+            out[bounds[0] : bounds[1]] = plainly(*bounds)
+        return out
+    from .attention_kernel import attend
+
+    attend(query, key, value, out, layout, scale, window, softcap)
+    if (form := (query.dtype, query.shape[1:], key.shape[1], window, softcap)) not in _trusted:
+        # Triton compiles for whatever GPU it meets, so each form of the kernel proves itself on one sequence.
+        bounds = layout.bounds[-1]
+        expected = plainly(*bounds)
+        if (out[bounds[0] : bounds[1]] - expected).norm() > 0.02 * expected.norm():
+            raise RuntimeError("the attention kernel disagrees with PyTorch on this GPU and version of Triton")
+        _trusted.add(form)
     return out
 
 

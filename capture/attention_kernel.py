@@ -42,7 +42,7 @@ def _sweep(
             v = tl.load(values + rows * value_stride + channel, channel < DIM, 0.0)
         scores = tl.dot(q, k.T)
         if SOFTCAP > 0:
-            scores = tl.extra.libdevice.tanh(scores * SOFTCAP)
+            scores = 1 - 2 / (tl.exp(scores * (2 * SOFTCAP)) + 1)  # tanh
         if MASKED:
             distance = position[:, None] - seen[None, :]
             scores = tl.where((distance >= 0) & (distance < window), scores, -float("inf"))
