@@ -4,9 +4,12 @@ import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..cluster.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas
 
 
 def plain(value: Any) -> Any:
@@ -22,6 +25,13 @@ def plain(value: Any) -> Any:
 
 def to_json(results: Mapping[str, Any]) -> str:
     return json.dumps(results, indent=2, allow_nan=False) + "\n"
+
+
+def to_csv(table: "pandas.DataFrame") -> str:
+    """CSV in which text stays text: an apostrophe goes before whatever a spreadsheet would run as a formula."""
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    guarded = {name: texts[name].astype(str).str.replace(r"^([=+\-@])", r"'\1", regex=True) for name in texts}
+    return table.assign(**guarded).to_csv(index=False, lineterminator="\n")
 
 
 def write_files(folder: Path, files: Mapping[str, str], *, inputs: tuple[Path | None, ...] = ()) -> None:

@@ -11,7 +11,7 @@ from ...cluster.folder import Folder
 from ..ladder.analysis import KEY, analyze_measures
 from ..ladder.plan import LadderPlan
 from ..reports.words import counted, listed, percent
-from ..results import plain, to_json
+from ..results import plain, to_csv, to_json
 from .outcome import read_description
 from .reader import Run
 from .report import capture_report
@@ -48,7 +48,7 @@ def analyze(folder: Folder) -> tuple[dict[str, Any], dict[str, str]]:
     return results, {
         "results.json": to_json(results),
         "report.html": capture_report(results),
-        "measures.csv": measures.to_csv(index=False),
+        "measures.csv": to_csv(measures),
         "plan.yaml": yaml.safe_dump(described["plan"], sort_keys=False, allow_unicode=True),
     }
 
