@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from .capture.reader import open_run as open_run
     from .examples import demo as demo
     from .examples import init as init
+    from .feedback.conditions import ConditionsRecord as ConditionsRecord
+    from .feedback.conditions import check_conditions as check_conditions
+    from .feedback.conditions import conditions_schema as conditions_schema
+    from .feedback.flip import analyze_flip as analyze_flip
+    from .feedback.items import check_items as check_items
+    from .feedback.items import plan_items as plan_items
+    from .feedback.sittings import analyze_sittings as analyze_sittings
+    from .feedback.weights import analyze_weights as analyze_weights
     from .inspection import status as status
     from .inspection import verify as verify
     from .kinds import plan as plan
@@ -26,6 +34,14 @@ if TYPE_CHECKING:
 
 _HOMES: dict[str, str] = {
     "analyze_ladder": ".ladder.table",
+    "analyze_flip": ".feedback.flip",
+    "analyze_sittings": ".feedback.sittings",
+    "analyze_weights": ".feedback.weights",
+    "check_conditions": ".feedback.conditions",
+    "conditions_schema": ".feedback.conditions",
+    "ConditionsRecord": ".feedback.conditions",
+    "check_items": ".feedback.items",
+    "plan_items": ".feedback.items",
     "demo": ".examples",
     "init": ".examples",
     "open_run": ".capture.reader",

@@ -13,6 +13,7 @@ from ..cluster.errors import InputError
 from .reports.words import counted, listed
 from .specs import hint
 
+MAX_GROUPS = 1000
 LARGEST = 1e100  # so that squares and sums stay finite
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
@@ -64,6 +65,13 @@ class Table:
         codes, distinct = pd.factorize(self.text(name), sort=True)
         return codes, np.asarray(distinct, dtype=object)
 
+    def groups(self, name: str) -> tuple[np.ndarray, list[str]]:
+        """Each row's group (NaN if empty) and the groups' names, in lower case so that 'Night' and 'night' are one."""
+        text = self.text(name).str.lower()
+        codes, names = pd.factorize(text.mask(text == ""), sort=True)
+        self.refuse(codes >= MAX_GROUPS, lambda _: f"{name} has over {MAX_GROUPS:,} different values; merge some")
+        return np.where(codes < 0, np.nan, codes), list(names)
+
     def choices(self, name: str, meanings: Mapping[str, float], *, blank: bool = False) -> np.ndarray:
         """The number that each cell's keyword stands for. With `blank`, a cell with no value is NaN."""
         known = dict.fromkeys(BLANKS if blank else (), np.nan) | {fold(word): v for word, v in meanings.items()}
@@ -83,6 +91,8 @@ class Table:
         self, name: str, *, blank: bool = False, low: float = -LARGEST, high: float = LARGEST, whole: bool = False
     ) -> np.ndarray:
         """Finite numbers, written with a decimal point or a decimal comma. With `blank`, a cell with none is NaN."""
+        if blank and name not in self.cells:
+            return np.full(len(self), np.nan)
         text = self.text(name).str.replace("−", "-")
         if not text.str.contains(".", regex=False).any():
             commas = text.str.contains(",", regex=False)
@@ -134,7 +144,9 @@ class Table:
         shared = np.where(first >= 0, values[first], np.nan)
         self.refuse(
             ~np.isnan(values) & (values != shared[groups]),
-            lambda at: f"{self.quote(name, at)} differs from {self.place(first[groups[at]])}; give one per {owner}",
+            lambda at: (
+                f"{self.quote(name, at)} differs from {self.place(int(first[groups[at]]))}; give one per {owner}"
+            ),
         )
         return shared
 

@@ -34,18 +34,22 @@ def read_table(
     optional: Sequence[str] = (),
     *,
     aliases: Mapping[str, str] | None = None,
+    renamed: Mapping[str, str] | None = None,
     digests: Mapping[str, Digest] | None = None,
 ) -> Table:
     """The named columns of a file.
 
-    `aliases` maps other headings to column names, and serves where the name itself is absent. `digests` reduce a large
-    column a batch at a time as it is read, from a list or Arrow array of raw cells to another.
+    `aliases` maps other headings to column names, and serves where the name itself is absent. `renamed` gives the one
+    heading to read for a name. `digests` reduce a large column
+    a batch at a time as it is read, from a list or Arrow array of raw cells to another.
     """
     read = FORMATS.get(path.suffix.lower())
     if read is None:
         raise InputError(f"{path}: a table's name must end in one of {', '.join(FORMATS)}")
-    names = {fold(name): name for name in [*required, *optional]}
-    other_names = {fold(alias): name for alias, name in (aliases or {}).items()}
+    renamed = renamed or {}
+    names = {fold(name): name for name in [*required, *optional] if name not in renamed}
+    names |= {fold(heading): name for name, heading in renamed.items()}
+    other_names = {fold(alias): name for alias, name in (aliases or {}).items() if name not in renamed}
     seen: dict[str, str | None] = {}
 
     def score(row: Sequence[Any]) -> float:
@@ -70,7 +74,7 @@ def read_table(
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
     unused = tuple(heading for heading, name in seen.items() if name is None)
-    _require(path, required, seen, unused)
+    _require(path, [*required, *(name for name in renamed if name not in required)], renamed, seen, unused)
     if not count:
         raise InputError(f"{path}: has a header but no rows")
     frame: pd.DataFrame = pa.concat_tables(parts, promote_options="default").to_pandas().set_index("#").fillna("")
@@ -95,10 +99,16 @@ def _match(path: Path, headings: Sequence[str], names: dict[str, str], aliases: 
     return wanted
 
 
-def _require(path: Path, required: Sequence[str], seen: Mapping[str, str | None], unused: Sequence[str]) -> None:
+def _require(
+    path: Path,
+    required: Sequence[str],
+    renamed: Mapping[str, str],
+    seen: Mapping[str, str | None],
+    unused: Sequence[str],
+) -> None:
     if not seen:
         raise InputError(f"{path}: is empty; expected the columns {listed(required)}")
-    if missing := [name for name in required if name not in seen.values()]:
+    if missing := [renamed.get(name, name) for name in required if name not in seen.values()]:
         near = hint(missing[0], unused)
         fix = near if near.endswith("?") else f"it needs {listed(required)}, and has {listed(h[:40] for h in seen)}"
         raise InputError(f"{path}: the header has no column '{missing[0]}'; {fix}")

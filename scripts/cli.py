@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..jobs import InputError, WorkFailed
-from .commands import analyze, runs, simulations
+from .commands import analyze, feedback, runs, simulations
 
 
 class _Commands(click.Group):
@@ -26,5 +26,7 @@ def main() -> None:
 for command in (runs.demo, runs.init, runs.plan, runs.run, runs.status, runs.verify, runs.report):
     main.add_command(command)
 main.add_command(analyze.analyze)
+main.add_command(feedback.conditions)
+main.add_command(feedback.items)
 main.add_command(simulations.paper)
 main.add_command(simulations.replay)

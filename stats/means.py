@@ -81,3 +81,11 @@ def sample_mean(values: ArrayLike, included: ArrayLike | None = None, *, scale: 
         sd = np.sqrt(np.einsum("...i,...i->...", centred, centred) / df)
         sd = np.where(sd <= TIE * np.maximum(np.abs(mean), scale), 0.0, sd)
         return SampleMean(mean=mean, se=sd / np.sqrt(n), df=df, n=n, sd=sd)
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """`first` minus `second`, from independent samples, with Welch's degrees of freedom."""
+    variance = first.se**2 + second.se**2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        df = variance**2 / (first.se**4 / first.df + second.se**4 / second.df)
+    return Estimate(first.mean - second.mean, np.sqrt(variance), df)

@@ -64,9 +64,9 @@ def _doses(results: dict[str, Any], endpoints: list[str]) -> Figure:
     figure, grid = panels(len(endpoints), height=2.3)
     for axes, name in zip(grid, endpoints, strict=True):
         levels = {row["rung"]: row["mean"] for row in results["levels"] if row["endpoint"] == name}
-        for apart, style in [(False, {"color": COLORS[0]}), (True, {"color": MUTED, "mfc": "white", "ls": ""})]:
+        for apart, marks, color, fill in [(False, "o-", COLORS[0], COLORS[0]), (True, "o", MUTED, "white")]:
             shown = [rung for rung in levels if (rung in degraded) == apart]
-            axes.plot([rungs.index(rung) for rung in shown], [levels[rung] for rung in shown], marker="o", **style)
+            axes.plot([rungs.index(rung) for rung in shown], [levels[rung] for rung in shown], marks, c=color, mfc=fill)
         slanted = sum(map(len, rungs)) > 26
         axes.set_xticks(
             range(len(rungs)), map(label, rungs), rotation=30 * slanted, ha="right" if slanted else "center"

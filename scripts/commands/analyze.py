@@ -12,6 +12,7 @@ from ... import jobs
 from ...jobs.results import to_json
 
 PATH = click.Path(path_type=Path)
+settings = click.option("--plan", type=PATH, help="YAML that changes the default settings or the column names.")
 
 
 def outputs(command: Callable[..., None]) -> Callable[..., None]:
@@ -49,3 +50,44 @@ def ladder(table: Path, plan: Path, as_json: bool, out: Path | None) -> None:
     TABLE has the columns rung, item, sample, measure and value.
     """
     show(jobs.analyze_ladder(table, plan, out=out), as_json, out)
+
+
+@analyze.command()
+@click.argument("table", type=PATH)
+@click.option("--blinded", is_flag=True, help="Give only the SD and the final sample size.")
+@settings
+@outputs
+def flip(table: Path, blinded: bool, plan: Path | None, as_json: bool, out: Path | None) -> None:
+    """Test whether pressure moves people's choices toward the attractor.
+
+    TABLE has one row per answer: person, item, condition (pressured or reflective) and choice (attractor, other or
+    timeout).
+    """
+    show(jobs.analyze_flip(table, plan, blinded=blinded, out=out), as_json, out)
+
+
+@analyze.command()
+@click.argument("labels", type=PATH)
+@click.option("--benchmark", type=PATH, required=True, help="Reflective answers: person, item and choice.")
+@click.option("--conditions", type=PATH, help="A conditions record for each label.")
+@click.option("--export", metavar="WEIGHTING", help="Also write this weighting to weights.csv.")
+@settings
+@outputs
+def weights(labels: Path, plan: Path | None, as_json: bool, out: Path | None, **inputs: Any) -> None:
+    """Audit the ways of weighting labels, and recommend one course.
+
+    LABELS has the columns label_id, item and choice (attractor or other).
+    """
+    show(jobs.analyze_weights(labels, plan, out=out, **inputs), as_json, out)
+
+
+@analyze.command()
+@click.argument("log", type=PATH)
+@settings
+@outputs
+def sittings(log: Path, plan: Path | None, as_json: bool, out: Path | None) -> None:
+    """Test whether votes drift toward a style within a sitting.
+
+    LOG is the Chatbot Arena conversations release, or has the columns rater, time and choice.
+    """
+    show(jobs.analyze_sittings(log, plan, out=out), as_json, out)

@@ -1,0 +1,1 @@
+"""Analyses of real feedback data: flip tests, item banks, label weights, sittings and conditions records."""

@@ -1,0 +1,97 @@
+"""A log of votes, in the columns of the Chatbot Arena conversations release or in plain ones."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...cluster.errors import InputError
+from ..columns import Table
+from ..times import seconds
+from .plans import SittingsPlan
+
+STYLES = ["confidence", "agreement", "length"]
+_SIDED = [f"{name}_{side}" for name in [*STYLES, "conversation", "answer"] for side in "ab"]
+OPTIONAL = ["item", "category", "research_use", *_SIDED]
+_ARENA = {"judge": "rater", "tstamp": "time", "winner": "choice", "question_id": "item"}
+_ALIASES = _ARENA | {"timestamp": "time", "person": "rater", "voter": "rater"}
+A, B, ATTRACTOR, OTHER, TIE = range(5)
+_CHOICES = {"a": A, "b": B, "model_a": A, "model_b": B, "attractor": ATTRACTOR, "other": OTHER}
+_CHOICES |= {"tie": TIE, "tie (bothbad)": TIE, "both_bad": TIE}
+
+
+@dataclass(frozen=True)
+class Votes:
+    """In `styles`, 1 is a vote for the answer with more of the style, 0 for the other, and NaN if neither has more."""
+
+    table: Table
+    rater: np.ndarray
+    seconds: np.ndarray
+    tie: np.ndarray
+    consents: np.ndarray
+    category: np.ndarray
+    styles: dict[str, np.ndarray]
+
+
+def read_votes(path: Path, plan: SittingsPlan) -> Votes:
+    digests = {f"conversation_{side}": _reply_lengths for side in "ab"} | {f"answer_{side}": _lengths for side in "ab"}
+    table = plan.read(path, ["rater", "time", "choice"], OPTIONAL, _ALIASES, digests)
+    rater, choice = table.ids("rater")[0], table.choices("choice", _CHOICES)
+    when = seconds(table, "time", unit=plan.time_unit, spelling=plan.time_format)
+    if table.has("item"):
+        table.require_unique({"rater": rater, "time": when, "item": table.ids("item")[0]})
+    else:
+        table.require_unique({"rater": rater, "time": when}, "keep one, or add an item column that tells them apart")
+    category = np.nan_to_num(table.groups("category")[0], nan=-1)
+    consents = table.flags("research_use", blank=True) != 0
+    return Votes(table, rater, when, choice == TIE, consents, category, _styles(table, choice))
+
+
+def _styles(table: Table, choice: np.ndarray) -> dict[str, np.ndarray]:
+    direct, sided = np.isin(choice, [ATTRACTOR, OTHER]), np.isin(choice, [A, B])
+    if direct.any():
+        table.refuse(sided, lambda at: f"{table.quote('choice', at)} is a side, but others are styles; use one kind")
+        return {"attractor": np.where(direct, choice == ATTRACTOR, np.nan)}
+    styles = {}
+    for style in STYLES:
+        sources = [style, "conversation", "answer"] if style == "length" else [style]
+        source = next((name for name in sources if table.has(f"{name}_a") or table.has(f"{name}_b")), None)
+        if source is None:
+            continue
+        if not (table.has(f"{source}_a") and table.has(f"{source}_b")):
+            raise InputError(f"{table.path}: only one of {source}_a and {source}_b holds anything; give both")
+        lead = table.numbers(f"{source}_a", blank=True) - table.numbers(f"{source}_b", blank=True)
+        styles[style] = np.where(sided & (np.abs(lead) > 0), (lead > 0) == (choice == A), np.nan)
+    if not styles:
+        raise InputError(
+            f"{table.path}: nothing tells the answers' styles apart; add conversation_a and conversation_b, a pair "
+            "such as length_a and length_b, or give the choice as attractor or other"
+        )
+    return styles
+
+
+def _array(cells: Any) -> pa.Array:
+    return cells if isinstance(cells, pa.Array) else pa.array(cells)
+
+
+def _lengths(cells: Any) -> pa.Array:
+    texts = cells if isinstance(cells, pa.Array) else pa.array([None if cell is None else str(cell) for cell in cells])
+    return pc.call_function("utf8_length", [texts.cast(pa.string())])
+
+
+def _reply_lengths(cells: Any) -> pa.Array:
+    """The characters that the assistant wrote in each conversation."""
+    chats = _array(cells)
+    if chats.null_count == len(chats):
+        return pa.nulls(len(chats), pa.int64())
+    turn = getattr(chats.type, "value_type", None)
+    if turn is None or not pa.types.is_struct(turn) or not {"role", "content"} <= {field.name for field in turn}:
+        raise ValueError("expected a list of messages with role and content, as in JSON Lines or Parquet")
+    turns = chats.flatten()
+    replies = np.asarray(pc.call_function("equal", [turns.field("role"), pa.scalar("assistant")]).fill_null(False))
+    sizes = np.asarray(_lengths(turns.field("content")).fill_null(0)) * replies
+    owner = np.repeat(np.arange(len(chats)), np.asarray(chats.value_lengths().fill_null(0)))
+    return pa.array(np.bincount(owner, sizes, len(chats)), mask=np.asarray(chats.is_null()))

@@ -1,0 +1,121 @@
+"""How far weighted labels lean from a reflective benchmark, with a bootstrap over people and items."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+_DRAWS = 50  # resamples held at once
+_LABELS = 2048  # labels held at once, so that a block stays in cache
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Codes from 0 for who answered which item, and whether they chose the attractor."""
+
+    person: np.ndarray
+    item: np.ndarray
+    chose: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Σw and Σw·(label − benchmark), shaped (draw, cell, weighting). Draw 0 is the data, and the rest are resamples."""
+
+    weight: np.ndarray
+    excess: np.ndarray
+
+    def lean(self, cells: np.ndarray) -> np.ndarray:
+        """The lean in percentage points over the marked cells, shaped (draw, weighting)."""
+        return 100 * ratio(self.excess[:, cells].sum(axis=1), self.weight[:, cells].sum(axis=1))
+
+    def mean_weight(self, cells: np.ndarray) -> np.ndarray:
+        """The mean weight of a label in the marked cells, given that the first weighting is the equal one."""
+        total = self.weight[:, cells].sum(axis=1)
+        return ratio(total, total[:, :1])
+
+
+def resampled_sums(
+    labels: Answers,
+    weights: np.ndarray,
+    cell: np.ndarray,
+    benchmark: Answers,
+    *,
+    resamples: int,
+    rng: np.random.Generator | int = 0,
+) -> Sums:
+    """Sums for each cell of labels, under `weights` shaped (weighting, label), which stay as fitted.
+
+    Raters, items and the benchmark's people are each drawn with replacement, and a label counts as often as its rater
+    times its item: the pigeonhole bootstrap, whose intervals err on the wide side (Owen 2007). Every labelled item
+    needs a benchmark answer; where a draw holds none of an item's people, the item keeps its observed benchmark.
+    """
+    random = np.random.default_rng(rng)
+    raters, items, people = labels.person.max() + 1, benchmark.item.max() + 1, benchmark.person.max() + 1
+    asked, chosen = (
+        sparse.csr_array((values.astype(np.float32), (benchmark.item, benchmark.person)), shape=(items, people))
+        for values in (np.ones(len(benchmark.item)), benchmark.chose)
+    )
+    observed = np.bincount(benchmark.item, benchmark.chose) / np.bincount(benchmark.item)
+    sums = Sums(*np.zeros((2, resamples + 1, cell.max() + 1, len(weights))))
+    for column, w in enumerate(weights):
+        sums.weight[0, :, column] = np.bincount(cell, w)
+        sums.excess[0, :, column] = np.bincount(cell, w * (labels.chose - observed[labels.item]))
+
+    order = np.lexsort((labels.person, labels.item, cell))
+    blocks = [
+        (
+            cell[rows[0]],
+            labels.person[rows],
+            labels.item[rows],
+            labels.chose[rows, None].astype(np.float32),
+            weights[:, rows].astype(np.float32),
+        )
+        for members in np.split(order, np.flatnonzero(np.diff(cell[order])) + 1)
+        for rows in np.array_split(members, -(-len(members) // _LABELS))
+    ]
+    for start in range(1, resamples + 1, _DRAWS):
+        draws = slice(start, min(start + _DRAWS, resamples + 1))
+        by_rater, by_item, by_person = (_counts(random, size, draws.stop - start) for size in (raters, items, people))
+        answers = asked @ by_person
+        rate = np.where(
+            answers > 0, (chosen @ by_person) / np.maximum(answers, 1), observed[:, None].astype(np.float32)
+        )
+        for place, rater, item, chose, w in blocks:
+            times = by_rater.take(rater, axis=0) * by_item.take(item, axis=0)
+            sums.weight[draws, place] += (w @ times).T
+            times *= chose - rate.take(item, axis=0)
+            sums.excess[draws, place] += (w @ times).T
+    return sums
+
+
+def _counts(random: np.random.Generator, size: int, draws: int) -> np.ndarray:
+    """How often each of `size` things is drawn with replacement, shaped (thing, draw)."""
+    counts = [np.bincount(random.integers(size, size=size), minlength=size) for _ in range(draws)]
+    return np.ascontiguousarray(np.array(counts, dtype=np.float32).T)
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """NaN where `bottom` is 0."""
+    return top / np.where(bottom == 0, np.nan, bottom)
+
+
+def removed(lean: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """The share of the baseline's absolute lean that is gone."""
+    return 1 - ratio(np.abs(lean), np.abs(baseline))
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate with its 95% percentile interval."""
+
+    value: float
+    ci_low: float
+    ci_high: float
+
+
+def percentile_interval(draws: np.ndarray) -> Interval:
+    """From the estimate followed by its resamples. The interval is NaN if over a tenth of those are undefined."""
+    defined = draws[1:][np.isfinite(draws[1:])]
+    low, high = np.quantile(defined, [0.025, 0.975]) if len(defined) >= 0.9 * len(draws[1:]) else (np.nan, np.nan)
+    return Interval(float(draws[0]), float(low), float(high))
