@@ -11,7 +11,7 @@ from ...cluster.errors import InputError
 from ...stats.session_plan import plan_sessions
 from ..columns import Table
 from ..reports.words import counted, listed, percent
-from ..spreadsheet import csv_text
+from ..results import to_csv
 from ..tables import read_table
 from .output import finish
 from .plans import BankPlan, load_plan
@@ -79,7 +79,7 @@ def plan_items(
         for person in range(count)
         for number, session in enumerate(plan_sessions(person, len(items.ids), seed, control=arm == "control"))
     )
-    text, earlier = csv_text(sessions), Path(out, "sessions.csv")
+    text, earlier = to_csv(sessions), Path(out, "sessions.csv")
     if earlier.is_file() and not set(earlier.read_bytes().splitlines()) <= set(text.encode().splitlines()):
         raise InputError(f"{earlier}: holds another plan, or answers, which would be lost; choose another folder")
     results["findings"].insert(

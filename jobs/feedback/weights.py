@@ -10,8 +10,7 @@ import pandas as pd
 from ...cluster.errors import InputError
 from ...stats import weighting
 from ...stats.lean import Sums, percentile_interval, ratio, removed, resampled_sums
-from ..results import plain
-from ..spreadsheet import csv_text
+from ..results import plain, to_csv
 from .output import SIMULATED, finish
 from .plans import SMALLEST_GROUP, WeightsPlan, load_plan
 from .weights_criteria import CANDIDATES, criteria, recommend
@@ -81,7 +80,7 @@ def analyze_weights(
     shown = export or results["recommended_weighting"] or CANDIDATES[-1]
     files = {"dataset-card.md": dataset_card(results, shown, [SIMULATED] if spec.simulated else [])}
     if export:
-        files["weights.csv"] = csv_text(pd.DataFrame({"label_id": data.ids[usual], "weight": weights[export][usual]}))
+        files["weights.csv"] = to_csv(pd.DataFrame({"label_id": data.ids[usual], "weight": weights[export][usual]}))
         if export not in ("equal", results["recommended_weighting"]):
             results["notes"].append(f"weights.csv holds {export}, which this audit does not recommend.")
     return finish("weights", results, spec, [labels, conditions, benchmark, plan], out, files)
