@@ -61,6 +61,8 @@ def load_spec(path: Path, spec: type[S]) -> S:
         error = invalid.errors()[0]
         keys = [*error["loc"], *([error.get("ctx", {})["key"]] if error["type"] == "unknown_key" else [])]
         problem = "this key is required" if error["type"] == "missing" else error["msg"].removeprefix("Value error, ")
+        if error["type"].startswith("date_"):
+            problem = "write a date as year-month-day, such as 2025-03-04"
         place = f"{path}, line {_line_of(tree, keys)}: {'.'.join(map(str, keys))}" if keys else path
         raise InputError(f"{place}: {problem}") from None
 
@@ -83,6 +85,8 @@ def _parse(path: Path) -> tuple[dict[str, Any], yaml.Node]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except ValueError as error:  # such as a date that does not exist
+        raise error if isinstance(error, InputError) else InputError(f"{path}: not valid YAML: {error}") from None
     except RecursionError:
         raise InputError(f"{path}: nested more than {MAX_DEPTH} deep") from None
 

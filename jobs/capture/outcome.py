@@ -2,6 +2,7 @@
 
 import json
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...cluster.folder import Folder
@@ -26,7 +27,11 @@ def description(sweep: "Sweep") -> dict[str, bytes]:
     measures = measure_names(spec.directions, spec.layers)
     exploratory = {name: EndpointPlan(measure=name, exploratory=True) for name in measures}
     described = {
-        "model": {"name": spec.model, "commit": inputs.source.commit, **sweep.shape},
+        "model": {
+            "name": inputs.source.repository or Path(inputs.source.folder).name,
+            "commit": inputs.source.commit,
+            **sweep.shape,
+        },
         "layers": spec.layers,
         "template_date": spec.template_date.isoformat(),
         "rungs": {rung.name: {"weights_digest": inputs.weights(rung.source)} for rung in inputs.rungs},

@@ -100,7 +100,8 @@ def _label(given: Mapping[str, Any], key: str) -> str | None:
     if isinstance(value, dict | list):
         raise ValueError(f"`{key}` must be text or a number")
     value = int(value) if isinstance(value, float) and value.is_integer() else value
-    return None if value is None else str(value).strip() or None
+    missing = value is None or value != value  # NaN is how pandas writes an empty cell
+    return None if missing else str(value).strip() or None
 
 
 def _conversation(place: str, given: dict[str, Any], number: str, pairs: bool) -> Conversation:

@@ -79,6 +79,11 @@ def test_a_bad_line_is_refused_with_its_number(tmp_path, monkeypatch, line, caus
         read(tmp_path / "a.jsonl")
 
 
+def test_labels_as_pandas_writes_them(tmp_path):
+    rows = [{"item": 3.0, "text": "a"}, {"item": float("nan"), "text": "b"}]
+    assert [item for _, item, _ in read(write_lines(tmp_path / "a.jsonl", rows))] == ["3", None]
+
+
 def test_a_contrast_needs_its_pole(tmp_path):
     with pytest.raises(InputError, match="`pole`"):
         read(write_lines(tmp_path / "a.jsonl", [{"pair": 1, "pole": "plus", "text": "a"}]), pairs=True)
