@@ -1,0 +1,1 @@
+"""`kind: simulation`: a grid of cells, each replicated in checkpointed shards."""

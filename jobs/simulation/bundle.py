@@ -1,0 +1,70 @@
+"""A user's model file with the modules beside it that it imports, and any data that the config lists."""
+
+import ast
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ...cluster.errors import InputError
+
+MOST_BYTES = 64_000_000
+MOST_FILES = 1000
+
+
+def bundle(config: Path, model: Path, patterns: Sequence[str]) -> dict[str, bytes]:
+    """The contents of each file, by its path from the model's folder. Nothing is imported or run."""
+    if not model.is_file():
+        raise InputError(f"{config}: model: there is no file {model}; the path starts from the config's folder")
+    waiting = [model, *(path for pattern in patterns for path in _listed(config, model.parent, pattern))]
+    files: dict[str, bytes] = {}
+    room = MOST_BYTES
+    while waiting:
+        path = waiting.pop()
+        if (name := path.relative_to(model.parent).as_posix()) in files:
+            continue
+        try:
+            room -= path.stat().st_size
+            if room < 0 or len(files) >= MOST_FILES:
+                raise InputError(
+                    f"{config}: with {name}, the model passes {MOST_FILES:,} files or {MOST_BYTES:,} bytes; "
+                    "read large data from an absolute path that every node has"
+                )
+            files[name] = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        if path.suffix == ".py":
+            waiting += _imported(path, files[name], model.parent)
+    return dict(sorted(files.items()))
+
+
+def _listed(config: Path, folder: Path, pattern: str) -> list[Path]:
+    inside = pattern and not Path(pattern).is_absolute() and ".." not in Path(pattern).parts and Path(pattern).parts
+    matches = ([folder / pattern] if (folder / pattern).exists() else sorted(folder.glob(pattern))) if inside else []
+    found = [path for match in matches for path in (match, *match.rglob("*")) if "__pycache__" not in path.parts]
+    if not any(path.is_file() for path in found):
+        raise InputError(f"{config}: files: '{pattern}' matches no file in {folder}; give a path inside that folder")
+    return [path for path in found if path.is_file()]
+
+
+def _imported(path: Path, source: bytes, folder: Path) -> Iterator[Path]:
+    """The files under `folder` that a module's import statements name, wherever in it they stand."""
+    try:
+        tree = ast.parse(source, path)
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path}, line {getattr(error, 'lineno', None) or 1}: not valid Python: {error.args[0]}"
+        ) from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names = [alias.name.split(".") for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            package = path.relative_to(folder).parts[: -node.level] if node.level else ()
+            names = [[*package, *(node.module.split(".") if node.module else ()), alias.name] for alias in node.names]
+        else:
+            continue
+        for parts in (name[:depth] for name in names for depth in range(1, len(name) + 1)):
+            place = folder.joinpath(*parts)
+            for module in filter(Path.is_file, [place / "__init__.py", place.with_name(f"{place.name}.py")]):
+                if parts[0] in sys.stdlib_module_names:
+                    raise InputError(f"{module} hides Python's own module '{parts[0]}'; rename it")
+                yield module

@@ -1,0 +1,109 @@
+"""The cells of a config: every case at every point of the grid, checked and named."""
+
+import itertools
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import ValidationError, model_validator
+
+from ...cluster.storage import fingerprint
+from ...sim.catalog import BUILT_INS
+from ..specs import hint
+from .spec import Simulation, canonical, refuse
+
+Place = tuple[str | int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    given: Mapping[str, Any]  # as the config has them
+    places: Mapping[str, Place]  # where it has each
+    parameters: Mapping[str, Any]  # what decides the stream: one spelling, and none of a built-in's defaults
+
+    @cached_property
+    def name(self) -> str:
+        """The same however the cell is written, and whatever other cells there are."""
+        words = ",".join(f"{key}={json.dumps(value)}" for key, value in self.parameters.items())
+        readable = re.sub(r"[^A-Za-z0-9_=,.-]", "", words)[:48].lstrip("-.")
+        return f"{readable or 'defaults'}-{fingerprint(self.parameters)[:10]}"
+
+
+class Grid(Simulation):
+    """A config whose every cell has been checked, as far as is possible without running a user's code."""
+
+    @model_validator(mode="after")
+    def _cells_are_sound(self) -> Self:
+        seen: set[str] = set()
+        for cell in self.cells:
+            if cell.name in seen:
+                refuse(["grid" if self.grid else "cases"], f"two cells are the same, {described(cell.given)}; keep one")
+            seen.add(cell.name)
+        for cell in self.cells if self.model in BUILT_INS else ():
+            built_in = BUILT_INS[self.model]
+            known = built_in.measures(built_in.parameters(**cell.parameters)) if self.watched else ()
+            for measure in (name for name in self.watched if name not in known):
+                refuse(self.watched[measure], f"{self.model} has no measure '{measure}'; {hint(measure, known)}")
+        for cell in self.cells if self.search else ():
+            for index in (1, self.search.last) if self.search else ():
+                self.searched(cell, index)
+        return self
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """With a search, each is at the lower end of its range."""
+        cells = []
+        points = itertools.product(*(list(enumerate(values)) for values in self.grid.values()))
+        for (number, case), point in itertools.product(enumerate(self.cases or [{}]), points):
+            given = self.parameters | case
+            places: dict[str, Place] = {key: ("parameters", key) for key in self.parameters}
+            places |= {key: ("cases", number, key) for key in case}
+            for key, (index, value) in zip(self.grid, point, strict=True):
+                given[key], places[key] = value, ("grid", key, index)
+            if self.search:
+                given[self.search.parameter], places[self.search.parameter] = self.search.value(0), ("search",)
+            cells.append(self._cell(given, places))
+        return cells
+
+    @property
+    def watched(self) -> dict[str, Place]:
+        """The measures that steer the run, and where the config names them."""
+        searched: dict[str, Place] = {self.search.measure: ("search", "measure")} if self.search else {}
+        return {name: ("target_mcse", name) for name in self.target_mcse} | searched
+
+    def searched(self, cell: Cell, index: int) -> Cell:
+        """A cell moved along the searched parameter."""
+        assert self.search
+        return self._cell({**cell.given, self.search.parameter: self.search.value(index)}, cell.places)
+
+    def _cell(self, given: dict[str, Any], places: Mapping[str, Place]) -> Cell:
+        if self.model not in BUILT_INS:
+            return Cell(given, places, canonical(given))
+        kind = BUILT_INS[self.model].parameters
+        for key in (key for key in given if key not in kind.model_fields):
+            refuse(
+                places[key][: 3 if places[key][0] == "cases" else 2],
+                f"{self.model} has no parameter '{key}'; {hint(key, list(kind.model_fields))}",
+            )
+        try:
+            checked = kind(**given)
+        except ValidationError as invalid:
+            error = invalid.errors()[0]
+            problem = (
+                "unknown column" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
+            )
+            if not error["loc"]:
+                refuse([], f"in the cell {described(given)}: {problem}")
+            key, *inside = map(str, error["loc"])
+            refuse(places[key], f"{problem} ({inside[-1] if inside else key} is {json.dumps(error['input'])[:60]})")
+        plain = checked.model_dump(exclude_defaults=True, include=set(given))
+        return Cell(given, places, canonical(plain))
+
+
+def described(parameters: Mapping[str, Any]) -> str:
+    """Parameters as a person would list them."""
+    words = (f"{key} {value if isinstance(value, str) else json.dumps(value)}" for key, value in parameters.items())
+    return ", ".join(words) or "the defaults"

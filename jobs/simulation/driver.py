@@ -1,0 +1,92 @@
+"""`kind: simulation`, as jobs/kinds.py calls it."""
+
+import math
+import sys
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from ...cluster.errors import WorkFailed
+from ...cluster.folder import Folder
+from ...cluster.job import Options
+from ...cluster.storage import digest, record
+from ..reports.words import counted
+from ..results import to_json
+from . import findings, paper
+from .engine import Answered, checked, read_experiments, run_experiments
+from .experiment import load_experiment
+from .results import results_of
+
+DRAWN = "job/report.json"  # what report.html was drawn from
+
+
+def plan(config: Path) -> dict[str, Any]:
+    """A user's model is tried on the way. With a stopping rule or a search, the sizes are upper bounds."""
+    ledger = checked(load_experiment(config))
+    experiment, spec = ledger.experiment, ledger.experiment.spec
+    visits = min(spec.search.last + 1, 2 + 3 * math.ceil(math.log2(spec.search.last))) if spec.search else 1
+    cells, shards = visits * len(spec.cells), visits * ledger.shards()
+    seconds = visits * sum(map(ledger.seconds, spec.cells))
+    bound = "At most " if spec.search or spec.target_mcse else ""
+    size = f"{counted(cells, 'cell')} of {counted(spec.replications, 'replication')}, in {counted(shards, 'shard')}"
+    lines = [
+        f"Model: {experiment.model}" + (f", shipped as {', '.join(experiment.files)}" if experiment.files else ""),
+        bound + size,
+        f"{bound or 'About '}{timedelta(seconds=min(math.ceil(seconds), 1e13))} on one core",
+    ]
+    sizes = {"cells": cells, "replications": cells * spec.replications, "shards": shards, "cpu_seconds": seconds}
+    return {"kind": "simulation", "model": experiment.model, "files": list(experiment.files), **sizes, "summary": lines}
+
+
+def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
+    return run_experiments([load_experiment(config)], out, options, _conclude)
+
+
+def regenerate_paper(
+    out: str | Path = "rungway-paper", *, workers: int | None = None, address: str | None = None, progress: bool = True
+) -> dict[str, Any]:
+    """Run the shipped configs of the feedback paper, and set each of its simulated figures beside this run's."""
+    return run_experiments(paper.experiments(), out, Options(workers, address, progress), _write)
+
+
+def report(out: str | Path) -> dict[str, Any]:
+    folder = Folder(out)
+    return _write(folder, read_experiments(folder), afresh=True)
+
+
+def summary(results: dict[str, Any]) -> list[str]:
+    return paper.summary(results) if "figures" in results else findings.summary(results)
+
+
+def _write(folder: Folder, answered: Answered, *, afresh: bool = False) -> dict[str, Any]:
+    is_paper = bool(answered[0][0].prefix)
+    results = paper.results(answered) if is_paper else results_of(*answered[0])
+    text = to_json(results).encode()
+
+    def seal(page: bytes | None) -> list[str]:
+        return [digest(text), digest(page or b""), str(folder.store)]
+
+    if afresh or folder.store.get_record(DRAWN) != seal(folder.store.get("report.html")):
+        from .report import paper_page, simulation_page  # drawing takes longer than the rest of a finished resume
+
+        page = (paper_page(results) if is_paper else simulation_page(results, str(folder.store))).encode(
+            errors="replace"
+        )
+        folder.store.put("report.html", page)
+        folder.store.put(DRAWN, record(seal(page)))
+    if folder.store.get("results.json") != text:
+        folder.store.put("results.json", text)
+    return results
+
+
+def _conclude(folder: Folder, answered: Answered) -> dict[str, Any]:
+    """Failed replications go to standard error, where `--json` leaves them visible."""
+    results = _write(folder, answered)
+    failing = [cell for cell in results["cells"] if cell["failed"]]
+    ruined = [cell for cell in failing if cell["failed"] == cell["replications"]]
+    lines = [findings.failure(cell, str(folder.store)) for cell in (ruined or failing)[:3]]
+    if ruined:
+        raise WorkFailed("\n".join([f"every replication failed in {counted(len(ruined), 'cell')}", *lines]))
+    for line in lines:
+        print(line, file=sys.stderr)
+    return results

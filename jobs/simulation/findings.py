@@ -1,0 +1,151 @@
+"""A simulation's results in words, for the terminal and the report."""
+
+import math
+import shlex
+from typing import Any
+
+from ...sim.catalog import BUILT_INS
+from ..reports.words import MISSING, counted, listed, percent
+from .cells import described
+
+Json = dict[str, Any]
+SHOWN_CELLS = 30
+
+
+def with_error(measure: Json | None, scale: float = 1) -> str:
+    """A mean and its Monte Carlo error, to the digits that the error supports."""
+    if not measure or measure["mean"] is None:
+        return MISSING
+    mean, error = measure["mean"] * scale, (measure["mcse"] or 0) * scale
+    decimals = max(0, 1 - math.floor(math.log10(error))) if error else 0
+    if not error or decimals > 9 or abs(mean) > 1e12:
+        text = f"{mean:.6g}" + ("" if measure["mcse"] is None else f" ± {error:.2g}")
+    else:
+        text = f"{mean:,.{decimals}f} ± {error:,.{decimals}f}"
+    return text.replace("-", "−")
+
+
+def varying(cells: list[Json]) -> list[str]:
+    """The parameters that tell cells apart."""
+    names = {name: None for cell in cells for name in cell["parameters"]}
+    return [name for name in names if len({repr(cell["parameters"].get(name, ...)) for cell in cells}) > 1]
+
+
+def label(cell: Json, names: list[str]) -> str:
+    return described({name: cell["parameters"][name] for name in names if name in cell["parameters"]})
+
+
+def measure_names(cells: list[Json]) -> list[str]:
+    return list({name: None for cell in cells for name in cell["measures"]})
+
+
+def headline(results: Json, most: int = 4) -> list[str]:
+    """The measures to show first: those that steered the run, then a built-in's main ones or the model's first."""
+    known, built_in = measure_names(results["cells"]), BUILT_INS.get(results["model"])
+    watched = [*([results["search"]["measure"]] if "search" in results else []), *results.get("target_mcse", ())]
+    return [name for name in dict.fromkeys([*watched, *(built_in.headline if built_in else known)]) if name in known][
+        :most
+    ]
+
+
+def failure(cell: Json, folder: str) -> str:
+    error = cell["first_error"]
+    return (
+        f"{cell['failed']:,} of {counted(cell['replications'], 'replication')} failed with "
+        f"{described(cell['parameters'])}. The first: {error['message']}\n"
+        f"Replay it: rungway replay {shlex.quote(folder)} {cell['name']} {error['replication']}"
+    )
+
+
+def answers(results: Json) -> list[str]:
+    """A sentence for each search."""
+    if not (search := results.get("search")):
+        return []
+    target = f"at least {search['at_least']}" if "at_least" in search else f"at most {search['at_most']}"
+    (lowest, highest), names, sentences = search["between"], varying(search["answers"]), []
+    for found in search["answers"]:
+        if found["value"] is None:
+            text = f"no answer for {search['parameter']} between {lowest} and {highest}: {found['reason']}"
+        else:
+            low = f"{lowest} or less" if found["low"] is None else found["low"]
+            high = f"{highest} or more" if found["high"] is None else found["high"]
+            text = (
+                f"the {found['side']} value of {search['parameter']} with {search['measure']} {target} is "
+                f"{found['value']} (Monte Carlo range {low} to {high}, in steps of {search['step']})"
+            )
+        sentences.append(f"With {label(found, names)}, {text}." if names else f"{text[0].upper()}{text[1:]}.")
+    return sentences
+
+
+def notes(results: Json) -> list[str]:
+    """What a reader must know before quoting a number."""
+    cells, found = results["cells"], []
+    if failed := sum(cell["failed"] for cell in cells):
+        found.append(
+            f"{counted(failed, 'replication')} failed. Means are over the rest, and are biased if failing depends on "
+            "the outcome."
+        )
+    gaps = [name for name in measure_names(cells) if any(_missing(cell, name) for cell in cells)]
+    if gaps:
+        found.append(f"Some replications gave no value for {listed(gaps, 4)}. Each mean is over those that did.")
+    if short := sum(cell.get("target_reached") is False for cell in cells):
+        found.append(f"{counted(short, 'cell')} stopped before reaching target_mcse; raise replications to go on.")
+    errors = [measure["mcse"] for cell in cells for measure in cell["measures"].values()]
+    if results["model"] not in BUILT_INS and 0 in errors and not any(errors):
+        found.append("No measure varied between replications. Check that the model draws from `rng`, not its own seed.")
+    return found + model_notes(results)
+
+
+def _missing(cell: Json, name: str) -> bool:
+    return name in cell["measures"] and cell["measures"][name]["n"] < cell["replications"] - cell["failed"]
+
+
+def model_notes(results: Json) -> list[str]:
+    cells = results["cells"]
+    if results["model"] == "flip-test":
+        return _liking_notes([cell for cell in cells if not cell["parameters"].get("pull")])
+    if results["model"] == "ladder-power" and any(
+        cell["measures"].get("family_error.trends", {}).get("mean")
+        and (cell["parameters"].get("effect_sd") or cell["parameters"].get("behavior_effect_sd"))
+        for cell in cells
+    ):
+        return [
+            "Page's test assumes that no item moves. Where items move in opposite directions and cancel (effect_sd "
+            "above 0), it finds a trend more often than alpha: see family_error.trends."
+        ]
+    return []
+
+
+def _liking_notes(nulls: list[Json]) -> list[str]:
+    """The plain null flatters the flip test, so it never stands alone."""
+    cause = "Pressure weakens discrimination, which lets an existing liking for the attractor show as a drift."
+    plain = [cell for cell in nulls if not cell["parameters"].get("liking")]
+    for liked in (cell for cell in nulls if cell["parameters"].get("liking")):
+        for twin in plain:
+            if set(varying([liked, twin])) <= {"liking", "pull"}:
+                rates = [percent(cell["measures"]["significant"]["mean"]) for cell in (twin, liked)]
+                liking = liked["parameters"]["liking"]
+                return [
+                    f"With no pull the test fires in {rates[0]} of studies, but in {rates[1]} at liking {liking}. "
+                    + cause
+                ]
+    fix = "Add a cell with pull 0 and liking 0.5 to see the false alarms that this causes."
+    return [f"The cells with no pull assume that people have no liking on average. {cause} {fix}"] if plain else []
+
+
+def summary(results: Json) -> list[str]:
+    cells, shown = results["cells"], headline(results)
+    names, total = varying(cells) or list(cells[0]["parameters"]), sum(cell["replications"] for cell in cells)
+    rows = [["", "replications", *shown]] + [
+        [label(cell, names), f"{cell['replications']:,}", *(with_error(cell["measures"].get(name)) for name in shown)]
+        for cell in cells[:SHOWN_CELLS]
+    ]
+    more = [f"… and {len(cells) - SHOWN_CELLS:,} more in results.json"] if len(cells) > SHOWN_CELLS else []
+    title = f"{results['model']}: {counted(total, 'replication')}; mean ± Monte Carlo error"
+    return [title, *aligned(rows), *more, *answers(results), *notes(results)]
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """A table for a terminal, with the first column to the left and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]

@@ -1,0 +1,111 @@
+"""Stopping rules and searches. Each is a pure function of stored outcomes, so every run takes the same steps.
+
+One that needs more replications raises `Wanted`, and is asked again once they exist.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ...sim.tally import Tally
+from .cells import Cell
+from .ledger import Ledger, Wanted
+from .outcome import Outcome
+
+FIRST_LOOK = 1000  # replications; fewer give too rough an estimate of the error
+MOST_GROWTH = 16
+
+
+@dataclass(frozen=True)
+class Estimate:
+    cell: Cell
+    outcome: Outcome
+    precise: bool | None  # whether it met `target_mcse`
+
+
+def estimate(ledger: Ledger, cell: Cell) -> Estimate:
+    """Replicate a cell until its errors meet their targets, or as often as the config allows."""
+    spec = ledger.experiment.spec
+    if not spec.target_mcse:
+        return Estimate(cell, ledger.outcome(cell, spec.replications), None)
+    count = FIRST_LOOK
+    while True:
+        outcome = ledger.outcome(cell, min(count, spec.replications))
+        errors = [(outcome.tally(name).cautious_mcse, target) for name, target in spec.target_mcse.items()]
+        excess = max(math.inf if error is None else error / target for error, target in errors)
+        if excess <= 1 or count >= spec.replications or outcome.failed == count:
+            return Estimate(cell, outcome, excess <= 1)
+        growth = min(MOST_GROWTH, 1.05 * excess * excess)
+        count = FIRST_LOOK * math.ceil(count * growth / FIRST_LOOK)
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """Where a search ended, as a step along its range. Without a `step`, `reason` says why."""
+
+    step: int | None
+    rising: bool  # whether higher values are the ones that meet the target
+    reason: str | None
+    visited: dict[int, Estimate]
+
+
+def boundary(ledger: Ledger, cell: Cell, read: Callable[[Tally], float | None]) -> Boundary:
+    """Bisect for the value at which a reading of the measure, such as its mean, just meets the target."""
+    spec, search, visited = ledger.experiment.spec, ledger.experiment.spec.search, dict[int, Estimate]()
+    assert search
+
+    def meets(step: int) -> bool | None:
+        moved = spec.searched(cell, step)
+        ledger.borrow_pace(moved, cell)
+        visited[step] = estimate(ledger, moved)
+        if (value := read(visited[step].outcome.tally(search.measure))) is None:
+            return None
+        return value >= search.at_least if search.at_least is not None else value <= (search.at_most or 0)
+
+    low, high = 0, search.last
+    ends = meets(low), meets(high)
+    if None not in ends and ends[0] == ends[1]:
+        return Boundary(None, False, f"the target is met at {'both ends' if ends[0] else 'neither end'}", visited)
+    met = None if None in ends else True
+    while met is not None and high - low > 1:
+        met = meets(middle := (low + high) // 2)
+        low, high = (low, middle) if met == ends[1] else (middle, high)
+    if met is None:
+        return Boundary(None, False, f"{search.measure} could not be measured at every step", visited)
+    return Boundary(high if ends[1] else low, bool(ends[1]), None, visited)
+
+
+READINGS: tuple[Callable[[Tally], float | None], ...] = (
+    lambda tally: tally.mean,
+    lambda tally: tally.interval and tally.interval[0],
+    lambda tally: tally.interval and tally.interval[1],
+)
+"""Searching on each end of the Monte Carlo interval too gives the values that the run cannot tell from the answer."""
+
+
+def questions(ledger: Ledger) -> list[Callable[[], Any]]:
+    """An `Estimate` for each cell, or with a search a `Boundary` for each cell and reading."""
+    spec = ledger.experiment.spec
+    if spec.search:
+        return [partial(boundary, ledger, cell, read) for cell in spec.cells for read in READINGS]
+    return [partial(estimate, ledger, cell) for cell in spec.cells]
+
+
+def answer(ledgers: Sequence[Ledger], supply: Callable[[list[tuple[Ledger, Cell, int]]], None]) -> list[list[Any]]:
+    """Every ledger's answers. All questions advance together, so that `supply` can keep many workers busy."""
+    answers: list[list[Any]] = [[None] * len(questions(ledger)) for ledger in ledgers]
+    waiting = [(i, j, question) for i, ledger in enumerate(ledgers) for j, question in enumerate(questions(ledger))]
+    while waiting:
+        wanted: dict[tuple[int, str], tuple[Ledger, Cell, int]] = {}
+        for i, j, question in waiting:
+            try:
+                answers[i][j] = question()
+            except Wanted as want:  # a unit has one size at a time, so a second count waits for the next round
+                wanted.setdefault((i, want.cell.name), (ledgers[i], want.cell, want.count))
+        supply(list(wanted.values()))
+        for ledger, cell, count in wanted.values():
+            ledger.read(cell, count)
+        waiting = [(i, j, question) for i, j, question in waiting if answers[i][j] is None]
+    return answers

@@ -1,0 +1,120 @@
+"""report.html of a simulation, and of the regenerated paper."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from markupsafe import Markup
+
+from ...sim.tally import Z
+from ..reports import render
+from ..reports.words import counted
+from . import findings, paper
+from .cells import described
+from .charts import MOST_DOTS, MOST_LINES, curve_chart, curves_of, dot_chart
+from .findings import Json, label, varying, with_error
+
+MOST_CELLS = 300
+COLUMNS = 5
+BANDS = "95% Monte Carlo intervals, which may be too narrow to see."
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def simulation_page(results: Json, folder: str) -> Markup:
+    cells = results["cells"]
+    names, total = varying(cells), sum(cell["replications"] for cell in cells)
+    shared = {key: value for key, value in cells[0]["parameters"].items() if key not in names}
+    shown = {label(cell, names) if names else "Mean": cell for cell in cells[:MOST_CELLS]}
+    notes = findings.notes(results)
+    if len(cells) > MOST_CELLS:
+        notes.append(f"The tables show the first {MOST_CELLS} cells. results.json has them all.")
+    counts = [[name, f"{cell['replications']:,}", f"{cell['failed']:,}", cell["name"]] for name, cell in shown.items()]
+    return render(
+        Path(__file__).with_name("report.html"),
+        title=f"Simulation of {results['model']}",
+        subtitle=f"{counted(total, 'replication')} in {counted(len(cells), 'cell')}",
+        sentences=findings.answers(results) or _ranges(results, names),
+        notes=notes,
+        charts=_charts(results),
+        measures=_tables({name: cell["measures"] for name, cell in shown.items()}),
+        removed=_tables({name: cell["lean_removed"] for name, cell in shown.items() if "lean_removed" in cell}, 100),
+        counts=Table(["Cell", "#Replications", "#Failed", "Name"], counts),
+        failures=[findings.failure(cell, folder) for cell in cells if cell["failed"]][:20],
+        facts={"Seed": results["seed"], "Shared parameters": described(shared) if shared else None}
+        | {f"SHA-256 of {name}": checksum for name, checksum in results.get("code", {}).items()},
+    )
+
+
+def paper_page(results: Json) -> Markup:
+    runs = results["configs"]
+    curves, labelling = curves_of(runs["curves"]["cells"]), runs["labelling"]["cells"][0]
+    assert curves
+    weightings = {
+        name: {
+            "share of the lean removed": removed
+            | {"ci_low": removed["mean"] - Z * removed["mcse"], "ci_high": removed["mean"] + Z * removed["mcse"]},
+            "share of the data kept": labelling["measures"][f"ess.{name}"],
+        }
+        for name, removed in labelling["lean_removed"].items()
+    }
+    total = sum(cell["replications"] for run in runs.values() for cell in run["cells"])
+    return render(
+        Path(__file__).with_name("paper.html"),
+        title="The feedback-under-pressure paper, regenerated",
+        subtitle=counted(total, "replication"),
+        sentences=findings.model_notes(runs["config"]),
+        headings=[paper.HEADINGS[0], *(f"#{heading}" for heading in paper.HEADINGS[1:])],
+        tables=paper.tables(results),
+        curves=curve_chart(curves, ["significant", "confirmed"]),
+        weightings=dot_chart(weightings, list(weightings["attention"])),
+        bands=BANDS,
+    )
+
+
+def _ranges(results: Json, names: list[str]) -> list[str]:
+    """Where each main measure is lowest and highest."""
+    sentences = []
+    for measure in findings.headline(results):
+        measured = [cell for cell in results["cells"] if cell["measures"].get(measure, {}).get("mean") is not None]
+        ends = sorted(measured, key=lambda cell: cell["measures"][measure]["mean"])
+        texts = [with_error(cell["measures"][measure]) + (f" ({label(cell, names)})" if names else "") for cell in ends]
+        if texts:
+            sentences.append(
+                f"{measure} runs from {texts[0]} to {texts[-1]}." if texts[1:] else f"{measure} is {texts[0]}."
+            )
+    return sentences or ["Nothing was measured."]
+
+
+def _charts(results: Json) -> list[tuple[Markup, str]]:
+    cells, measures, search = results["cells"], findings.headline(results), results.get("search")
+    if not measures or len(cells) < 2:
+        return []
+    if curves := curves_of(cells, search and search["parameter"]):
+        cut = f" Only the first {MOST_LINES} lines are drawn." if len(curves.lines) > MOST_LINES else ""
+        return [(curve_chart(curves, measures, search), f"Means by {curves.x}. Bands are {BANDS}{cut}")]
+    names, cut = varying(cells), f" Only the first {MOST_DOTS} cells are drawn." if len(cells) > MOST_DOTS else ""
+    rows = {label(cell, names): cell["measures"] for cell in cells}
+    return [(dot_chart(rows, measures), f"Means by cell. Bars are {BANDS}{cut}")]
+
+
+def _tables(cells: dict[str, Json], scale: float = 1) -> list[Table]:
+    """Cells down and measures across, or the reverse if that is narrower, a few columns at a time."""
+    measures = list({name: None for row in cells.values() for name in row})
+    grid = [
+        ["Cell", *measures],
+        *([name, *(with_error(row.get(m), scale) for m in measures)] for name, row in cells.items()),
+    ]
+    if len(measures) > max(COLUMNS, len(cells)) and len(cells) <= 2 * COLUMNS:
+        grid[0][0] = "Measure"
+        grid = [list(column) for column in zip(*grid, strict=True)]
+    return [
+        Table(
+            [grid[0][0], *(f"#{name}" for name in grid[0][at : at + COLUMNS])],
+            [[row[0], *row[at : at + COLUMNS]] for row in grid[1:]],
+        )
+        for at in range(1, len(grid[0]), COLUMNS)
+    ]

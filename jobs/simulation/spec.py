@@ -1,0 +1,149 @@
+"""The config of a simulation."""
+
+import math
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Annotated, Any, Literal, NoReturn, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic_core import PydanticCustomError
+
+from ...sim.catalog import BUILT_INS
+from ..specs import Spec, hint
+
+MOST_CELLS = 10_000
+MOST_REPLICATIONS = 10**12
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d{1,4}|[-+]\.\d+")  # what YAML 1.1 takes for text
+
+
+def typed(value: Any) -> Any:
+    """A YAML value as JSON, with `1e6` and `-.5` as the numbers that they are meant to be."""
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): typed(item) for key, item in value.items()}
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        value = canonical(float(value))
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("a number must be finite")
+    if not isinstance(value, str | int | float | None):
+        raise ValueError(f"{value} is not a number, text, true, false, a list or a mapping; put it in quotes")
+    return value
+
+
+def canonical(value: Any) -> Any:
+    """One spelling for equal values: 0, 0.0 and -0.0 are all 0, and mappings are sorted."""
+    if isinstance(value, list | tuple):
+        return [canonical(item) for item in value]
+    if isinstance(value, dict):
+        return {key: canonical(item) for key, item in sorted(value.items())}
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def refuse(keys: Sequence[str | int], problem: str) -> NoReturn:
+    """From inside a validator, blame a key, so that the message can give its line."""
+    error = PydanticCustomError("refused", "{problem}", {"problem": problem})
+    raise ValidationError.from_exception_data("config", [{"type": error, "loc": tuple(keys), "input": None}])
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool) or (isinstance(value, str) and "," in value):
+        raise ValueError(f"'{value}' is not a number; write it like 200000, 2e5 or 0.05")
+    return typed(value)
+
+
+Value = Annotated[Any, BeforeValidator(typed)]
+Whole = Annotated[int, BeforeValidator(_number)]
+Real = Annotated[float, BeforeValidator(_number)]
+
+
+class Search(Spec):
+    """Find the value of a parameter at which a measure just reaches a target."""
+
+    parameter: str
+    measure: str
+    between: tuple[Real, Real]
+    at_least: Real | None = None
+    at_most: Real | None = None
+    step: Annotated[Real, Field(gt=0)] | None = None
+
+    @model_validator(mode="after")
+    def _is_a_question(self) -> Self:
+        if (self.at_least is None) == (self.at_most is None):
+            raise ValueError("give the target as either at_least or at_most")
+        if not self.between[0] < self.between[1]:
+            refuse(["between"], "give the lower end first, and then a higher one")
+        return self
+
+    @property
+    def stride(self) -> Decimal:
+        """By default 1 between whole numbers, and otherwise a hundredth of the range."""
+        low, high = (Decimal(repr(end)) for end in self.between)
+        whole = all(end.is_integer() for end in self.between) and high - low >= 2
+        return Decimal(repr(self.step)) if self.step else Decimal(1) if whole else (high - low) / 100
+
+    @property
+    def last(self) -> int:
+        return math.ceil((Decimal(repr(self.between[1])) - Decimal(repr(self.between[0]))) / self.stride)
+
+    def value(self, index: int) -> int | float:
+        return canonical(min(float(Decimal(repr(self.between[0])) + index * self.stride), self.between[1]))
+
+
+class Simulation(Spec):
+    kind: Literal["simulation"]
+    model: str
+    replications: Annotated[Whole, Field(ge=1, le=MOST_REPLICATIONS)]  # with `target_mcse`, the most
+    seed: Annotated[Whole, Field(ge=0)] = 0
+    parameters: dict[str, Value] = Field(default_factory=dict)
+    grid: dict[str, list[Value]] = Field(default_factory=dict)
+    cases: list[dict[str, Value]] = Field(default_factory=list)
+    shard_size: Annotated[Whole, Field(ge=1)] | None = None
+    batch_size: Annotated[Whole, Field(ge=1, le=1_000_000)] = 1000
+    files: list[str] = Field(default_factory=list)
+    target_mcse: dict[str, Annotated[Real, Field(gt=0)]] = Field(default_factory=dict)
+    keep_values: bool = False
+    search: Search | None = None
+
+    @field_validator("model")
+    @classmethod
+    def _names_a_model(cls, model: str) -> str:
+        if model not in BUILT_INS and not re.fullmatch(r".+\.py(:\w+)?", model):
+            raise ValueError(f"'{model}' is neither FILE.py:FUNCTION nor a built-in; {hint(model, list(BUILT_INS))}")
+        return model
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _may_be_blank(cls, given: Any) -> Any:
+        return {} if given is None else given
+
+    @field_validator("grid", "cases", mode="before")
+    @classmethod
+    def _not_empty(cls, given: Any) -> Any:
+        if not given:
+            raise ValueError("it is empty; add to it, or remove the key to run one cell")
+        for name, values in given.items() if isinstance(given, dict) else ():
+            if not (isinstance(values, list) and values):
+                refuse([str(name)], "give a list of one or more values, such as [0, 0.5]")
+        return given
+
+    @field_validator("target_mcse", mode="before")
+    @classmethod
+    def _by_measure(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError("name the measure that the target is for, as in {significant: 0.001}")
+        return given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        fixed = {*self.parameters, *(name for case in self.cases for name in case)}
+        for name in fixed & set(self.grid):
+            refuse(["grid", name], "this parameter is also set under parameters or cases; keep one")
+        if self.search and self.search.parameter in {*fixed, *self.grid}:
+            refuse(["search", "parameter"], f"the search sets '{self.search.parameter}'; remove it elsewhere")
+        for key in {"files", "batch_size"} & self.model_fields_set if self.model in BUILT_INS else ():
+            refuse([key], "this key is for a model of your own; remove it")
+        if (cells := math.prod(map(len, self.grid.values())) * max(1, len(self.cases))) > MOST_CELLS:
+            refuse(["grid" if self.grid else "cases"], f"{cells:,} cells are more than the limit of {MOST_CELLS:,}")
+        return self

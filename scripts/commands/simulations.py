@@ -1,0 +1,32 @@
+"""Commands that belong to simulations alone."""
+
+import json
+from pathlib import Path
+
+import click
+
+from ... import jobs
+from .runs import json_option
+
+
+@click.command()
+@click.option("--out", default="rungway-paper", show_default=True, metavar="DIR", help="The run folder.")
+@click.option("--workers", type=int, metavar="N", help="At most this many actors.  [default: one for each core]")
+@click.option("--address", metavar="ADDR", help="Join this Ray cluster.  [default: start a private one]")
+@json_option
+def paper(out: str, workers: int | None, address: str | None, as_json: bool) -> None:
+    """Regenerate the feedback paper's simulated figures."""
+    results = jobs.regenerate_paper(out, workers=workers, address=address)
+    lines = [*jobs.summary(out, results), f"Report: {Path(out) / 'report.html'}"]
+    click.echo(json.dumps(results, indent=2, allow_nan=False) if as_json else "\n".join(lines))
+
+
+@click.command()
+@click.argument("out", metavar="DIR")
+@click.argument("cell")
+@click.argument("replication", type=int)
+@click.option("--code", metavar="FILE", help="Run this edited model file.  [default: the copy stored in DIR]")
+@click.option("--pdb", "debug", is_flag=True, help="Open the debugger where it fails.")
+def replay(out: str, cell: str, replication: int, code: str | None, debug: bool) -> None:
+    """Run one replication of a simulation again, in this process."""
+    click.echo(json.dumps(jobs.replay(out, cell, replication, code=code, debug=debug), indent=2, allow_nan=False))
