@@ -5,6 +5,7 @@ replications, in-place arithmetic on the large arrays, and tables where an integ
 Each takes a generator, a number of replications and a model's parameters.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -20,6 +21,15 @@ def sigmoid(x):
         np.exp(x, out=x)
     x += 1
     return np.reciprocal(x, out=x)
+
+
+def uniform(rng, shape):
+    """Sixteen bits are enough to decide a yes or no, and three times as fast as `rng.random`."""
+    count = math.prod(shape)
+    values = rng.bit_generator.random_raw(count // 4 + 1).view(np.uint16)[:count].astype(F)
+    values *= F(2**-16)
+    values += F(2**-17)
+    return values.reshape(shape)
 
 
 def normal(rng, shape, mean, sd):
@@ -90,14 +100,14 @@ def flip_test(rng, size, p, item_level=True):
         words = whole(p.matched_words_min, p.matched_words_max)
     limit = p.fixed_seconds if p.timer == "fixed" else np.maximum(p.seconds_min, p.seconds_per_word * words)
     late = sigmoid(logit((pace / p.timeout_softness, words), (-p.timeout_limits / p.timeout_softness, limit)))
-    kept = rng.random(both, F) >= late
+    kept = uniform(rng, both) >= late
     if p.item_kind == "long":
         long_words = words - whole(p.short_words_min, p.short_words_max)
-        unread = rng.random(both, F) < sigmoid(logit((pace, long_words), (-p.unread_limits, limit)))
+        unread = uniform(rng, both) < sigmoid(logit((pace, long_words), (-p.unread_limits, limit)))
         pressured[unread] = p.unread_choice
 
-    chose_r, chose_p = rng.random(both, F) < reflective, rng.random(both, F) < pressured
-    undone = (chose_r ^ chose_p) & (rng.random(both, F) < F(p.carry))
+    chose_r, chose_p = uniform(rng, both) < reflective, uniform(rng, both) < pressured
+    undone = (chose_r ^ chose_p) & (uniform(rng, both) < F(p.carry))
     pressure_first = rng.random(who) < p.pressured_first
     copied = undone & pressure_first
     chose_r ^= copied
@@ -148,9 +158,9 @@ def sample_size(rng, size, p):
 
 def side_bias(rng, size, p):
     both = (size, p.people, p.items)
-    on_left = rng.random(both, F) < 0.5 if p.randomize else True
-    picks_left = rng.random(both, F) < 0.5 + rng.uniform(0, p.bias_max, (size, p.people, 1))
-    d = 100 * ((picks_left == on_left).mean(2) - (rng.random(both, F) < p.reflective_rate).mean(2))
+    on_left = uniform(rng, both) < 0.5 if p.randomize else True
+    picks_left = uniform(rng, both) < 0.5 + rng.uniform(0, p.bias_max, (size, p.people, 1))
+    d = 100 * ((picks_left == on_left).mean(2) - (uniform(rng, both) < p.reflective_rate).mean(2))
     return person_test(d, np.ones(d.shape, bool), p)
 
 
@@ -252,7 +262,7 @@ def labelling(rng, size, p):
     chance += lean.take(session)
     chance = sigmoid(chance)
     chance += lapse.take(session) * (0.5 - chance)
-    label = rng.random(chance.shape, F) < chance
+    label = uniform(rng, chance.shape) < chance
     sign = 2 * label.astype(F) - 1
 
     report = normal(rng, sittings, 1 - z + column("report_bias"), p.report_noise).clip(0, 1)

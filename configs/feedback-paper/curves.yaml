@@ -1,4 +1,4 @@
-# Figure 4: power against the number of people.
+# Power curves, for Figure 4. The paper's text gives no values for them.
 kind: simulation
 model: flip-test
 replications: 40_000

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,11 +82,11 @@ def function_model(function: Callable[..., Any], parameters: Mapping[str, Any], 
     nested = [name for name, value in arguments.items() if isinstance(value, list | dict)]
 
     def fresh() -> dict[str, Any]:
-        return arguments | {name: copy_of(arguments[name]) for name in nested} if nested else arguments
+        return arguments | {name: copy_of(arguments[name]) for name in nested}
 
     if is_batched(function):
         return batched_model(lambda rng, size: function(rng, size=size, **fresh()), size)
-    return scalar_model(lambda rng: function(rng, **fresh()))
+    return scalar_model((lambda rng: function(rng, **fresh())) if nested else partial(function, **arguments))
 
 
 def is_batched(function: Callable[..., Any]) -> bool:

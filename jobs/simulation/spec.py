@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Annotated, Any, Literal, NoReturn, Self
@@ -25,7 +26,7 @@ def typed(value: Any) -> Any:
         return {str(key): typed(item) for key, item in value.items()}
     if isinstance(value, str) and _NUMBER.fullmatch(value):
         value = canonical(float(value))
-    if isinstance(value, float) and not math.isfinite(value):
+    if isinstance(value, int | float) and not abs(value) <= sys.float_info.max:
         raise ValueError("a number must be finite")
     if not isinstance(value, str | int | float | None):
         raise ValueError(f"{value} is not a number, text, true, false, a list or a mapping; put it in quotes")

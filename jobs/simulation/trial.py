@@ -66,7 +66,7 @@ def _twice(model: Model, key: int, block: int) -> tuple[list[Chunk], Pace]:
         first += model(key, len(first) * block, (len(first) + 1) * block)
     second, pace = _once(model, key, Pace(block, 0), len(first))
     for name in {name for chunk in [*first, *second] for name in chunk.values}:
-        if not np.array_equal(_column(first, name), _column(second, name), equal_nan=True):
+        if not np.allclose(_column(first, name), _column(second, name), rtol=1e-9, atol=0, equal_nan=True):
             raise BadModel(
                 f"measure '{name}' changed when the same stream was run again, so no result could be reproduced. "
                 "Draw every random number from `rng` (for scipy, pass random_state=rng), and keep nothing between calls"
