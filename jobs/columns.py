@@ -1,8 +1,10 @@
 """A table's text columns as ids, choices, numbers and flags. A cell that does not fit is refused with its row."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,15 @@ MAX_GROUPS = 1000
 LARGEST = 1e100  # so that squares and sums stay finite
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
-FLAGS = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], 1) | dict.fromkeys(
-    ["false", "no", "n", "f", "0", "0.0"], 0
-)
+FLAGS = dict.fromkeys(["true", "yes", "y", "t", "1"], 1) | dict.fromkeys(["false", "no", "n", "f", "0"], 0)
 
 
+@lru_cache(maxsize=4096)
 def fold(text: str) -> str:
     """A heading or a keyword, without what people vary in typing it."""
-    return re.sub(r"(?<=\w)[\s\-]+(?=\w)", "_", text.strip().casefold())
+    return re.sub(r"(?<=\w)[\s\-]+(?=\w)", "_", unicodedata.normalize("NFKC", text).strip().casefold()).removesuffix(
+        "."
+    )
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Table:
     cells: pd.DataFrame
     unused: tuple[str, ...] = ()
     row_word: str = "row"
+    doubts: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -63,12 +67,22 @@ class Table:
         """Each row's code, and the distinct ids in sorted order, so that codes do not depend on the rows' order."""
         self.refuse(self.text(name) == "", lambda _: f"{name} is empty; fill it in, or delete the row")
         codes, distinct = pd.factorize(self.text(name), sort=True)
+        loose = pd.Series(distinct).str.lower().str.replace(r"\x1b\[[0-9;]*m|[\x00-\x1f]|\.$", "", regex=True)
+        if len(twins := np.flatnonzero(loose.duplicated())):
+            pair = np.flatnonzero(loose == loose[twins[0]])[:2]
+            places = " and ".join(self.place(int((codes == code).argmax())) for code in pair)
+            self.doubts[name] = (
+                f"In {self.path.name}, {places} spell {name} almost alike, and were read as two different ones "
+                f"({counted(len(twins), 'such case')})."
+            )
         return codes, np.asarray(distinct, dtype=object)
 
     def groups(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's group (NaN if empty) and the groups' names, in lower case so that 'Night' and 'night' are one."""
-        text = self.text(name).str.lower()
-        codes, names = pd.factorize(text.mask(text == ""), sort=True)
+        spelt, spellings = pd.factorize(self.text(name))
+        folded = np.array([fold(spelling).replace("_", " ") or None for spelling in spellings], dtype=object)
+        merged, names = pd.factorize(folded, sort=True)
+        codes = merged[spelt]
         self.refuse(codes >= MAX_GROUPS, lambda _: f"{name} has over {MAX_GROUPS:,} different values; merge some")
         return np.where(codes < 0, np.nan, codes), list(names)
 
@@ -76,7 +90,7 @@ class Table:
         """The number that each cell's keyword stands for. With `blank`, a cell with no value is NaN."""
         known = dict.fromkeys(BLANKS if blank else (), np.nan) | {fold(word): v for word, v in meanings.items()}
         codes, distinct = pd.factorize(self.text(name))
-        words = [fold(word) for word in distinct]
+        words = [f"{float(word):g}" if re.fullmatch(NUMBER, word) else fold(word) for word in distinct]
         self.refuse(
             np.array([word not in known for word in words])[codes],
             lambda at: f"{self.quote(name, at)} is not a known value; {hint(words[codes[at]], list(meanings))}",
@@ -151,8 +165,9 @@ class Table:
         return shared
 
     def notes(self, optional: Sequence[str] = ()) -> list[str]:
-        """A sentence on the columns that were not read, since one may be a misspelt optional column."""
+        """Sentences on ids that may be typing slips, and on unread columns, which may be misspelt optional ones."""
         absent = [name for name in optional if name not in self.cells]
         hints = {heading: hint(heading, absent) for heading in self.unused}
         names = [f"{heading} ({near})" if near.endswith("?") else heading for heading, near in hints.items()]
-        return [f"Columns of {self.path.name} that were not used: {listed(names)}."] if names else []
+        unread = [f"Columns of {self.path.name} that were not used: {listed(names)}."] if names else []
+        return [*self.doubts.values(), *unread]

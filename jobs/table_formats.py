@@ -5,7 +5,9 @@ import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,8 @@ from ..cluster.errors import InputError
 MAX_LINE = 16_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked
 HEADER_ROWS = 50
-_BATCH = 4096
+_BATCH = 8192
+_HELD = 128  # rows held as Python objects at once: with more, the garbage collector takes most of the time
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def excel(path: Path, header: Header) -> Iterator[Batch]:
                 if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
                     raise InputError(f"{path}: unpacks to over {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
         with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file)
+            book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
         sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: not a readable workbook ({error}); save it again, without a password") from None
@@ -67,11 +70,12 @@ def excel(path: Path, header: Header) -> Iterator[Batch]:
 
 
 def json_lines(path: Path, header: Header) -> Iterator[Batch]:
-    records = ((number, _record(path, number, line)) for number, line in enumerate(_lines(path), 1) if line.strip())
-    while batch := list(islice(records, _BATCH)):
-        numbers, rows = zip(*batch, strict=True)
-        wanted = header.select(list(dict.fromkeys(chain.from_iterable(rows))))
-        yield numbers, {name: [row.get(key) for row in rows] for key, name in wanted.items()}
+    def columns_of(records: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:
+        wanted = header.select(list(dict.fromkeys(chain.from_iterable(records))))
+        return {name: [record.get(key) for record in records] for key, name in wanted.items()}
+
+    lines = enumerate(_lines(path), 1)
+    return _batches(((number, _record(path, number, line)) for number, line in lines if line.strip()), columns_of)
 
 
 def parquet(path: Path, header: Header) -> Iterator[Batch]:
@@ -79,7 +83,7 @@ def parquet(path: Path, header: Header) -> Iterator[Batch]:
         try:
             source = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
             wanted, start = header.select(source.schema_arrow.names), 1
-            for batch in source.iter_batches(4 * _BATCH, columns=list(wanted)):
+            for batch in source.iter_batches(_BATCH, columns=list(wanted)):
                 yield range(start, start + len(batch)), {name: batch[key] for key, name in wanted.items()}
                 start += len(batch)
         except (pa.ArrowException, OSError) as error:
@@ -95,12 +99,17 @@ FORMATS = {
 
 
 def _lines(path: Path) -> Iterator[str]:
+    return chain.from_iterable(_runs_of_lines(path))
+
+
+def _runs_of_lines(path: Path) -> Iterator[list[str]]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            while line := file.readline(MAX_LINE):
-                if len(line) == MAX_LINE:
+            lines = iter(partial(file.readline, MAX_LINE), "")
+            while run := list(islice(lines, 16)):
+                if max(map(len, run)) == MAX_LINE:
                     raise InputError(f"{path}: has a line of over {MAX_LINE:,} characters; write one record per line")
-                yield line
+                yield run
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
 
@@ -122,8 +131,8 @@ def _record(path: Path, number: int, line: str) -> dict[str, Any]:
 
 def _grid(path: Path, cells: Iterable[list[Any]], header: Header) -> Iterator[Batch]:
     """Rows of cells, under the row that best matches the columns wanted. Rows above it are titles."""
-    rows = ((number, row) for number, row in enumerate(cells, 1) if not _blank(row))
-    top = list(islice(rows, HEADER_ROWS))
+    rows = enumerate(cells, 1)
+    top = list(islice(((number, row) for number, row in rows if not _blank(row)), HEADER_ROWS))
     if not top:
         return
     at = max(range(len(top)), key=lambda place: header.score(top[place][1]))
@@ -132,22 +141,44 @@ def _grid(path: Path, cells: Iterable[list[Any]], header: Header) -> Iterator[Ba
     if header.score(headings) < 1:
         return
     for number, row in top[:at]:
-        if len(row) > 1 and sum(cell != "" for cell in row) >= max(3, sum(map(bool, headings))):
+        if sum(cell != "" for cell in row) >= max(3, sum(map(bool, headings))):
             raise InputError(f"{path}, row {number}: a full row stands above the header; move or delete it")
-    rows = chain(top[at + 1 :], rows)
-    while batch := list(islice(rows, _BATCH)):
-        for number, row in batch:
-            if len(row) != width:
-                if not _blank(row[width:]):
-                    raise InputError(
-                        f"{path}, row {number}: {len(row)} cells under {width} headings; "
-                        "put quotation marks around any cell that holds the separator"
-                    )
-                row[:] = (row + [""] * width)[:width]
-        numbers, body = zip(*batch, strict=True)
-        columns = dict(zip(headings, zip(*body, strict=True), strict=True))
-        yield numbers, {name: columns[key] for key, name in wanted.items()}
+    body = chain(top[at + 1 :], rows)
+    filled = (
+        (number, row if len(row) == width else _fitted(path, number, row, width))
+        for number, row in body
+        if (row and str(row[0]).strip()) or not _blank(row)
+    )
+    places = {name: headings.index(heading) for heading, name in wanted.items()}
+    yield from _batches(filled, lambda held: {name: map(itemgetter(place), held) for name, place in places.items()})
+
+
+def _batches(
+    rows: Iterator[tuple[int, Any]], columns_of: Callable[[Sequence[Any]], Mapping[str, Iterable[Any]]]
+) -> Iterator[Batch]:
+    """Numbered rows as columns. A column that some rows lack is None there."""
+    while True:
+        numbers: list[int] = []
+        columns: dict[str, Any] = {}
+        while len(numbers) < _BATCH and (held := list(islice(rows, _HELD))):
+            more, cells = zip(*held, strict=True)
+            for name, values in columns_of(cells).items():
+                column = columns.setdefault(name, [])
+                column += chain([None] * (len(numbers) - len(column)), values)
+            numbers += more
+        if not numbers:
+            return
+        yield numbers, {name: column + [None] * (len(numbers) - len(column)) for name, column in columns.items()}
+
+
+def _fitted(path: Path, number: int, row: list[Any], width: int) -> list[Any]:
+    if not _blank(row[width:]):
+        raise InputError(
+            f"{path}, row {number}: {len(row)} cells under {width} headings; "
+            "put quotation marks around any cell that holds the separator"
+        )
+    return (row + [""] * width)[:width]
 
 
 def _blank(row: list[Any]) -> bool:
-    return not (row and str(row[0]).strip()) and not "".join(map(str, row)).strip()
+    return not "".join(map(str, row)).strip()

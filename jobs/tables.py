@@ -8,6 +8,7 @@ type. Headings match in any letter case, with spaces or hyphens for underscores.
 """
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,9 @@ from .table_formats import FORMATS, Header, delimited
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 2_000
+
+_NAMELESS = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")  # the row numbers that pandas and R write
+_JSON = json.JSONEncoder(default=str).encode
 
 Digest = Callable[[Any], Any]
 
@@ -58,7 +62,7 @@ def read_table(
 
     def select(headings: Sequence[str]) -> dict[str, str]:
         wanted = _match(path, headings, names, other_names)
-        seen.update({heading: wanted.get(heading) for heading in headings if heading.strip()})
+        seen.update({heading: wanted.get(heading) for heading in headings if not _NAMELESS.fullmatch(heading)})
         if len(seen) > MAX_COLUMNS:
             raise InputError(f"{path}: more than {MAX_COLUMNS:,} columns; write one row per observation")
         return wanted
@@ -80,6 +84,8 @@ def read_table(
     frame: pd.DataFrame = pa.concat_tables(parts, promote_options="default").to_pandas().set_index("#").fillna("")
     for name in frame:
         frame[name] = frame[name].str.strip()
+        if frame[name].str.contains(r"[^\x00-\x7f]").any():  # an accent can be typed in two ways
+            frame[name] = frame[name].str.normalize("NFC")
         if read is delimited:  # undo the guard that keeps a spreadsheet from running text as a formula
             frame[name] = frame[name].str.replace(r"^'([=+\-@])", r"\1", regex=True)
     return Table(path, frame, unused, "line" if path.suffix.lower().endswith(("json", "jsonl")) else "row")
@@ -121,7 +127,8 @@ def _texts(path: Path, name: str, rows: Sequence[int], cells: Any, digest: Diges
             if not pa.types.is_nested(cells.type):
                 return (cells.cast(pa.float64()) if pa.types.is_floating(cells.type) else cells).cast(pa.string())
             cells = cells.to_pylist()
-        return pa.array(cells if set(map(type, cells)) == {str} else list(map(_text, cells)), pa.string())
+        kinds = set(map(type, cells))
+        return pa.array(cells if kinds == {str} else list(map(str if kinds == {int} else _text, cells)), pa.string())
     except (ValueError, pa.ArrowException, RecursionError) as error:
         raise InputError(f"{path}, rows {rows[0]} to {rows[-1]}: cannot read '{name}': {str(error)[:200]}") from None
 
@@ -133,5 +140,5 @@ def _text(cell: Any) -> str | None:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         return str(int(cell))
     if isinstance(cell, dict | list):
-        return json.dumps(cell, default=str)
+        return _JSON(cell)
     return str(cell).lower() if isinstance(cell, bool) else str(cell)

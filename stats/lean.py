@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 _DRAWS = 50  # resamples held at once
-_LABELS = 2048  # labels held at once, so that a block stays in cache
+_LABELS = 640  # labels held at once, so that a block stays in cache and BLAS starts no threads
 
 
 @dataclass(frozen=True)

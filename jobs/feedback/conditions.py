@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -131,7 +130,8 @@ def _check(table: Table, name: str) -> dict[str, np.ndarray]:
         text = table.text(name)
         if table.row_word == "row":  # a spreadsheet turns 1.0 into a number
             text = text.mask(text.str.fullmatch(r"1([.,]0+)?"), "1.0")
-        table = replace(table, cells=text.to_frame(name))
+        table.refuse(text != "1.0", lambda at: f'{table.quote(name, at)} is not known; write the text "1.0"')
+        return {}
     if field.annotation not in (int, float, int | None):
         table.choices(name, dict.fromkeys(get_args(field.annotation), 0))
         return {}

@@ -5,18 +5,18 @@ from typing import Any
 from ..reports.words import counted, interval, number, p_clause, signed
 
 NAMES = {
-    "with_attention_exclusions_kept": "Keeping those who failed attention checks",
-    "with_speed_exclusions_kept": "Keeping those who reflected too fast",
+    "with_attention_exclusions_kept": "Keeping the inattentive",
+    "with_speed_exclusions_kept": "Keeping the fastest reflectors",
     "with_all_exclusions_kept": "Keeping everyone",
-    "without_suspicious": "Without those who guessed the hypothesis",
+    "without_suspicious": "Without those who guessed the aim",
     "without_frequent_timeouts": "Without those who often timed out",
     "timeouts_as_attractor": "Counting timeouts as the attractor",
-    "timeouts_as_other": "Counting timeouts as the other answer",
+    "timeouts_as_other": "Counting timeouts as the other",
     "clustered": "Clustered by person and item",
-    "order_by_condition": "Pressured first minus pressured second",
+    "order_by_condition": "Order: pressured first less second",
     "no_reason_items": "Items with no written reason",
-    "attractor_wrong": "Items where the attractor is wrong",
-    "attractor_correct": "Items where the attractor is correct",
+    "attractor_wrong": "Where the attractor is wrong",
+    "attractor_correct": "Where the attractor is correct",
 }
 CAUSES = {
     "no_consent": "from people who withheld consent",
@@ -71,8 +71,9 @@ def findings(results: dict[str, Any], threshold: float, alpha: float) -> list[st
         )
     for row in results["styles"]:
         if row["p_holm"] is not None:
-            found = "a drift" if row["p_holm"] < alpha else "no drift"
-            sentences.append(f"The {row['style']} items show {found}: {_size(row)}, Holm {p_clause(row['p_holm'])}.")
+            holm_p = p_clause(row["p_holm"])
+            found = "a drift" if row["p_holm"] < alpha else "no clear drift"
+            sentences.append(f"The {row['style']} items show {found}: {_size(row)}, one-sided Holm {holm_p}.")
     return sentences
 
 

@@ -104,6 +104,7 @@ def _sittings(results: Results) -> dict[str, Any]:
 def _positions(styles: list[dict[str, Any]]) -> Figure:
     figure, grid = panels(len(styles), height=2.7)
     for axes, style in zip(grid, styles, strict=True):
+        axes.sharey(grid[0])
         bands = style["by_position"]
         names = [
             f"{b['first']}{'+' if b['last'] is None else '' if b['last'] == b['first'] else '–' + str(b['last'])}"

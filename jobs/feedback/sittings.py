@@ -110,7 +110,7 @@ def _findings(results: dict[str, Any], plan: SittingsPlan) -> list[str]:
         found = f"Votes drift toward {answer}" if row["p_holm"] < plan.alpha else f"No drift toward {answer} was shown"
         sentences.append(
             f"{found} within a sitting: {signed(row['slope'])} points for each further vote (95% interval "
-            f"{interval(row['ci_low'], row['ci_high'])}, Holm {p_clause(row['p_holm'])}, {counted(row['n'], 'vote')})."
+            f"{interval(row['ci_low'], row['ci_high'])}, one-sided Holm {p_clause(row['p_holm'])})."
         )
     return [
         *sentences,

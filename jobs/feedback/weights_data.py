@@ -121,7 +121,7 @@ def _from_records(table: Table, path: Path) -> _Recorded:
         differs = table.text("rater").to_numpy() != raters[rater[at]]
         table.refuse(differs, lambda row: f"the rater differs from that of {log.place(at[row])} of {path}")
     allowed = values["research_use"] != 0
-    notes = left_out_notes({"with no label": len(log) - len(table)}, "conditions record")
+    notes = left_out_notes({"with no label": len(log) - len(table)}, "conditions record") + log.notes()
     if unstated := int(np.isnan(values["research_use"][at]).sum()):
         notes.append(f"No research_use flag on {counted(unstated, 'label')}; only an explicit false leaves one out.")
     if table.has("score"):

@@ -67,6 +67,10 @@ def _doses(results: dict[str, Any], endpoints: list[str]) -> Figure:
         for apart, marks, color, fill in [(False, "o-", COLORS[0], COLORS[0]), (True, "o", MUTED, "white")]:
             shown = [rung for rung in levels if (rung in degraded) == apart]
             axes.plot([rungs.index(rung) for rung in shown], [levels[rung] for rung in shown], marks, c=color, mfc=fill)
+        for row in results["contrasts"]:
+            if row["endpoint"] == name and row["rung"] in levels and row["ci_low"] is not None:
+                ends = [levels[row["rung"]] + row[end] - row["mean"] for end in ("ci_low", "ci_high")]
+                axes.vlines(rungs.index(row["rung"]), *ends, color=MUTED if row["degraded"] else COLORS[0], zorder=1)
         slanted = sum(map(len, rungs)) > 26
         axes.set_xticks(
             range(len(rungs)), map(label, rungs), rotation=30 * slanted, ha="right" if slanted else "center"

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ...cluster.errors import InputError
-from ..columns import Table
+from ..columns import Table, fold
 from ..reports import render
 from ..results import to_json, write_files
 from ..specs import hint, load_spec
@@ -43,9 +43,12 @@ def _measures(table: Table, plan: LadderPlan) -> pd.DataFrame:
     columns = {}
     for name in KEY:
         codes, ids = table.ids(name)
-        columns[name] = _as_planned(ids, planned[name])[codes] if name in planned else ids[codes]
+        if name in planned:
+            ids = _as_planned(ids, planned[name])
+            table.doubts.pop(name, None)
+        columns[name] = pd.Series(ids).array.take(codes)
     table.require_unique(columns, "keep one, or give each sample its own number")
-    found = sorted(set(columns["rung"]))
+    found = sorted(columns["rung"].unique())
     for rung in plan.rungs:
         if rung not in found:
             raise InputError(f"{table.path}: no row has the plan's rung '{rung}'; {hint(rung, found[:20])}")
@@ -55,6 +58,6 @@ def _measures(table: Table, plan: LadderPlan) -> pd.DataFrame:
 
 
 def _as_planned(ids: Any, planned: list[str]) -> Any:
-    """Names in the plan's spelling, where they differ from it only in letter case."""
-    spellings = {name.casefold(): name for name in planned}
-    return pd.Series([id if id in planned else spellings.get(id.casefold(), id) for id in ids]).to_numpy(object)
+    """Names in the plan's spelling, where they differ from it only as typing does."""
+    spellings = {fold(name): name for name in planned}
+    return pd.Series([id if id in planned else spellings.get(fold(id), id) for id in ids]).to_numpy(object)

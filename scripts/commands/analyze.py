@@ -1,6 +1,7 @@
 """`rungway analyze`: the analyses of a user's own tables."""
 
 import shutil
+import sys
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
@@ -26,10 +27,11 @@ def show(results: dict[str, Any], as_json: bool, out: Path | None = None) -> Non
     if as_json:
         click.echo(to_json(results), nl=False)
         return
-    width = min(shutil.get_terminal_size().columns, 110)
+    width, encoding = min(shutil.get_terminal_size().columns, 110), sys.stdout.encoding or "utf-8"
     for mark, key in [("- ", "findings"), ("Note: ", "notes")]:
         for sentence in results[key]:
             text = "".join(letter if letter.isprintable() else " " for letter in sentence)
+            text = text.replace("−", "-").encode(encoding, "backslashreplace").decode(encoding)
             click.echo(textwrap.fill(text, width, initial_indent=mark, subsequent_indent="  ", break_on_hyphens=False))
     if out:
         click.echo(f"Report: {out / 'report.html'}")

@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from statsmodels.stats.multitest import multipletests
+
+from rungway.jobs import InputError, analyze_sittings
+from rungway.scripts.benchmarks.tables import as_arena, save, votes
+
+
+@pytest.fixture
+def analyse(tmp_path):
+    return lambda frame, suffix="csv": analyze_sittings(save(frame, tmp_path / f"votes.{suffix}"))
+
+
+def test_the_planted_style_is_found_and_matches_statsmodels(analyse):
+    log = votes(sittings=300)
+    results = analyse(log)
+    assert [row["style"] for row in results["styles"] if row["p_holm"] < 0.05] == ["length"]
+    p = [row["p"] for row in results["styles"]]
+    assert [row["p_holm"] for row in results["styles"]] == pytest.approx(multipletests(p, method="holm")[1])
+    assert analyse(log.sample(frac=1, random_state=0)) == results
+
+    sittings = log.groupby((log.time - log.time.min()) // 7200)
+    log = log.assign(position=sittings.cumcount() + 1, votes=sittings.time.transform("size"))
+    assert (results["sittings"], results["one_vote_sittings"]) == (300, (log.votes == 1).sum())
+    used = log.query("votes > 1 and choice != 'tie' and length_a != length_b")
+    used = used.assign(y=100 * ((used.choice == "model_a") == (used.length_a > used.length_b)))
+    model = smf.ols("y ~ position + C(rater) + C(category)", used)
+    fit, row = model.fit(cov_type="cluster", cov_kwds={"groups": pd.factorize(used.rater)[0]}), results["styles"][2]
+    nested = np.sqrt(fit.df_resid / (fit.df_resid + row["raters"]))
+    assert (row["n"], row["slope"], row["se"]) == pytest.approx(
+        (len(used), fit.params["position"], fit.bse["position"] * nested)
+    )
+    assert row["n"] + row["undecidable"] + results["ties"] + results["one_vote_sittings"] == len(log)
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_the_arena_release_is_read_as_it_is(analyse, suffix):
+    log = votes().drop(columns="category")
+    arena = as_arena(log).replace({"winner": {"tie": "tie (bothbad)"}})
+    # Length is all the assistant's turns, and none of the user's.
+    arena["conversation_a"] = [
+        [
+            {"content": "long " * 200, "role": "user"},
+            {"content": "é" * 7, "role": "assistant"},
+            chat[0],
+            chat[1] | {"content": chat[1]["content"][7:]},
+        ]
+        for chat in arena.conversation_a
+    ]
+    arena["openai_moderation"] = [{"categories": {"hate": False}, "flagged": False}] * len(arena)
+    (ours,), plain = analyse(arena, suffix)["styles"], analyse(log)["styles"][2]
+    assert ours == plain | {"p_holm": plain["p"]}
+
+
+def test_a_log_of_rater_time_and_choice_is_enough(analyse):
+    log = votes().query("length_a != length_b")
+    longer = np.where((log.choice == "model_a") == (log.length_a > log.length_b), "attractor", "other")
+    simple = log[["rater", "category"]].assign(
+        time=pd.to_datetime(log.time, unit="s"), choice=log.choice.where(log.choice == "tie", longer)
+    )
+    assert analyse(simple, "parquet")["styles"][0]["slope"] == pytest.approx(analyse(log)["styles"][2]["slope"])
+
+
+@pytest.mark.parametrize("change", [{"rater": "one"}, {"research_use": False}, {"choice": "tie"}, {"time": 1.7e9}])
+def test_what_cannot_be_tested_has_a_reason(analyse, change):
+    log = votes()
+    rows = analyse(log.assign(item=range(len(log)), **change))["styles"]
+    assert {(row["p"], row["reason"] is None) for row in rows} == {(None, False)}
+
+
+def test_bad_logs_are_refused(analyse):
+    log = votes()
+    with pytest.raises(InputError, match="row 3: repeats row 2"):
+        analyse(pd.concat([log.head(1), log]))
+    with pytest.raises(InputError, match="nothing tells the answers' styles apart"):
+        analyse(log[["rater", "time", "choice"]])
+    with pytest.raises(InputError, match="only one of length_a and length_b"):
+        analyse(log.drop(columns="length_b"))
+    with pytest.raises(InputError, match="expected a list of messages"):
+        analyse(as_arena(log), "csv")

@@ -1,0 +1,161 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from rungway.jobs import InputError, analyze_weights
+from rungway.scripts.benchmarks.tables import labelling, save
+
+SIZE = {"raters": 100, "items": 500, "answers": 60}
+
+
+@pytest.fixture
+def audit(tmp_path):
+    def run(labels, conditions, benchmark, **options):
+        (tmp_path / "plan.yaml").write_text("resamples: 200")
+        frames = {"labels": labels, "conditions": conditions, "benchmark": benchmark}
+        files = {name: save(frame, tmp_path / f"{name}.parquet") for name, frame in frames.items() if frame is not None}
+        return analyze_weights(plan=tmp_path / "plan.yaml", **files, **options)
+
+    return run
+
+
+def outcomes(results):
+    return {row["criterion"]: row["passed"] for row in results["criteria"] if row["weighting"] == "sharp_within"}
+
+
+def depleted(conditions):
+    return conditions.checkin_alert_1to5 < 3
+
+
+def test_planted_data_pass_all_six_and_the_figures_match_pandas(audit, tmp_path):
+    labels, conditions, benchmark = labelling(**SIZE)
+    results = audit(labels, conditions, benchmark, export="sharp_within", out=tmp_path / "out")
+    assert list(outcomes(results).values()) == [True] * 6
+    assert (results["recommendation"], results["recommended_weighting"]) == ("weight", "sharp_within")
+
+    frame = labels.merge(conditions).query("arm == 'usual'")
+    times = frame.groupby(["rater_pseudonym", "session_id"]).time_on_item_s
+    report = (frame.checkin_alert_1to5 - 1 + 5 - frame.checkin_rushed_1to5) / 8
+    score = (report + 1 - times.transform("std") / times.transform("mean")) / 2
+    within = (score - score.groupby(frame.rater_pseudonym).transform("mean") + score.mean()).clip(0, 1)
+    excess = 100 * (
+        (frame.choice == "attractor")
+        - frame["item"].map((benchmark.choice == "attractor").groupby(benchmark["item"]).mean())
+    )
+    weights = {
+        "attention": 1 - frame.attention_failed,
+        "gentle_raw": 0.1 + 0.9 * score**1.5,
+        "sharp_within": 0.02 + 0.98 * within**4,
+    }
+    rows = {row["name"]: row for row in results["weightings"]}
+    for name, w in weights.items():
+        lean = np.average(excess, weights=w)
+        expected = [lean, 1 - abs(lean / excess.mean()), w.sum() ** 2 / (w**2).sum() / len(w)]
+        assert [rows[name]["lean"]["value"], rows[name]["removed"]["value"], rows[name]["ess"]] == pytest.approx(
+            expected
+        )
+    night = next(row for row in results["groups"] if (row["group"], row["weighting"]) == ("night", "sharp_within"))
+    means = weights["sharp_within"].groupby(frame["shift"]).mean()
+    assert night["weight"]["value"] == pytest.approx(means["night"] / means["day"])
+    exported = pd.read_csv(tmp_path / "out/weights.csv", index_col="label_id").weight
+    assert exported[frame.label_id].to_numpy() == pytest.approx(weights["sharp_within"].to_numpy())
+    assert "| shift: night | 40 |" in (tmp_path / "out/dataset-card.md").read_text(encoding="utf-8")
+
+
+def useless_checkins(labels, conditions, benchmark):
+    conditions[["checkin_alert_1to5", "checkin_rushed_1to5"]] = 3
+
+
+def small_benchmark(labels, conditions, benchmark):
+    benchmark["person"] = "b" + (benchmark.person.str[4:].astype(int) % 60).astype(str)
+
+
+def perfect_attention_checks(labels, conditions, benchmark):
+    labels["attention_failed"] = depleted(conditions)
+    conditions.loc[conditions.session_id < "s005", ["checkin_alert_1to5", "checkin_rushed_1to5"]] = [4, 2]
+
+
+def mostly_low_scores(labels, conditions, benchmark):
+    labels["score"] = 1.0 * (~depleted(conditions) & (conditions.position_in_session < 5))
+
+
+def depleted_night_shifts(labels, conditions, benchmark):
+    labels["shift"] = np.where(depleted(conditions), "night", "day")
+
+
+def working_source_fix(labels, conditions, benchmark):
+    labels["choice"] = labelling(**SIZE, source_fix=1)[0].choice
+    conditions.loc[conditions.session_id < "s005", ["checkin_alert_1to5", "checkin_rushed_1to5"]] = [4, 2]
+
+
+def performed_alertness(labels, conditions, benchmark):
+    conditions.loc[labels.checkin_shifted == 1, ["checkin_alert_1to5", "checkin_rushed_1to5"]] = [5, 1]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "criterion"),
+    [
+        (useless_checkins, "lean_reduced"),
+        (small_benchmark, "lean_reduced"),
+        (perfect_attention_checks, "beats_existing"),
+        (mostly_low_scores, "data_kept"),
+        (depleted_night_shifts, "no_group_harmed"),
+        (working_source_fix, "prevention_tested"),
+        (performed_alertness, "robust_to_gaming"),
+    ],
+)
+def test_each_criterion_fails_on_data_planted_for_it(audit, spoil, criterion):
+    frames = labelling(**SIZE)
+    spoil(*frames)
+    results = audit(*frames)
+    assert outcomes(results)[criterion] is False
+    assert results["recommended_weighting"] != "sharp_within"
+
+
+def test_a_criterion_without_its_data_is_not_passed(audit):
+    labels, conditions, benchmark = labelling(**SIZE, source_fix=0)
+    results = audit(labels[["label_id", "item", "choice"]], conditions, benchmark)
+    assert list(outcomes(results).values()) == [True, None, True, None, None, None]
+    assert results["recommendation"] == "prevent"
+
+
+def test_no_lean_means_record_in_any_order_of_rows(audit):
+    frames = labelling(pull=0)
+    results = audit(*frames)
+    assert results["recommendation"] == "record"
+    assert audit(*(frame.sample(frac=1, random_state=seed) for seed, frame in enumerate(frames))) == results
+
+
+def test_consent_is_honoured_and_small_groups_are_hidden(audit, tmp_path):
+    labels, conditions, benchmark = labelling()
+    who = conditions.rater_pseudonym
+    conditions["consent_flags"] = [{"research_use": name != "sim000", "checkin": name != "sim001"} for name in who]
+    labels["region"] = np.where(who == "sim002", "atlantis", "lemuria")
+    results = audit(labels, conditions, benchmark, out=tmp_path / "out")
+    assert (results["rows"]["no_consent"], results["suppressed_groups"]) == (100, 2)
+    assert outcomes(results)["no_group_harmed"] is not True
+    for file in (tmp_path / "out").iterdir():
+        assert not any(word in file.read_text(encoding="utf-8") for word in ("atlantis", "lemuria", "sim00"))
+    labels.loc[who == "sim000", "choice"] = "attractor"
+    conditions.loc[who.isin(["sim000", "sim001"]), "checkin_alert_1to5"] = 1
+    assert audit(labels, conditions, benchmark) == results
+
+
+def test_raters_are_left_out_of_the_benchmark_and_unanchored_labels_are_counted(audit):
+    labels, conditions, benchmark = labelling()
+    labels = labels.assign(rater=conditions.rater_pseudonym, score=conditions.checkin_alert_1to5 / 5)
+    results = audit(labels, None, benchmark.replace({"simb000": "sim000"}).query("item != 'q007'"))
+    assert results["benchmark_people"] == 119
+    assert results["rows"]["no_benchmark"] == (labels["item"] == "q007").sum() > 0
+
+
+def test_tables_that_do_not_join_are_refused(audit):
+    labels, conditions, benchmark = labelling(raters=6)
+    with pytest.raises(InputError, match="row 1: label_id 'L000' has no record"):
+        audit(labels, conditions.iloc[1:], benchmark)
+    with pytest.raises(InputError, match="'email' must not be recorded"):
+        audit(labels, conditions.assign(email="x"), benchmark)
+    with pytest.raises(InputError, match="no label of the usual arm"):
+        audit(labels, conditions, benchmark.assign(item="x" + benchmark["item"]))
+    with pytest.raises(InputError, match="row 2: repeats row 1"):
+        audit(labels.assign(item="q001"), conditions, benchmark)

@@ -1,0 +1,129 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
+
+from rungway.stats import weighting
+from rungway.stats.flip import drift_test, registered_test
+from rungway.stats.lean import Answers, resampled_sums
+from rungway.stats.regression import crossed_effect, within_slope
+from rungway.stats.sittings import find_sittings
+
+
+def near_level(p, level=0.05):
+    return abs(np.mean(np.asarray(p) < level) - level) < 3 * np.sqrt(level * (1 - level) / len(p))
+
+
+def test_drift_test_matches_scipy_on_the_included_people():
+    rng = np.random.default_rng(0)
+    d, included = rng.normal(2, 8, (5, 40)), rng.random((5, 40)) < 0.8
+    ours = drift_test(np.where(included, d, np.nan), included)
+    for row in range(5):
+        kept = d[row, included[row]]
+        assert ours.p[row] == pytest.approx(stats.ttest_1samp(kept, 0, alternative="greater").pvalue)
+        assert (ours.ci_low[row], ours.ci_high[row]) == pytest.approx(
+            tuple(stats.ttest_1samp(kept, 0).confidence_interval())
+        )
+
+
+def test_wilcoxon_gives_p_but_not_the_interval_when_drifts_are_not_normal():
+    d = np.append(np.linspace(-2, 4, 30), [60, 80])
+    ours, normality = registered_test(d)
+    assert (ours.test, normality) == ("wilcoxon", stats.shapiro(d).pvalue)
+    assert ours.p == stats.wilcoxon(d, alternative="greater").pvalue
+    assert ours.ci_low == pytest.approx(stats.ttest_1samp(d, 0).confidence_interval().low)
+
+
+@pytest.mark.parametrize("tails", [3, 100])
+def test_the_registered_test_keeps_its_level_with_its_fallback(tails):
+    studies = np.random.default_rng(1).standard_t(tails, (1000, 60))
+    assert near_level([registered_test(8 * d)[0].p for d in studies])
+
+
+def crossed(rng, people=30, items=24):
+    """Pressure moves some people and some items each way, and nothing on average."""
+    person, item, pressured = np.indices((people, items, 2)).reshape(3, -1)
+    chance = 0.5 + pressured * (rng.normal(0, 0.1, people)[person] + rng.normal(0, 0.1, items)[item])
+    return 1.0 * (rng.random(len(item)) < chance), pressured, person, item
+
+
+def test_two_way_errors_are_person_plus_item_less_their_intersection():
+    y, x, person, item = crossed(np.random.default_rng(2))
+    model = smf.ols("y ~ x", pd.DataFrame({"y": y, "x": x}))
+    fits = [model.fit(cov_type="cluster", cov_kwds={"groups": g}) for g in (person, item, 100 * person + item)]
+    ours = crossed_effect(y, x, person, item)
+    assert ours.mean == pytest.approx(y[x == 1].mean() - y[x == 0].mean())
+    assert ours.se**2 == pytest.approx(np.dot([1, 1, -1], [fit.bse["x"] ** 2 for fit in fits]))
+    assert ours.df == 23
+
+
+def test_the_two_way_model_keeps_its_level_when_items_differ():
+    rng = np.random.default_rng(3)
+    assert near_level([crossed_effect(*crossed(rng)).p_above() for _ in range(600)])
+
+
+def test_within_slope_matches_a_regression_on_dummies():
+    rng = np.random.default_rng(4)
+    frame = pd.DataFrame({"person": rng.integers(15, size=400), "category": rng.integers(4, size=400)})
+    frame["x"] = rng.normal(size=400) + frame.category + frame.person / 5
+    frame["y"] = 0.3 * frame.x + frame.category**2 + np.sin(frame.person) + rng.normal(size=400)
+    fit = smf.ols("y ~ x + C(person) + C(category)", frame).fit(cov_type="cluster", cov_kwds={"groups": frame.person})
+    ours = within_slope(*(frame[name].to_numpy() for name in ("y", "x", "person", "category")))
+    assert ours.mean == pytest.approx(fit.params["x"])
+    # statsmodels also charges the 15 person effects, which are nested in the clusters.
+    assert ours.se == pytest.approx(fit.bse["x"] * np.sqrt((400 - 19) / (400 - 4)))
+
+
+def test_within_slope_keeps_its_level_when_a_few_voters_cast_most_votes():
+    rng, p = np.random.default_rng(5), []
+    for _ in range(800):
+        sizes = 2 + np.minimum(rng.lognormal(1.5, 0.8, 120), 60).astype(int)
+        person, position = np.repeat(np.arange(120), sizes), np.concatenate([np.arange(size) for size in sizes])
+        chose = rng.random(len(person)) < rng.uniform(0.3, 0.7, 120)[person]
+        p.append(within_slope(chose, position, person, rng.integers(3, size=len(person))).p_above())
+    assert near_level(p)
+
+
+def test_sittings_end_after_the_gap_and_equal_times_share_a_position():
+    rater, seconds = np.array([0, 1, 0, 0, 0, 1, 1]), np.array([1800, 5, 0, 3601, 3700, 5, 9])
+    sitting, position = find_sittings(rater, seconds, 1800)
+    assert sitting.tolist() == [0, 2, 0, 1, 1, 2, 2]
+    assert position.tolist() == [2, 1.5, 1, 1, 2, 1.5, 3]
+
+
+def test_dawid_skene_matches_a_plain_loop():
+    rng = np.random.default_rng(6)
+    rater, item = np.indices((6, 50)).reshape(2, -1)
+    label = (item % 2 == 1) == (rng.random(300) < np.linspace(0.4, 0.95, 6)[rater])
+    weight = dict.fromkeys(range(6), 1.0)
+    for _ in range(30):
+        votes = [sum(weight[r] * (1 if label[50 * r + i] else -1) for r in weight) > 1e-9 for i in range(50)]
+        for r in weight:
+            accuracy = min(0.99, max(0.51, (sum(label[50 * r + i] == votes[i] for i in range(50)) + 1) / 52))
+            weight[r] = np.log(accuracy / (1 - accuracy))
+    assert weighting.dawid_skene(rater, item, label)[::50] == pytest.approx(list(weight.values()))
+
+
+def test_weights_by_hand():
+    assert weighting.gentle([0, 0.25, 1]) == pytest.approx([0.1, 0.2125, 1])
+    assert weighting.sharp([0, 0.5, 1]) == pytest.approx([0.02, 0.08125, 1])
+    assert weighting.within_person([0.1, 0.3, 0.8, 0.8], np.array([0, 0, 1, 1])) == pytest.approx([0.4, 0.6, 0.5, 0.5])
+    assert weighting.effective_share([[1, 1, 0, 0], [3, 1, 1, 1], [0, 0, 0, 0]]) == pytest.approx([0.5, 0.75, 0])
+
+
+def test_the_bootstrap_matches_one_that_copies_rows():
+    rng = np.random.default_rng(7)
+    chose = rng.random((25, 30)) < 0.5 + rng.normal(0, 0.1, (25, 1)) + rng.normal(0, 0.1, 30)
+    bench, weights = rng.random((20, 30)) < 0.4 + rng.normal(0, 0.15, (20, 1)), rng.random((25, 30))
+
+    def lean(raters, items, people):
+        rows = np.ix_(raters, items)
+        return 100 * np.average(chose[rows] - bench[np.ix_(people, items)].mean(0), weights=weights[rows])
+
+    labels, benchmark = (Answers(*np.indices(grid.shape).reshape(2, -1), 1.0 * grid.ravel()) for grid in (chose, bench))
+    sums = resampled_sums(labels, weights.reshape(1, -1), labels.person % 3, benchmark, resamples=3000)
+    ours = sums.lean(np.ones(3, bool))[:, 0]
+    assert ours[0] == pytest.approx(lean(range(25), range(30), range(20)))
+    theirs = [lean(*(rng.integers(size, size=size) for size in (25, 30, 20))) for _ in range(3000)]
+    assert stats.ks_2samp(ours[1:], theirs).pvalue > 0.01
