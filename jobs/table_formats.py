@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +52,8 @@ def excel(path: Path, header: Header) -> Iterator[Batch]:
                 if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
                     raise InputError(f"{path}: unpacks to over {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
         with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            book = calamine.CalamineWorkbook.from_filelike(file)
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: not a readable workbook ({error}); save it again, without a password") from None
     scores = {
@@ -150,7 +149,12 @@ def _grid(path: Path, cells: Iterable[list[Any]], header: Header) -> Iterator[Ba
         if (row and str(row[0]).strip()) or not _blank(row)
     )
     places = {name: headings.index(heading) for heading, name in wanted.items()}
-    yield from _batches(filled, lambda held: {name: map(itemgetter(place), held) for name, place in places.items()})
+
+    def columns_of(held: Sequence[list[Any]]) -> dict[str, tuple[Any, ...]]:
+        columns = list(zip(*held, strict=True))
+        return {name: columns[place] for name, place in places.items()}
+
+    yield from _batches(filled, columns_of)
 
 
 def _batches(
@@ -164,7 +168,8 @@ def _batches(
             more, cells = zip(*held, strict=True)
             for name, values in columns_of(cells).items():
                 column = columns.setdefault(name, [])
-                column += chain([None] * (len(numbers) - len(column)), values)
+                column += [None] * (len(numbers) - len(column))
+                column += values
             numbers += more
         if not numbers:
             return

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..cluster.errors import InputError
 from .columns import Table, fold
@@ -84,9 +85,12 @@ def read_table(
     frame: pd.DataFrame = pa.concat_tables(parts, promote_options="default").to_pandas().set_index("#").fillna("")
     for name in frame:
         frame[name] = frame[name].str.strip()
-        if frame[name].str.contains(r"[^\x00-\x7f]").any():  # an accent can be typed in two ways
+        if not np.asarray(
+            pc.call_function("string_is_ascii", [pa.array(frame[name])])
+        ).all():  # an accent can be typed in two ways
             frame[name] = frame[name].str.normalize("NFC")
-        if read is delimited:  # undo the guard that keeps a spreadsheet from running text as a formula
+        # Undo the guard that keeps a spreadsheet from running text as a formula.
+        if read is delimited and frame[name].str.startswith("'").any():
             frame[name] = frame[name].str.replace(r"^'([=+\-@])", r"\1", regex=True)
     return Table(path, frame, unused, "line" if path.suffix.lower().endswith(("json", "jsonl")) else "row")
 

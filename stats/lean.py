@@ -52,11 +52,14 @@ def resampled_sums(
     """
     random = np.random.default_rng(rng)
     raters, items, people = labels.person.max() + 1, benchmark.item.max() + 1, benchmark.person.max() + 1
-    asked, chosen = (
-        sparse.csr_array((values.astype(np.float32), (benchmark.item, benchmark.person)), shape=(items, people))
-        for values in (np.ones(len(benchmark.item)), benchmark.chose)
-    )
     observed = np.bincount(benchmark.item, benchmark.chose) / np.bincount(benchmark.item)
+    # One more person, in every draw, gives each item its observed benchmark with a weight that matters only alone.
+    places = np.append(benchmark.item, np.arange(items)), np.append(benchmark.person, np.full(items, people))
+    share = np.append(np.ones(len(benchmark.item)), np.full(items, 1e-12))
+    asked, chosen = (
+        sparse.csr_array((values.astype(np.float32), places))
+        for values in (share, share * np.append(benchmark.chose, observed))
+    )
     sums = Sums(*np.zeros((2, resamples + 1, cell.max() + 1, len(weights))))
     for column, w in enumerate(weights):
         sums.weight[0, :, column] = np.bincount(cell, w)
@@ -77,10 +80,9 @@ def resampled_sums(
     for start in range(1, resamples + 1, _DRAWS):
         draws = slice(start, min(start + _DRAWS, resamples + 1))
         by_rater, by_item, by_person = (_counts(random, size, draws.stop - start) for size in (raters, items, people))
-        answers = asked @ by_person
-        rate = np.where(
-            answers > 0, (chosen @ by_person) / np.maximum(answers, 1), observed[:, None].astype(np.float32)
-        )
+        by_person = np.vstack([by_person, np.ones_like(by_person[:1])]).astype(np.float32)
+        by_rater, rate = by_rater.astype(np.float32), chosen @ by_person
+        rate /= asked @ by_person
         for place, rater, item, chose, w in blocks:
             times = by_rater.take(rater, axis=0) * by_item.take(item, axis=0)
             sums.weight[draws, place] += (w @ times).T
@@ -91,8 +93,8 @@ def resampled_sums(
 
 def _counts(random: np.random.Generator, size: int, draws: int) -> np.ndarray:
     """How often each of `size` things is drawn with replacement, shaped (thing, draw)."""
-    counts = [np.bincount(random.integers(size, size=size), minlength=size) for _ in range(draws)]
-    return np.ascontiguousarray(np.array(counts, dtype=np.float32).T)
+    counts = [np.bincount(random.integers(size, size=size), minlength=size).astype(np.uint8) for _ in range(draws)]
+    return np.ascontiguousarray(np.array(counts).T)
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
