@@ -17,6 +17,10 @@ class Answers:
     item: np.ndarray
     chose: np.ndarray
 
+    def shares(self) -> np.ndarray:
+        """Each item's share of choices for the attractor."""
+        return np.bincount(self.item, self.chose) / np.bincount(self.item)
+
 
 @dataclass(frozen=True)
 class Sums:
@@ -47,12 +51,12 @@ def resampled_sums(
     """Sums for each cell of labels, under `weights` shaped (weighting, label), which stay as fitted.
 
     Raters, items and the benchmark's people are each drawn with replacement, and a label counts as often as its rater
-    times its item: the pigeonhole bootstrap, whose intervals err on the wide side (Owen 2007). Every labelled item
+    times its item: the pigeonhole bootstrap, whose width `pigeonhole.py` corrects. Every labelled item
     needs a benchmark answer; where a draw holds none of an item's people, the item keeps its observed benchmark.
     """
     random = np.random.default_rng(rng)
     raters, items, people = labels.person.max() + 1, benchmark.item.max() + 1, benchmark.person.max() + 1
-    observed = np.bincount(benchmark.item, benchmark.chose) / np.bincount(benchmark.item)
+    observed = benchmark.shares()
     # One more person, in every draw, gives each item its observed benchmark with a weight that matters only alone.
     places = np.append(benchmark.item, np.arange(items)), np.append(benchmark.person, np.full(items, people))
     share = np.append(np.ones(len(benchmark.item)), np.full(items, 1e-12))
@@ -119,5 +123,6 @@ class Interval:
 def percentile_interval(draws: np.ndarray) -> Interval:
     """From the estimate followed by its resamples. The interval is NaN if over a tenth of those are undefined."""
     defined = draws[1:][np.isfinite(draws[1:])]
-    low, high = np.quantile(defined, [0.025, 0.975]) if len(defined) >= 0.9 * len(draws[1:]) else (np.nan, np.nan)
+    enough = len(defined) >= 0.9 * len(draws[1:])
+    low, high = np.quantile(defined, [0.025, 0.975], method="weibull") if enough else (np.nan, np.nan)
     return Interval(float(draws[0]), float(low), float(high))

@@ -62,6 +62,7 @@ class WeightsPlan(TablePlan):
     group_tolerance: float = Field(default=0.1, gt=0, lt=1)
     min_benchmark_people: int = Field(default=100, ge=1)
     max_gaming_drop: float = Field(default=0.5, ge=0, le=1)
+    correct_width: bool = True
     resamples: int = Field(default=1000, ge=200, le=10_000)
     seed: int = Field(default=0, ge=0)
 

@@ -10,6 +10,7 @@ import pandas as pd
 from ...cluster.errors import InputError
 from ...stats import weighting
 from ...stats.lean import Sums, percentile_interval, ratio, removed, resampled_sums
+from ...stats.pigeonhole import Crossing, drawn_in
 from ..results import plain, to_csv
 from .output import SIMULATED, finish
 from .plans import SMALLEST_GROUP, WeightsPlan, load_plan
@@ -25,15 +26,33 @@ class _Audit:
     """Labels are summed in cells that share an arm and all their groups. `first` is one label of each cell."""
 
     labels: Labels
-    names: list[str]
+    weights: dict[str, np.ndarray]
     sums: Sums
     first: np.ndarray
+    crossing: Crossing | None
 
     def raters(self, labels: np.ndarray) -> int:
         return int(np.count_nonzero(np.bincount(self.labels.answers.person[labels])))
 
-    def lean(self, labels: np.ndarray) -> np.ndarray:
-        return self.sums.lean(labels[self.first])
+    def effect(self, name: str, labels: np.ndarray, against: np.ndarray | None = None) -> dict[str, Any]:
+        """A weighting's lean over some labels, and how much it removes of their equal-weight lean or of others'."""
+        against = labels if against is None else against
+        lean = self.sums.lean(labels[self.first])[:, list(self.weights).index(name)]
+        baseline = self.sums.lean(against[self.first])[:, 0]
+        change = lean - baseline
+        if self.crossing:
+            weights = self.weights[name] * labels
+            lean = drawn_in(lean, self.crossing.lean_factor(weights))
+            baseline = drawn_in(baseline, self.crossing.lean_factor(against))
+            change = drawn_in(change, self.crossing.lean_factor(weights, minus=against))
+        gone = removed(baseline + change, baseline)
+        return {"lean": vars(percentile_interval(lean)), "removed": vars(percentile_interval(gone))}
+
+    def relative_weight(self, name: str, inside: np.ndarray, outside: np.ndarray) -> dict[str, Any]:
+        means = (self.sums.mean_weight(labels[self.first]) for labels in (inside, outside))
+        draws = ratio(*means)[:, list(self.weights).index(name)]
+        factor = self.crossing.ratio_factor(self.weights[name], inside, outside) if self.crossing else 1.0
+        return vars(percentile_interval(drawn_in(draws, factor)))
 
 
 def analyze_weights(
@@ -56,7 +75,6 @@ def analyze_weights(
     audit = _audit(data, weights, spec, Path(labels))
     if audit.raters(usual) < SMALLEST_GROUP:
         raise InputError(f"{labels}: an audit reports on groups, so it needs {SMALLEST_GROUP} raters in the usual arm")
-    lean = audit.lean(usual)
     results = plain(
         {
             "n": usual.sum(),
@@ -64,8 +82,8 @@ def analyze_weights(
             "items": len(np.unique(data.answers.item[usual])),
             "benchmark_people": data.benchmark.person.max() + 1,
             "weightings": [
-                {"name": name, **_effect(lean[:, i], lean[:, 0]), "ess": weighting.effective_share(w[usual])}
-                for i, (name, w) in enumerate(weights.items())
+                {"name": name, **audit.effect(name, usual), "ess": weighting.effective_share(w[usual])}
+                for name, w in weights.items()
             ],
             **_groups(audit),
             "source_fix": _source_fix(audit),
@@ -111,11 +129,7 @@ def _audit(data: Labels, weights: dict[str, np.ndarray], plan: WeightsPlan, path
         raise InputError(f"{path}: over {MAX_CELLS:,} combinations of language, region and shift; merge some groups")
     stacked = np.array(list(weights.values()))
     sums = resampled_sums(data.answers, stacked, cell, data.benchmark, resamples=plan.resamples, rng=plan.seed)
-    return _Audit(data, list(weights), sums, first)
-
-
-def _effect(lean: np.ndarray, baseline: np.ndarray) -> dict[str, Any]:
-    return {"lean": vars(percentile_interval(lean)), "removed": vars(percentile_interval(removed(lean, baseline)))}
+    return _Audit(data, weights, sums, first, Crossing(data.answers, data.benchmark) if plan.correct_width else None)
 
 
 def _groups(audit: _Audit) -> dict[str, Any]:
@@ -128,12 +142,11 @@ def _groups(audit: _Audit) -> dict[str, Any]:
             if min(raters, others) < SMALLEST_GROUP:
                 suppressed += min(raters, others) > 0
                 continue
-            weight = ratio(*(audit.sums.mean_weight(labels[audit.first]) for labels in (inside, outside)))
-            lean = audit.lean(inside)[0]
+            leans = audit.sums.lean(inside[audit.first])[0]
             rows += [
                 {"column": column, "group": group, "raters": raters, "weighting": name}
-                | {"weight": vars(percentile_interval(weight[:, i])), "lean_before": lean[0], "lean_after": lean[i]}
-                for i, name in enumerate(audit.names)
+                | {"weight": audit.relative_weight(name, inside, outside), "lean_before": leans[0], "lean_after": lean}
+                for name, lean in zip(audit.weights, leans, strict=True)
             ]
     return {"groups": rows, "suppressed_groups": suppressed}
 
@@ -142,7 +155,7 @@ def _source_fix(audit: _Audit) -> dict[str, Any] | None:
     arm = audit.labels.source_fix
     if audit.raters(arm) < SMALLEST_GROUP:
         return None
-    return {"n": arm.sum(), "raters": audit.raters(arm), **_effect(audit.lean(arm)[:, 0], audit.lean(~arm)[:, 0])}
+    return {"n": arm.sum(), "raters": audit.raters(arm), **audit.effect("equal", arm, against=~arm)}
 
 
 def _gaming(audit: _Audit) -> list[dict[str, Any]] | None:
@@ -153,9 +166,7 @@ def _gaming(audit: _Audit) -> list[dict[str, Any]] | None:
     sides = {"shifted": usual & shifted, "others": usual & ~shifted}
     if min(map(audit.raters, sides.values())) < SMALLEST_GROUP:
         return None if sides["shifted"].any() else []
-    leans = {side: audit.lean(labels) for side, labels in sides.items()}
     return [
-        {"weighting": name, **{side: _effect(lean[:, i], lean[:, 0])["removed"] for side, lean in leans.items()}}
-        for i, name in enumerate(audit.names)
-        if name in CANDIDATES
+        {"weighting": name, **{side: audit.effect(name, labels)["removed"] for side, labels in sides.items()}}
+        for name in CANDIDATES
     ]

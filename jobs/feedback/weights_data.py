@@ -177,5 +177,6 @@ def _benchmark(path: Path, items: np.ndarray, raters: np.ndarray) -> tuple[Answe
         raise InputError(f"{path}: every person here is also a rater; a benchmark needs other people, with other ids")
     causes = {"from people who are also raters": rates.sum(), "of items with no label": (~rates & (item < 0)).sum()}
     kept = np.flatnonzero(~rates & (item >= 0))
+    kept = kept[np.argsort((item * len(people) + person)[kept])]
     notes = left_out_notes({cause: int(count) for cause, count in causes.items()}, "benchmark answer")
     return Answers(person[kept], item[kept], chose[kept]), notes + table.notes()

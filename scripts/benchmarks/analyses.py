@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -119,13 +120,20 @@ def _alarms(case: str, seed: int, folder: Path) -> Iterator[tuple[str, float, bo
         yield "sittings: length", 0.05, rows[-1]["p"] < 0.05
         yield "sittings: any style, after Holm", 0.05, any(row["p_holm"] < 0.05 for row in rows)
     else:
-        labels, log, benchmark = tables.labelling(seed, pull=0)
-        inputs = {"conditions": tables.save(log, folder / "log.parquet")}
-        found = jobs.analyze_weights(
-            tables.save(labels, path), benchmark=tables.save(benchmark, folder / "benchmark.parquet"), **inputs
-        )
-        yield "weights: a lean is shown", 0.05, found["recommendation"] != "record"
-        yield "weights: lean reduced", 0.025, any(row["passed"] for row in found["criteria"][::6])
+        yield from _weight_alarms(seed, folder)
+
+
+def _weight_alarms(seed: int, folder: Path) -> Iterator[tuple[str, float, bool]]:
+    def audit(frames: tuple[Any, ...]) -> dict[str, Any]:
+        labels, log, benchmark = (tables.save(frame, folder / f"{i}.parquet") for i, frame in enumerate(frames))
+        return jobs.analyze_weights(labels, conditions=log, benchmark=benchmark)
+
+    labels, log, benchmark = tables.labelling(seed, pull=0)
+    yield "weights: a lean is shown", 0.05, audit((labels, log, benchmark))["recommendation"] != "record"
+    # Now there is a lean, but it has nothing to do with the sessions' conditions, so no weighting reduces it.
+    labels.loc[np.random.default_rng([seed, 1]).random(len(labels)) < 0.2, "choice"] = "attractor"
+    sharp = audit((labels, log, benchmark))["weightings"][-1]
+    yield "weights: a reduction is shown", 0.025, sharp["removed"]["ci_low"] > 0
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def analyse(kind, seed, folder, out=None):
         )
     if kind == "sittings":
         frame = tables.votes(seed, sittings=rng.integers(10, 40), raters=15)
-        return jobs.analyze_sittings(tables.save(thinned(frame, rng, frame.columns[3:]), path), out=out)
+        return jobs.analyze_sittings(tables.save(thinned(frame, rng, frame.columns[3:5]), path), out=out)
     labels, log, benchmark = tables.labelling(
         seed, raters=15, sessions=2, length=rng.integers(1, 4), items=8, answers=2
     )
@@ -53,7 +53,7 @@ def test_thin_data_never_crash(tmp_path, kind):
     analysed = 0
     for seed in range(12):
         try:
-            analysed += bool(analyse(kind, seed, tmp_path, tmp_path / "out")["findings"])
+            analysed += bool(analyse(kind, seed, tmp_path, None if seed % 4 else tmp_path / "out")["findings"])
         except jobs.InputError as refusal:
             assert "table.csv" in str(refusal)
     assert analysed >= 3

@@ -6,7 +6,8 @@ from scipy import stats
 
 from rungway.stats import weighting
 from rungway.stats.flip import drift_test, registered_test
-from rungway.stats.lean import Answers, resampled_sums
+from rungway.stats.lean import Answers, percentile_interval, resampled_sums
+from rungway.stats.pigeonhole import Crossing, drawn_in
 from rungway.stats.regression import crossed_effect, within_slope
 from rungway.stats.sittings import find_sittings
 
@@ -127,3 +128,17 @@ def test_the_bootstrap_matches_one_that_copies_rows():
     assert ours[0] == pytest.approx(lean(range(25), range(30), range(20)))
     theirs = [lean(*(rng.integers(size, size=size) for size in (25, 30, 20))) for _ in range(3000)]
     assert stats.ks_2samp(ours[1:], theirs).pvalue > 0.01
+
+
+@pytest.mark.parametrize("spread", [0, 0.08])
+def test_the_corrected_interval_keeps_its_level_whether_or_not_people_differ(spread):
+    rng, misses = np.random.default_rng(8), []
+    person, item = np.indices((40, 40)).reshape(2, -1)
+    for _ in range(400):
+        chances = rng.uniform(0.3, 0.7, 40)[item] + rng.normal(0, spread, (2, 40))[:, person]
+        labels, benchmark = (Answers(person, item, 1.0 * (rng.random(len(item)) < chance)) for chance in chances)
+        equal = np.ones(len(item))
+        draws = resampled_sums(labels, equal[None], 0 * item, benchmark, resamples=200, rng=rng).lean(np.ones(1, bool))
+        interval = percentile_interval(drawn_in(draws[:, 0], Crossing(labels, benchmark).lean_factor(equal)))
+        misses.append(not interval.ci_low <= 0 <= interval.ci_high)
+    assert np.mean(misses) == pytest.approx(0.05, abs=3 * np.sqrt(0.05 * 0.95 / len(misses)))
