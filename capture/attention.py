@@ -6,8 +6,7 @@ Queries are the rows that a sequence adds; its keys and values are every row on 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
-from importlib.util import find_spec
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,35 +15,20 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from .devices import has_kernels, prove_once, upload
+
 PACKED = "rungway_packed"
 QUERY_BLOCK = 512
-
-
-def upload(values: np.ndarray, device: torch.device) -> Tensor:
-    """Copy to the device without waiting for the work queued on it."""
-    host = torch.from_numpy(values)
-    return host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else host
-
-
-def has_kernels(device: torch.device, dtype: torch.dtype) -> bool:
-    """Whether Triton can serve: half precision on an Ampere or later GPU."""
-    return (
-        device.type == "cuda"
-        and dtype in (torch.bfloat16, torch.float16)
-        and torch.cuda.get_device_capability(device) >= (8, 0)
-        and find_spec("triton") is not None
-    )
 
 
 class Layout:
     """Where each sequence of a pack lies. Rows beyond the last sequence are padding."""
 
-    def __init__(self, paths: list[np.ndarray], fresh: list[int], device: torch.device) -> None:
-        self.device = device
+    def __init__(self, paths: list[np.ndarray], fresh: list[int]) -> None:
         self.query_starts = np.cumsum([0, *fresh], dtype=np.int32)
         self.key_starts = np.cumsum([0, *map(len, paths)], dtype=np.int32)
-        self.key_rows = upload(np.concatenate(paths), device)
-        self.tiles: dict[tuple[int, int], Tensor] = {}  # the kernel's work list, which all layers share
+        self.key_rows = cache(partial(upload, np.concatenate(paths)))  # by device
+        self.tiles: dict[tuple, Tensor] = {}  # the kernel's work list, which a device's layers share
 
     @cached_property
     def bounds(self) -> list[tuple[int, int, int, int]]:
@@ -55,7 +39,6 @@ class Layout:
 
 # Kept out of the operator's arguments so that a compiled layer depends on nothing but the number of rows.
 _layout: ContextVar[Layout] = ContextVar("layout")
-_trusted: set[tuple] = set()
 
 
 @contextmanager
@@ -75,7 +58,7 @@ def packed_attention(query: Tensor, key: Tensor, value: Tensor, scale: float, wi
     out[layout.query_starts[-1] :] = 0
 
     def plainly(first: int, last: int, key_first: int, key_last: int) -> Tensor:
-        rows = layout.key_rows[key_first:key_last]
+        rows = layout.key_rows(query.device)[key_first:key_last]
         return _attend(query[first:last], key[rows], value[rows], scale, window, softcap)
 
     if not has_kernels(query.device, query.dtype):
@@ -84,14 +67,10 @@ def packed_attention(query: Tensor, key: Tensor, value: Tensor, scale: float, wi
         return out
     from .attention_kernel import attend
 
-    attend(query, key, value, out, layout, scale, window, softcap)
-    if (form := (query.dtype, query.shape[1:], key.shape[1], window, softcap)) not in _trusted:
-        # Triton compiles for whatever GPU it meets, so each form of the kernel proves itself on one sequence.
-        bounds = layout.bounds[-1]
-        expected = plainly(*bounds)
-        if (out[bounds[0] : bounds[1]] - expected).norm() > 0.02 * expected.norm():
-            raise RuntimeError("the attention kernel disagrees with PyTorch on this GPU and version of Triton")
-        _trusted.add(form)
+    with torch.cuda.device(query.device):
+        attend(query, key, value, out, layout, scale, window, softcap)
+    form, last = ("attention", query.dtype, query.shape[1:], key.shape[1], window, softcap), layout.bounds[-1]
+    prove_once(form, out[last[0] : last[1]], partial(plainly, *last))
     return out
 
 

@@ -13,27 +13,24 @@ bit whatever else is in the pack.
 import math
 
 import numpy as np
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from .attention import Layout, upload
-
-SHAPE = [128, 64, 8, 3, 0]
+from .attention import Layout
+from .devices import upload
 
 
 @triton.jit
 def _sweep(
     acc, total, peak, q, position, keys, values, path, key_stride, value_stride, length, first, last, scale, window,
-    SOFTCAP: tl.constexpr, MASKED: tl.constexpr, KEYS: tl.constexpr, CHANNELS: tl.constexpr, DIM: tl.constexpr, DIRECT: tl.constexpr,
+    SOFTCAP: tl.constexpr, MASKED: tl.constexpr, KEYS: tl.constexpr, CHANNELS: tl.constexpr, DIM: tl.constexpr,
 ):  # fmt: skip
     channel = tl.arange(0, CHANNELS)[None, :]
     for start in tl.range(first, last, KEYS):
         seen = start + tl.arange(0, KEYS)
-        if DIRECT:
-            rows = (tl.minimum(seen, length - 1) if MASKED else seen)[:, None]
-        else:
-            rows = tl.load(path + (tl.minimum(seen, length - 1) if MASKED else seen))[:, None]
+        rows = tl.load(path + (tl.minimum(seen, length - 1) if MASKED else seen))[:, None]
         if CHANNELS == DIM:
             k = tl.load(keys + rows * key_stride + channel)
             v = tl.load(values + rows * value_stride + channel)
@@ -60,7 +57,7 @@ def _attention(
     query, key, value, out, tiles, key_rows, scale, window,
     query_row, query_head, key_row, key_head, value_row, value_head,
     HEADS: tl.constexpr, GROUP: tl.constexpr, DIM: tl.constexpr, CHANNELS: tl.constexpr, SOFTCAP: tl.constexpr,
-    WINDOWED: tl.constexpr, PAIRS: tl.constexpr, KEYS: tl.constexpr, DIRECT: tl.constexpr,
+    WINDOWED: tl.constexpr, PAIRS: tl.constexpr, KEYS: tl.constexpr,
 ):  # fmt: skip
     tile, shared_head = tiles + 5 * tl.program_id(0), tl.program_id(1)
     first_pair, first_row, fresh = tl.load(tile), tl.load(tile + 1), tl.load(tile + 2)
@@ -72,9 +69,6 @@ def _attention(
     channel = tl.arange(0, CHANNELS)[None, :]
     q = tl.load(query + (row * query_row + head.to(tl.int64) * query_head)[:, None] + channel, channel < DIM, 0.0)
     keys, values = key + shared_head.to(tl.int64) * key_head, value + shared_head.to(tl.int64) * value_head
-    if DIRECT:
-        keys += tl.load(tile + 3) * key_row
-        values += tl.load(tile + 3) * value_row
 
     acc, total = tl.zeros([PAIRS, CHANNELS], tl.float32), tl.zeros([PAIRS], tl.float32)
     peak = tl.full([PAIRS], -1e30, tl.float32)
@@ -86,11 +80,11 @@ def _attention(
         diagonal = (earliest + 1) // KEYS * KEYS
         acc, total, peak = _sweep(
             acc, total, peak, q, position, keys, values, path, key_row, value_row, length, 0, diagonal,
-            scale, window, SOFTCAP, False, KEYS, CHANNELS, DIM, DIRECT,
+            scale, window, SOFTCAP, False, KEYS, CHANNELS, DIM,
         )  # fmt: skip
     acc, total, peak = _sweep(
         acc, total, peak, q, position, keys, values, path, key_row, value_row, length, diagonal, latest + 1,
-        scale, window, SOFTCAP, True, KEYS, CHANNELS, DIM, DIRECT,
+        scale, window, SOFTCAP, True, KEYS, CHANNELS, DIM,
     )  # fmt: skip
     mine = (pair < fresh * GROUP)[:, None] & (channel < DIM)
     tl.store(out + ((row * HEADS + head) * DIM)[:, None] + channel, (acc / total[:, None]).to(q.dtype), mine)
@@ -103,16 +97,18 @@ def attend(
     query, key, value = (x if x.stride(2) == 1 else x.contiguous() for x in (query, key, value))
     heads, dim = query.shape[1:]
     group, channels = heads // key.shape[1], max(16, triton.next_power_of_2(dim))
-    pairs, keys, warps, stages, direct = SHAPE if channels <= 128 else (64, 32, 4, 2, 0)
-    if direct:
-        key, value = key[layout.key_rows], value[layout.key_rows]
-    if (group, pairs) not in layout.tiles:
-        layout.tiles[group, pairs] = upload(_tiles(layout, group, pairs), layout.device)
-    tiles = layout.tiles[group, pairs]
+    hopper = query.is_cuda and torch.cuda.get_device_capability(query.device)[0] == 9  # it has the shared memory
+    pairs, keys, warps, stages = (128, 64, 8, 5 if hopper else 3) if channels <= 128 else (64, 32, 4, 2)
+    if (form := (group, pairs, query.device)) not in layout.tiles:
+        layout.tiles[form] = upload(_tiles(layout, group, pairs), query.device)
+    tiles = layout.tiles[form]
+    key_rows = layout.key_rows(query.device)
+    key_rows = key_rows.long() if len(key) * max(key.stride(0), value.stride(0)) >= 2**31 else key_rows
     _attention[len(tiles), key.shape[1]](
-        query, key, value, out, tiles, layout.key_rows, (softcap or scale) * math.log2(math.e), window or 2**30,
+        query, key, value, out, tiles, key_rows,
+        (softcap or scale) * math.log2(math.e), window or 2**30,
         *query.stride()[:2], *key.stride()[:2], *value.stride()[:2],
-        heads, group, dim, channels, softcap and scale / softcap, window > 0, pairs, keys, direct,
+        heads, group, dim, channels, softcap and scale / softcap, window > 0, pairs, keys,
         num_warps=warps, num_stages=stages,
     )  # fmt: skip
 

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .attention import PACKED, Layout, has_kernels, laid_out, upload
+from .attention import PACKED, Layout, laid_out
+from .devices import has_kernels, upload
+from .gating import fuse_gating
 from .layers import WideProducts, compile_layer, decoder_layers
 from .packing import Pack, Replay, packs, padded_batches
 from .pooling import Captured, Reading, Wanted
@@ -33,6 +35,10 @@ PACK_TOKENS = {"cuda": 32_768, "cpu": 2_048}
 FEWEST_GPU_ROWS = 2_048  # below this cuBLAS splits its sums, and a row's rounding would depend on its pack
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
+
+
 class _Reached(Exception):
     """Ends a forward pass at the deepest layer wanted."""
 
@@ -42,7 +48,7 @@ class Engine:
 
     def __init__(self, decoder: Any, layers: Sequence[int], compiled: bool = False) -> None:
         self.decoder, self.layers = decoder, list(layers)
-        config, self.device = decoder.config, decoder.device
+        config, self.device = decoder.config, decoder.get_input_embeddings().weight.device
         self.pack_tokens = PACK_TOKENS[self.device.type]
         causal = getattr(config, "is_causal", True) and not getattr(config, "use_bidirectional_attention", False)
         self.packed = causal and config.model_type in PACKABLE
@@ -52,15 +58,22 @@ class Engine:
             config._attn_implementation = PACKED
         elif getattr(config, "attn_logit_softcapping", None):
             config._attn_implementation = "eager"  # the default kernel cannot soft-cap
+        for layer in decoder_layers(decoder) if self._compilable else ():
+            fuse_gating(layer, config)
+        self.compiled = False
         self.set_compiled(compiled)
 
     def set_compiled(self, wanted: bool) -> None:
         """Compile the layers, where that is possible. It takes seconds, which a small job does not win back."""
-        self.compiled = wanted and self._compilable
-        for layer in decoder_layers(self.decoder) if self._compilable else ():
+        if not self._compilable or wanted == self.compiled:
+            return
+        self.compiled = wanted
+        for layer in decoder_layers(self.decoder):
             vars(layer).pop("forward", None)
-            if self.compiled:
+            if wanted:
                 compile_layer(layer)
+        if wanted:  # kernels are chosen for the first pack's size, so every process meets the same pack first
+            self.capture([Replay(np.full(256, token, np.int32), [(0, 1)]) for token in range(32)])
 
     @property
     def kernels(self) -> str:
@@ -73,8 +86,8 @@ class Engine:
         while True:
             try:
                 return self._capture(replays, wanted or Wanted())
-            except torch.OutOfMemoryError:
-                if self.pack_tokens <= max(len(replay.tokens) for replay in replays):
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error) or self.pack_tokens <= max(len(replay.tokens) for replay in replays):
                     raise
                 self.pack_tokens //= 2
 
@@ -105,7 +118,7 @@ class Engine:
     def _forward(self, pack: Pack, take: Callable[[int, Tensor], None]) -> None:
         def hook(slot: int) -> Callable[..., None]:
             def on_output(_layer: object, _inputs: object, output: Any) -> None:
-                take(slot, (output[0] if isinstance(output, tuple) else output).flatten(0, 1))
+                take(slot, (output[0] if isinstance(output, tuple) else output).flatten(0, 1).to(self.device))
                 if self.layers[slot] == max(self.layers):
                     raise _Reached
 
@@ -118,7 +131,7 @@ class Engine:
                 WideProducts() if WideProducts.helps(self.device, self.decoder.dtype) else nullcontext()
             )
             if self.packed:
-                stack.enter_context(laid_out(Layout(pack.paths, pack.fresh, self.device)))
+                stack.enter_context(laid_out(Layout(pack.paths, pack.fresh)))
                 positions = np.concatenate(
                     [np.arange(len(path) - n, len(path)) for path, n in zip(pack.paths, pack.fresh, strict=True)]
                 )

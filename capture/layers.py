@@ -1,17 +1,15 @@
 """Running transformers' own decoder layers fast: compiled on a GPU, with float32 products on a CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .errors import Unusable
-
-TYPICAL_ROWS = 32_768
 
 
 def decoder_layers(decoder: nn.Module) -> nn.ModuleList:
@@ -19,6 +17,23 @@ def decoder_layers(decoder: nn.Module) -> nn.ModuleList:
     if len(lists) != 1:
         raise Unusable(f"cannot tell which modules of {type(decoder).__name__} are its decoder layers")
     return lists[0]
+
+
+def spread(decoder: nn.Module, devices: Sequence[torch.device]) -> None:
+    """Put an equal run of layers on each device, and everything else on the first."""
+    layers = decoder_layers(decoder)
+    held = list(layers)
+    del layers[:]
+    decoder.to(devices[0])
+    for number, layer in enumerate(held):
+        device = devices[number * len(devices) // len(held)]
+        layers.append(layer.to(device))
+        if device != devices[0]:
+            layer.register_forward_pre_hook(partial(_bring_inputs, device), with_kwargs=True)
+
+
+def _bring_inputs(device: torch.device, _layer: nn.Module, args: tuple, kwargs: dict) -> Any:
+    return tree_map_only(Tensor, lambda tensor: tensor.to(device), (args, kwargs))
 
 
 def compile_layer(layer: nn.Module) -> None:
@@ -39,8 +54,7 @@ def _compiled() -> Callable[..., Tensor]:
 def _run_compiled(layer: nn.Module, *args: Any, **kwargs: Any) -> Tensor:
     for tensor in tree_leaves((args, kwargs)):
         if isinstance(tensor, Tensor) and tensor.ndim > 1:
-            # The hint keeps the choice of kernels from depending on whichever pack a process meets first.
-            torch._dynamo.mark_dynamic(tensor, 1, hint_override=TYPICAL_ROWS)
+            torch._dynamo.mark_dynamic(tensor, 1)
     return _compiled()(layer, *args, **kwargs)
 
 

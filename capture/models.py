@@ -1,5 +1,6 @@
 """Loading a rung onto a device, and learning a model's shape without its weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from .errors import Unusable
-from .layers import decoder_layers
+from .layers import decoder_layers, spread
 from .quantize import linear_weights, quantize
 from .rungs import Rung
 
@@ -53,7 +54,7 @@ def inspect(folder: str | Path, deepest: int, rounded: bool) -> Shape:
     )
 
 
-def load(folder: Path, rung: Rung, deepest: int, device: torch.device) -> tuple[Any, dict[str, int]]:
+def load(folder: Path, rung: Rung, deepest: int, devices: Sequence[torch.device]) -> tuple[Any, dict[str, int]]:
     """The rung's decoder up to layer `deepest`, and what rounding did to it.
 
     Weights are memory-mapped, so the head and the deeper layers are dropped before they are read.
@@ -62,7 +63,8 @@ def load(folder: Path, rung: Rung, deepest: int, device: torch.device) -> tuple[
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         folder,
         dtype=rung.dtype,
-        device_map=device if quantized else None,  # packed integer weights cannot be moved once loaded
+        # Packed integer weights cannot be moved once they are loaded.
+        device_map=(devices[0] if len(devices) == 1 else "auto") if quantized else None,
         output_loading_info=True,
         trust_remote_code=False,
     )
@@ -75,5 +77,5 @@ def load(folder: Path, rung: Rung, deepest: int, device: torch.device) -> tuple[
         if id(parameter) in used and name in loading["missing_keys"]:
             raise Unusable(f"the checkpoint lacks {name}, which transformers would fill with random numbers")
     if not quantized:
-        decoder.to(device)
+        spread(decoder, devices)
     return decoder, quantize(layers, rung.rounding) if rung.rounding else {}

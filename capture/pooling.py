@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from .attention import upload
+from .devices import upload
 from .packing import Pack, Replay
 
 

@@ -50,9 +50,9 @@ def quantize(layers: nn.Module, rounding: Rounding) -> dict[str, int]:
     for weight in linear_weights(layers):
         for matrix in weight if weight.ndim == 3 else [weight]:  # an expert at a time, to bound the memory
             rounded = round_to_nearest(matrix, rounding)
-            changed += (rounded != matrix).sum()
+            changed += int((rounded != matrix).sum())
             matrix.copy_(rounded)
         tensors, total = tensors + 1, total + weight.numel()
     if not changed:
         raise Unusable(f"rounding to {rounding.bits} bits changed no weight, so this rung would only copy the model")
-    return {"tensors_quantized": tensors, "weights_quantized": total, "weights_changed": int(changed)}
+    return {"tensors_quantized": tensors, "weights_quantized": total, "weights_changed": changed}

@@ -24,7 +24,8 @@ class RungWorker:
     def __init__(self) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        gpus = [torch.device("cuda", n) for n in range(torch.cuda.device_count())]  # those that this actor was given
+        self._devices = gpus or [torch.device("cpu")]
         self._held: tuple[Rung, Engine, Mapping[str, int]] | None = None
 
     def run(
@@ -64,12 +65,12 @@ class RungWorker:
             folder = weights_folder(task.rung.source)
             if weights_digest(folder) != task.weights:
                 raise Unusable(f"the weights in {folder} on {platform.node()} are not those that the run began with")
-            decoder, rounding = load(folder, task.rung, max(task.layout.layers), self._device)
+            decoder, rounding = load(folder, task.rung, max(task.layout.layers), self._devices)
             self._held = task.rung, Engine(decoder, task.layout.layers), rounding
         return self._held[1:]
 
     def _setup(self, engine: Engine) -> dict[str, Any]:
-        on_gpu = self._device.type == "cuda"
+        on_gpu = engine.device.type == "cuda"
         cpu = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
         return {
             "device": torch.cuda.get_device_name() if on_gpu else cpu,

@@ -2,10 +2,12 @@
 
     python -m rungway.scripts.benchmarks.engine [CASE ...]
 
-Models have a real shape and random weights, on a CPU at the width of a 135M model. Each time is the faster of two passes.
+Models have a real shape and random weights; on a CPU, the width of a 135M model.
+Each time is the faster of two passes.
 """
 
 import copy
+import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -94,12 +96,14 @@ def measure(name: str, device: torch.device, dtype: torch.dtype) -> None:
     tokens = sum(len(conversation.tokens) for conversation in conversations)
     torch.manual_seed(0)
     torch.compiler.reset()
+    gc.collect()
     with device:
         config = AutoConfig.for_model("qwen3", **{**QWEN3_4B, **({} if on_gpu else SMOL), **case.shape})
         model: Any = AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
     times = {"study recipe": _fastest(partial(study_recipe, model, conversations, LAYER))[0]} if name == "study" else {}
     times["tuned transformers"], theirs = _fastest(partial(tuned_transformers, model, conversations, LAYER))
     del model.model.layers[LAYER + 1 :]
+    gc.collect()
     few = conversations[:: max(1, len(conversations) // 16)] if name == "study" and on_gpu else []
     exact = tuned_transformers(copy.deepcopy(model).float(), few, LAYER) if few else None
     eager = tuned_transformers(model, few, LAYER) if few else None

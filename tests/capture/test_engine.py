@@ -9,6 +9,7 @@ from tiny import FAMILIES, UNPACKABLE, plain_pooled, plain_states, relative_erro
 
 from rungway.capture import attention
 from rungway.capture.engine import PACKABLE, Engine
+from rungway.capture.layers import spread
 from rungway.capture.packing import Replay, packs
 from rungway.capture.pooling import Wanted
 
@@ -119,6 +120,19 @@ def test_last_tokens_and_per_token_series(family, device):
     for i, projections in found.token_projections.items():
         expected = np.einsum("tlh,lhd->tld", np.concatenate(spans[i]), directions)
         np.testing.assert_allclose(projections, expected, atol=1e-4 * np.abs(expected).max())
+
+
+@gpu
+@pytest.mark.parametrize("family", ["gemma3_text", "bloom"])
+def test_layers_spread_over_two_devices(family):
+    model, replays = tiny_model(family), tangled_replays()
+    decoder = copy.deepcopy(model).get_decoder()
+    spread(decoder, [torch.device("cuda", 0), torch.device("cuda:1" if torch.cuda.device_count() > 1 else "cpu")])
+    assert len({parameter.device for parameter in decoder.parameters()}) == 2
+    assert (
+        relative_errors(Engine(decoder, LAYERS).capture(replays).pooled, plain_pooled(model, replays, LAYERS)).max()
+        < 1e-4
+    )
 
 
 def test_no_layer_after_the_deepest_runs():

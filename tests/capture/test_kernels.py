@@ -1,4 +1,4 @@
-"""The Triton kernel against attention written out in full. Without a GPU, Triton's interpreter runs it."""
+"""The Triton kernels against their formulas. Without a GPU, Triton's interpreter runs them."""
 
 import importlib
 
@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from rungway.capture.attention import Layout
+from rungway.capture.devices import prove_once
 from rungway.capture.packing import Replay, packs
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -30,7 +31,7 @@ def test_the_kernel_is_causal_attention_along_each_path(attend, heads, key_heads
     q, k, v = (torch.tensor(rng.normal(size=(n, len(pack.tokens), dim))).half() for n in (heads, key_heads, key_heads))
     out = torch.full((len(pack.tokens), heads, dim), torch.nan, dtype=torch.half, device=DEVICE)
     given = (x.to(DEVICE).transpose(0, 1) for x in (q, k, v))
-    attend(*given, out, Layout(pack.paths, pack.fresh, DEVICE), 0.3, window, softcap)
+    attend(*given, out, Layout(pack.paths, pack.fresh), 0.3, window, softcap)
     for path in pack.paths:
         keys, values = (x[:, path].double().repeat_interleave(heads // key_heads, 0) for x in (k, v))
         scores = q[:, path].double() @ keys.mT * 0.3
@@ -38,3 +39,19 @@ def test_the_kernel_is_causal_attention_along_each_path(attend, heads, key_heads
         visible = torch.ones(len(path), len(path)).tril().triu(1 - (window or len(path))).bool()
         expected = scores.masked_fill(~visible, -torch.inf).softmax(-1) @ values
         torch.testing.assert_close(out.cpu()[path].double(), expected.transpose(0, 1), atol=3e-3, rtol=0)
+
+
+@pytest.mark.skipif(DEVICE.type == "cuda" and torch.cuda.get_device_capability()[0] != 9, reason="needs a Hopper GPU")
+def test_the_gating_kernel_is_swiglu():
+    pytest.importorskip("triton")
+    rng = np.random.default_rng(0)
+    rows, gate, up = (torch.tensor(rng.normal(0, 0.3, (n, 72))).half() for n in (2200, 136, 136))
+    multiply = importlib.import_module("rungway.capture.gating_kernel").multiply
+    found = multiply(rows.to(DEVICE), torch.stack([gate, up], 1).flatten(0, 1).to(DEVICE), 5)
+    expected = torch.nn.functional.silu(rows.double() @ gate.double().T) * (rows.double() @ up.double().T)
+    torch.testing.assert_close(found.cpu().double(), expected, atol=1e-3, rtol=2e-3)
+
+
+def test_a_kernel_that_disagrees_with_pytorch_is_stopped():
+    with pytest.raises(RuntimeError, match="the planted kernel disagrees"):
+        prove_once(("planted",), torch.ones(4), lambda: torch.full((4,), 1.1))

@@ -1,0 +1,35 @@
+"""What a device can do, and how work gets onto it."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_proven: set[tuple] = set()
+
+
+def upload(values: np.ndarray, device: torch.device) -> Tensor:
+    """Copy to the device without waiting for the work queued on it."""
+    host = torch.from_numpy(values)
+    return host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else host
+
+
+def has_kernels(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether Triton can serve: half precision on an Ampere or later GPU."""
+    return (
+        device.type == "cuda"
+        and dtype in (torch.bfloat16, torch.float16)
+        and torch.cuda.get_device_capability(device) >= (8, 0)
+        and find_spec("triton") is not None
+    )
+
+
+def prove_once(form: tuple, found: Tensor, plainly: Callable[[], Tensor]) -> None:
+    """Triton compiles for whatever GPU it meets, so each form of a kernel is first checked against PyTorch."""
+    if form not in _proven:
+        expected = plainly()
+        if (found - expected).norm() > 0.02 * expected.norm():
+            raise RuntimeError(f"the {form[0]} kernel disagrees with PyTorch on this GPU and version of Triton")
+        _proven.add(form)
