@@ -1,16 +1,17 @@
 """The Ray actor: it holds one worker, and writes what that computes."""
 
 import platform
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
 
 import cloudpickle
+import ray
 
 from .connection import restore_home
+from .nodes import Admission
 from .receipts import Written, write_output
-from .storage import Store
 from .units import Output, Shard
 
 DEPTH = 2  # shards in flight: one is written while the next is computed
@@ -22,25 +23,34 @@ class Raised:
 
     message: str
     traceback: str
+    out_of_memory: bool = False
 
 
 class Actor:
-    def __init__(self, store: Store, pickled_factory: bytes) -> None:
+    def __init__(self, admission: Admission, pickled_factory: bytes) -> None:
         restore_home()  # before the worker's imports read it
-        self._store = store
+        self._admission, self._store = admission, admission.store
         self._compute = ThreadPoolExecutor(1)
         self._worker = self._compute.submit(lambda: cloudpickle.loads(pickled_factory)())
 
-    def sees(self, key: str) -> bool:
-        return self._store.get(key) is not None
+    def report(self) -> tuple[str, str | None]:
+        """This actor's node, and why it cannot take part if it cannot."""
+        return ray.get_runtime_context().get_node_id(), self._admission.objection()
+
+    def is_busy(self) -> bool:
+        start = time.process_time()
+        time.sleep(0.5)
+        return time.process_time() - start > 0.025
 
     def run(self, task: bytes, shard: Shard) -> Written | Raised:
         try:
-            output = self._compute.submit(self._run, task, shard).result()
+            output, seconds = self._compute.submit(self._run, task, shard).result()
             machine = {"host": platform.node(), "python": platform.python_version()}
-            return write_output(self._store, replace(output, facts={**machine, **output.facts}))
+            written = write_output(self._store, output)
+            return replace(written, facts={**machine, **output.facts}, seconds=seconds)
         except BaseException as error:  # even sys.exit() in the work is a failure, not a lost worker
-            return Raised(f"{type(error).__name__}: {error}", traceback.format_exc())
+            return Raised(f"{type(error).__name__}: {error}", traceback.format_exc(), isinstance(error, MemoryError))
 
-    def _run(self, task: Any, shard: Shard) -> Output:
-        return self._worker.result().run(cloudpickle.loads(task), shard, self._store)
+    def _run(self, task: bytes, shard: Shard) -> tuple[Output, float]:
+        start = time.monotonic()
+        return self._worker.result().run(cloudpickle.loads(task), shard, self._store), time.monotonic() - start

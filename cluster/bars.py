@@ -1,10 +1,13 @@
-"""A progress bar on standard error for each group of units."""
+"""A progress bar on standard error for each group of units; in a log, a line now and then."""
 
+import time
 from typing import Self
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn, TimeRemainingColumn
+
+LOG_SECONDS = 60
 
 
 class Bars:
@@ -13,6 +16,7 @@ class Bars:
         self._progress = Progress(
             *columns, console=Console(stderr=True), disable=not shown, redirect_stdout=False, refresh_per_second=4
         )
+        self._logged = time.monotonic()
         self._bars: dict[str, TaskID] = {}
         self._totals: dict[str, int] = {}
         self._counts: dict[str, tuple[int, int]] = {}
@@ -24,6 +28,10 @@ class Bars:
     def __exit__(self, *_error: object) -> None:
         if not self._progress.disable:
             self._progress.stop()
+
+    def say(self, line: str) -> None:
+        if not self._progress.disable:
+            self._progress.console.print(line, markup=False, highlight=False, soft_wrap=True)
 
     def count(self, group: str, unit: str, done: int, total: int) -> None:
         """Set one unit's share of its group's bar."""
@@ -37,3 +45,10 @@ class Bars:
     def advance(self, group: str, unit: str) -> None:
         done, total = self._counts[unit]
         self.count(group, unit, done + 1, total)
+        if not self._progress.console.is_terminal and time.monotonic() - self._logged > LOG_SECONDS:
+            self._logged = time.monotonic()
+            bars = (
+                f"{name} {self._progress.tasks[bar].completed:.0f}/{self._totals[name]}"
+                for name, bar in self._bars.items()
+            )
+            self.say(f"{time.strftime('%Y-%m-%d %H:%M')} {', '.join(bars)}")

@@ -34,10 +34,11 @@ def connected(address: str | None) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():  # ray.init replaces the handler for good
-            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         stack.enter_context(_constants(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False))
         stack.enter_context(_private() if address is None else _joined(address))
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # ray.init has put its own in place
         yield
 
 
@@ -91,7 +92,7 @@ def _joined(address: str) -> Iterator[None]:
     try:
         with mock.patch.dict(os.environ, _QUIET):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"--address {address}: cannot join a Ray cluster there: {error}") from None
     try:
         yield

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
 from .errors import InputError, WorkFailed
-from .receipts import Receipt, damaged_files, read_receipt, receipt_key, receipt_keys, shard_damage
+from .receipts import Receipt, damaged_files, read_receipt, receipt_numbers, shard_damage
 from .storage import Store
 from .units import UNITS, Shard, StoredUnit, stored_unit, unit_names
 
@@ -18,8 +19,8 @@ PROGRESS = "job/progress.json"
 class Folder:
     """Reads a run folder, which need not exist yet. Nothing here writes."""
 
-    def __init__(self, location: str | Path) -> None:
-        self.store = Store(location)
+    def __init__(self, location: str | Path | Store) -> None:
+        self.store = location if isinstance(location, Store) else Store(location)
 
     def stamped_kind(self) -> str | None:
         """The kind of job that the folder holds, if it holds one."""
@@ -51,27 +52,30 @@ class Folder:
 
     def started(self, name: str) -> bool:
         """Whether a unit has a finished shard, and so can no longer change its identity."""
-        return bool(receipt_keys(self.store, name))
+        return any(True for _ in receipt_numbers(self.store, name))
 
-    def unfinished(self, unit: StoredUnit, size: int | None = None) -> list[Shard]:
-        """Shards with no receipt or with damage. This reads every stored byte of the unit."""
-        keys = receipt_keys(self.store, unit.name)
-        return [
-            shard
-            for shard in unit.shards(size)
-            if receipt_key(unit.name, shard) not in keys or shard_damage(self.store, unit, shard)
-        ]
+    def audit(self, unit: StoredUnit, size: int | None = None) -> Iterator[tuple[Shard, list[str]]]:
+        """Each shard that has a receipt, with its damage. This reads every stored byte of the unit."""
+        has_receipt = bytearray(sum(1 for _ in unit.shards(size)))
+        for number in receipt_numbers(self.store, unit.name):
+            if number < len(has_receipt):
+                has_receipt[number] = True
+        shards = compress(unit.shards(size), has_receipt)
+        return self.store.map(lambda shard: (shard, shard_damage(self.store, unit, shard)), shards)
 
     def receipts(self, name: str, size: int | None = None) -> Iterator[tuple[Shard, Receipt]]:
         """Each shard of a unit, in order, with its receipt. Raises WorkFailed at the first that has none."""
+
+        def with_receipt(shard: Shard) -> tuple[Shard, Receipt]:
+            receipt = read_receipt(self.store, name, shard.number)
+            if receipt is None:
+                raise self.not_finished(f"shard {shard.number} of {name} is not finished")
+            return shard, receipt
+
         unit = self.unit(name)
         if unit is None:
             raise self.not_finished(f"{name} has not been run")
-        for shard in unit.shards(size):
-            receipt = read_receipt(self.store, name, shard)
-            if receipt is None:
-                raise self.not_finished(f"shard {shard.number} of {name} is not finished")
-            yield shard, receipt
+        return self.store.map(with_receipt, unit.shards(size))
 
     def read(self, key: str) -> bytes:
         data = self.store.get(key)
@@ -91,13 +95,10 @@ class Folder:
         """Recheck every checksum in the folder."""
         started = self.store.get_record(PROGRESS) or {"units": {}}
         for name in sorted({*unit_names(self.store), *started["units"]}):
-            unit, keys = self.unit(name), receipt_keys(self.store, name)
-            if unit is None:
+            if (unit := self.unit(name)) is None:
                 yield f"{UNITS}/{name}.json is damaged"
                 continue
-            for shard in unit.shards():
-                if receipt_key(name, shard) in keys:
-                    for problem in shard_damage(self.store, unit, shard):
-                        yield f"{name}, shard {shard.number}: {problem}"
+            for shard, problems in self.audit(unit):
+                yield from (f"{name}, shard {shard.number}: {problem}" for problem in problems)
         for entry in self.store.list(MANIFESTS):
             yield from self.published_damage(entry.key[len(MANIFESTS) + 1 : -len(".json")])

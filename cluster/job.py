@@ -2,39 +2,43 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from .backlog import Backlog
 from .bars import Bars
 from .errors import InputError, WorkFailed
 from .folder import FORMAT, MANIFESTS, PROGRESS, STAMP, Folder
 from .lock import Lock
+from .options import Options
 from .placement import Needs
-from .receipts import Written, checksums, read_receipt, receipt_key, receipt_keys, store_receipt
-from .storage import fingerprint, record
+from .receipts import Written, checksums, read_receipt, receipt_key, receipt_numbers, store_receipt
+from .storage import CONNECTIONS, StorageError, fingerprint, record
 from .units import Output, Shard, StoredUnit, Unit, Worker
 
 if TYPE_CHECKING:
     from .pool import Pool
 
 ERRORS = "job/errors"
+DEVICE = "job/device.json"
+OUTAGE_SECONDS = 1800
+STARTED = "Each worker gets"  # a submitter waits for these words in the log
 
 
 @dataclass(frozen=True)
-class Options:
-    """How a job is run. Nothing here can change its results."""
+class _Admitted:
+    stored: StoredUnit
+    left: bytearray  # 1 for each shard that is still to do
 
-    workers: int | None = None
-    address: str | None = None
-    progress: bool = True
-
-    def __post_init__(self) -> None:
-        if self.workers is not None and self.workers < 1:
-            raise InputError(f"--workers {self.workers}: give 1 or more")
+    def shards(self) -> Iterator[Shard]:
+        return compress(self.stored.shards(), self.left)
 
 
 class Job(Folder):
@@ -53,7 +57,8 @@ class Job(Folder):
         super().__init__(location)
         self.needs, self._kind, self._worker, self._options = needs, kind, worker, options
         self._stack = ExitStack()
-        self._admitted: dict[str, tuple[StoredUnit, set[Shard]]] = {}  # with the shards known to be unfinished
+        self._admitted: dict[str, _Admitted] = {}
+        self._receipts: deque[Future] = deque()
         self._progress: dict[str, Any] = {"units": {}, "started": time.time(), "ended": None, "error": None}
         self.store.require_writable()
         stamped = self.stamped_kind()
@@ -65,13 +70,12 @@ class Job(Folder):
 
     def check(self, name: str, identity: Mapping[str, Any]) -> None:
         """Refuse to continue a unit's stored shards under another identity."""
-        keys, stored = receipt_keys(self.store, name), self.unit(name)
-        if stored:
-            changed = stored.differences(identity) if keys else []
+        if stored := self.unit(name):
+            changed = stored.differences(identity)
         else:  # its record is absent or damaged, but receipts know their identity too
-            receipts = filter(None, map(self.store.get_record, keys))
-            changed = ["inputs"] if any(receipt["identity"] != fingerprint(identity) for receipt in receipts) else []
-        if changed:
+            receipts = filter(None, (read_receipt(self.store, name, n) for n in receipt_numbers(self.store, name)))
+            changed = ["inputs"] if any(receipt.identity != fingerprint(identity) for receipt in receipts) else []
+        if changed and self.started(name):
             raise InputError(
                 f"{self.store} already holds {name}, and this has changed since: {'; '.join(changed)}. "
                 "Restore it, or choose another --out"
@@ -81,14 +85,17 @@ class Job(Folder):
         try:
             self.store.put_new(STAMP, json.dumps({"format": FORMAT, "kind": self._kind}).encode())
             self._lock = Lock(self.store)
-        except OSError as error:
-            raise InputError(f"cannot write to {self.store} ({error}); choose another --out") from None
+        except StorageError as error:
+            raise InputError(f"{error}; mend that, or choose another --out") from None
         self._stack.callback(self._lock.release)
         self._bars = self._stack.enter_context(Bars(self._options.progress))
+        self._clerks = self._stack.enter_context(ThreadPoolExecutor(CONNECTIONS))
+        self.store.patience = OUTAGE_SECONDS
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        with self._stack:
+        self.store.patience = 0
+        with self._stack, suppress(*([WorkFailed] if error else [])):  # the first error is the one to tell
             if self._admitted:  # a refused run leaves the last one's progress standing
                 self._progress["ended"] = time.time() if error is None else None
                 self._progress["error"] = str(error) if isinstance(error, Exception) else None
@@ -97,23 +104,13 @@ class Job(Folder):
     def admit(self, units: Sequence[Unit], on_workers: bool = True) -> None:
         """Store the units' cuts, find what is left to do, and show them in `status`. `run` and `keep` call this."""
         units = [unit for unit in units if self._progress["units"].get(unit.name, {}).get("size") != unit.size]
-        for unit in units:
-            self.check(unit.name, unit.identity)
-        for unit in units:
-            found = self.unit(unit.name)
-            fresh = StoredUnit(unit.name, unit.identity, unit.about, [])
-            stored = (found if found and not found.differences(unit.identity) else fresh).grown_to(unit)
-            self._lock.confirm()
-            if stored is not found:
-                stored.save(self.store)
-            unfinished = self.unfinished(stored, unit.size)
-            self._discard_damaged(unit.name, unfinished)
-            total = sum(1 for _ in stored.shards(unit.size))
-            self._admitted[unit.name] = stored, set(unfinished)
+        list(self.store.map(lambda unit: self.check(unit.name, unit.identity), units))
+        for unit, admitted in zip(units, self.store.map(self._audited, units), strict=True):
+            self._admitted[unit.name], total = admitted, len(admitted.left)
             entry = {"size": unit.size, "total": total, "on_workers": on_workers, "error": None}
             self._progress["units"][unit.name] = entry
             if on_workers:
-                self._bars.count(unit.group, unit.name, total - len(unfinished), total)
+                self._bars.count(unit.group, unit.name, admitted.left.count(0), total)
         if units:
             self._save_progress()
 
@@ -123,24 +120,18 @@ class Job(Folder):
         A unit that fails stops at once and the others finish; then WorkFailed names each cause.
         """
         self.admit(units)
-        unfinished = [unit for unit in units if self._admitted[unit.name][1]]
-        if not unfinished:
+        backlog = Backlog()
+        for unit in units:
+            if count := self._admitted[unit.name].left.count(1):
+                backlog.add(unit, self._admitted[unit.name].shards(), count)
+        if not backlog:
             return
-        self._pool.grow(sum(len(shards) for _, shards in self._admitted.values()))
-        for unit in unfinished:
-            self._pool.add(unit, sorted(self._admitted[unit.name][1]))
-        for unit, shard, outcome in self._pool.outcomes():
-            if not isinstance(outcome, Written):
-                self._fail(unit, shard, outcome.message, outcome.traceback)
-            elif outcome.clashes:
-                self._lock.confirm()
-                for key in outcome.clashes:
-                    self.store.delete(key)
-                if not self._pool.retry(unit, shard):
-                    self._fail(unit, shard, f"something else keeps writing {outcome.clashes[0]}", "")
-            else:
-                self._finish(unit, shard, outcome)
-                self._bars.advance(unit.group, unit.name)
+        self._pool.grow(sum(admitted.left.count(1) for admitted in self._admitted.values()))
+        for outcome in self._pool.outcomes(backlog):
+            if outcome:
+                self._settle(backlog, *outcome)
+            self._await_receipts(leaving=4 * CONNECTIONS)
+        self._await_receipts(leaving=0)
         errors = [f"{unit.name}: {error}" for unit in units if (error := self._progress["units"][unit.name]["error"])]
         if errors:
             shown = "\n".join(errors[:10])
@@ -149,52 +140,89 @@ class Job(Folder):
     def keep(self, unit: Unit, compute: Callable[[Shard], Output]) -> None:
         """Finish a unit that is cheap enough for the driver itself to compute."""
         self.admit([unit], on_workers=False)
-        for shard in sorted(self._admitted[unit.name][1]):
+        for shard in self._admitted[unit.name].shards():
             output = compute(shard)
             self._replace(output.files)
             self._finish(unit, shard, Written(checksums(output.files), output.facts, []))
+        self._await_receipts(leaving=0)
 
     def publish(self, name: str, files: Mapping[str, bytes]) -> None:
         """Write files that a later run may rewrite, such as an array's shape, where `verify` will check them."""
-        self._replace({**files, f"{MANIFESTS}/{name}.json": record(checksums(files))})
+        self._replace(files)
+        self._replace({f"{MANIFESTS}/{name}.json": record(checksums(files))})
 
     @cached_property
     def _pool(self) -> "Pool":
-        from .connection import connected  # importing Ray takes longer than a finished run's whole resume
-        from .pool import Pool
+        from .staffing import staffed  # importing Ray takes longer than a finished run's whole resume
 
-        self._stack.enter_context(connected(self._options.address))
-        pool = Pool(self.store, self._worker, self.needs, self._options.workers, self._lock.key)
-        self._stack.callback(pool.close)
+        begun = any(0 in x.left and self._progress["units"][name]["on_workers"] for name, x in self._admitted.items())
+        began_on, claim = self.store.get_record(DEVICE) if begun else None, (self.store, self._lock.key)
+        pool = self._stack.enter_context(
+            staffed(self._worker, self.needs, self._options, claim, began_on, self._notify)
+        )
+        self._replace({DEVICE: record(pool.placement.device)})
+        self._bars.say(f"{STARTED} {pool.placement}{', as when this run began' if began_on else ''}")
         return pool
 
-    def _discard_damaged(self, name: str, unfinished: list[Shard]) -> None:
-        keys = receipt_keys(self.store, name)
-        for shard in (shard for shard in unfinished if receipt_key(name, shard) in keys):
-            receipt = read_receipt(self.store, name, shard)
+    def _audited(self, unit: Unit) -> _Admitted:
+        """Store a unit, and discard its damaged shards."""
+        found, fresh = self.unit(unit.name), StoredUnit(unit.name, unit.identity, unit.about, [])
+        stored = (found if found and not found.differences(unit.identity) else fresh).grown_to(unit)
+        self._lock.confirm()
+        if stored is not found:
+            stored.save(self.store)
+        left = bytearray(1 for _ in stored.shards(unit.size))
+        for shard, damage in self.audit(stored, unit.size):
+            left[shard.number] = bool(damage)
+            if damage:
+                receipt = read_receipt(self.store, unit.name, shard.number)
+                self._delete([receipt_key(unit.name, shard.number), *(receipt.files if receipt else ())])
+        return _Admitted(stored, left)
+
+    def _settle(self, backlog: Backlog, unit: Unit, shard: Shard, outcome: Any) -> None:
+        if not isinstance(outcome, Written):
+            self._fail(backlog, unit, f"shard {shard.number}: {outcome.message}", outcome.traceback)
+        elif outcome.clashes:
+            self._delete(outcome.clashes)
+            if not self._pool.retry(backlog, (unit, shard)):
+                self._fail(backlog, unit, f"something else keeps writing {outcome.clashes[0]}", "")
+        else:
+            self._finish(unit, shard, outcome)
+            self._bars.advance(unit.group, unit.name)
+
+    def _finish(self, unit: Unit, shard: Shard, written: Written) -> None:
+        admitted = self._admitted[unit.name]
+        self._lock.confirm()
+        self._receipts.append(self._clerks.submit(store_receipt, self.store, admitted.stored, shard, written))
+        admitted.left[shard.number] = 0
+
+    def _await_receipts(self, leaving: int) -> None:
+        while self._receipts and (len(self._receipts) > leaving or self._receipts[0].done()):
+            self._receipts.popleft().result()
+
+    def _fail(self, backlog: Backlog, unit: Unit, message: str, traceback: str) -> None:
+        entry = self._progress["units"][unit.name]
+        if not entry["error"]:
+            backlog.drop(unit)
+            entry["error"] = message
+            self._replace({f"{ERRORS}/{unit.name}.txt": f"{message}\n\n{traceback}".encode(errors="replace")})
+            self._save_progress()
+
+    def _notify(self, notice: str | None) -> None:
+        if notice != self._progress.get("notice"):
+            self._progress["notice"] = notice
+            self._save_progress()
+            if notice:
+                self._bars.say(notice)
+
+    def _delete(self, keys: Sequence[str]) -> None:
+        for key in keys:
             self._lock.confirm()
-            for key in (receipt_key(name, shard), *(receipt.files if receipt else ())):
-                self.store.delete(key)
+            self.store.delete(key)
 
     def _replace(self, files: Mapping[str, bytes]) -> None:
         self._lock.confirm()
-        for key, data in files.items():
-            if self.store.get(key) != data:
-                self.store.put(key, data)
-
-    def _finish(self, unit: Unit, shard: Shard, written: Written) -> None:
-        stored, unfinished = self._admitted[unit.name]
-        self._lock.confirm()
-        store_receipt(self.store, stored, shard, written)
-        unfinished.discard(shard)
-
-    def _fail(self, unit: Unit, shard: Shard, message: str, traceback: str) -> None:
-        entry = self._progress["units"][unit.name]
-        if not entry["error"]:
-            self._pool.drop(unit)
-            entry["error"] = f"shard {shard.number}: {message}"
-            self._replace({f"{ERRORS}/{unit.name}.txt": f"{entry['error']}\n\n{traceback}".encode()})
-            self._save_progress()
+        list(self.store.map(lambda key: self.store.get(key) == files[key] or self.store.put(key, files[key]), files))
 
     def _save_progress(self) -> None:
         self._replace({PROGRESS: record(self._progress)})

@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 
 from .errors import InputError, WorkFailed
-from .storage import Store, record
+from .storage import StorageError, Store, record
 
 LOCKS = "job/locks"
 BEAT_SECONDS = 5
@@ -50,22 +50,27 @@ def _latest(store: Store) -> tuple[int, dict[str, Any] | None]:
     return int(Path(claim.key).stem), None if gone else owner
 
 
+def _settled(store: Store) -> tuple[int, dict[str, Any] | None]:
+    """A holder on another machine may have died with it, so wait until it either beats again or falls silent."""
+    first = _latest(store)
+    while (latest := _latest(store)) == first and first[1] and first[1]["machine"] != _machine():
+        time.sleep(1)
+    return latest
+
+
 def holder(store: Store) -> dict[str, Any] | None:
     return _latest(store)[1]
 
 
 class Lock:
     def __init__(self, store: Store) -> None:
-        number, owner = _latest(store)
+        number, owner = _settled(store)
         self.key, self._next_key = (f"{LOCKS}/{number + step:08}.json" for step in (1, 2))
         self._store = store
-        self._owner = {"machine": _machine(), "pid": os.getpid(), "released": False}
+        self._owner = {"machine": _machine(), "pid": os.getpid(), "beat": time.time(), "released": False}
         if owner or not store.put_new(self.key, record(self._owner)):
             who = f" (process {owner['pid']} on {owner['machine'].split()[0]})" if owner else ""
-            raise InputError(
-                f"another rungway{who} is working in {store}; wait for it or choose another --out. "
-                f"If it has crashed, the folder is free within {SILENT_SECONDS} seconds"
-            )
+            raise InputError(f"another rungway{who} is working in {store}; wait for it or choose another --out")
         self._confirmed = time.time()
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
@@ -78,17 +83,17 @@ class Lock:
 
     def release(self) -> None:
         self._released.set()
-        self._heart.join()
-        with suppress(OSError):  # a claim that cannot be released expires
+        self._heart.join(BEAT_SECONDS)
+        with suppress(StorageError):  # a claim that cannot be released expires
             self._store.put(self.key, record({**self._owner, "released": True}))
 
     def _renew(self) -> None:
-        self._store.put(self.key, record(self._owner))
+        self._store.put(self.key, record({**self._owner, "beat": time.time()}))
         if self._store.get(self._next_key) is not None:
             raise WorkFailed(f"another rungway took over {self._store} while this one was silent")
         self._confirmed = time.time()
 
     def _beat(self) -> None:
         while not self._released.wait(BEAT_SECONDS):
-            with suppress(OSError, WorkFailed):  # confirm() raises these where they can be acted on
+            with suppress(WorkFailed):  # confirm() raises these where they can be acted on
                 self._renew()

@@ -1,44 +1,93 @@
-"""How many actors a cluster has room for, and what each is given."""
+"""What each actor is given, and how many a cluster has room for."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .errors import InputError
+from .options import Options
+
+TYPE = "accelerator_type:"  # Ray's resource for a node's kind of GPU
+CPU = "CPU"
+
+Node = Mapping[str, float]  # Ray's resources, and `gpu_memory`: the bytes of one GPU, where known
 
 
 @dataclass(frozen=True)
 class Needs:
     """What one worker needs."""
 
-    gpu: bool = False  # one GPU each, where the cluster has any
+    gpu_memory: int = 0  # bytes; if not 0, it runs on GPUs where the cluster has any
     memory: int = 0  # bytes, when it runs on CPU
     most_per_node: int | None = None  # on CPU; the node's cores are shared out among them
 
 
 @dataclass(frozen=True)
 class Placement:
-    actors: int
+    """Fixed for a whole run, so that every shard is computed alike whichever nodes come and go."""
+
     cpus: int
-    gpus: int
+    gpus: float = 0
+    gpu_type: str | None = None
+
+    @property
+    def device(self) -> str:
+        return (self.gpu_type or "GPU") if self.gpus else CPU
+
+    def __str__(self) -> str:
+        return f"{self.gpus:g} GPU{f' ({self.gpu_type})' if self.gpu_type else ''}" if self.gpus else f"{self.cpus} CPU"
+
+    def room(self, node: Node) -> int:
+        if self.gpu_type and TYPE + self.gpu_type not in node:
+            return 0
+        gpus = int(node.get("GPU", 0))
+        by_gpus = gpus * int(1 / self.gpus) if 0 < self.gpus < 1 else gpus // self.gpus if self.gpus else math.inf
+        return int(min(by_gpus, node.get("CPU", 0) // self.cpus if self.cpus else math.inf))
 
 
-def place(needs: Needs, nodes: Sequence[Mapping[str, float]], workers: int | None) -> Placement:
-    """`workers` caps the count and leaves each actor's cores alone, since a thread count can change rounding."""
-    gpu_nodes = [node for node in nodes if node.get("GPU", 0) >= 1]
-    if needs.gpu and gpu_nodes:
-        room = sum(int(node["GPU"]) for node in gpu_nodes)
-        cpus = min(4, *(int(node.get("CPU", 0) // node["GPU"]) for node in gpu_nodes))
-        return Placement(min(room, workers or room), cpus, 1)
-    fits = [
-        (int(node["CPU"]), _fit(needs, int(node["CPU"]), node.get("memory", 0)))
-        for node in nodes
-        if node.get("CPU", 0) >= 1
-    ]
-    if not fits:
-        raise InputError("the Ray cluster has no CPU or GPU to run a worker on; add a node")
-    room = sum(count for _, count in fits)
-    return Placement(min(room, workers or room), min(cores // count for cores, count in fits), 0)
+def place(needs: Needs, nodes: Sequence[Node], options: Options, began_on: str | None = None) -> Placement:
+    """A run stays on the device that it `began_on` unless the options say otherwise.
+
+    `options.workers` has no say here, since another thread count could round differently.
+    """
+    found: Counter[str] = Counter()
+    for node in (node for node in nodes if node.get("GPU")):
+        found[next((key.removeprefix(TYPE) for key in node if key.startswith(TYPE)), "GPU")] += int(node["GPU"])
+    usual = max(found, key=lambda kind: (kind != "GPU", found[kind], kind), default="GPU")
+    if not needs.gpu_memory and not (options.gpus or options.gpu_type):
+        device = CPU
+    elif options.gpu_type:
+        device = next((kind for kind in found if kind.lower() == options.gpu_type.lower()), options.gpu_type)
+    elif options.gpus is not None:
+        device = CPU if not options.gpus else usual if began_on in (None, CPU) else began_on
+    else:
+        device = began_on or (usual if found else CPU)
+    placement = _on_cpus(needs, nodes) if device == CPU else _on_gpus(needs, nodes, options.gpus, device)
+    if options.wait is None and not any(map(placement.room, nodes)):
+        has = ", ".join(f"{count} {kind}" for kind, count in found.items()) or "no GPU"
+        why = f" (this run began on {began_on})" if device == began_on else ""
+        raise InputError(
+            f"no node has room for a worker with {placement}{why}; the cluster has {has} and "
+            f"{sum(node.get('CPU', 0) for node in nodes):g} CPU. Change --gpus or --gpu-type, "
+            "or give --wait SECONDS if such a node will join"
+        )
+    return placement
 
 
-def _fit(needs: Needs, cores: int, memory: float) -> int:
-    return max(1, min(cores, needs.most_per_node or cores, int(memory // max(needs.memory, 1))))
+def _on_gpus(needs: Needs, nodes: Sequence[Node], gpus: float | None, device: str) -> Placement:
+    kind = None if device == "GPU" else device
+    nodes = [node for node in nodes if Placement(0, 1, kind).room(node)]
+    smallest = min((node["gpu_memory"] for node in nodes if "gpu_memory" in node), default=math.inf)
+    gpus = gpus or max(1, math.ceil(needs.gpu_memory / (0.95 * smallest)))
+    shares = [node.get("CPU", 0) // room for node in nodes if (room := Placement(0, gpus, kind).room(node))]
+    return Placement(int(min(4, min(shares, default=1))), gpus, kind)
+
+
+def _on_cpus(needs: Needs, nodes: Sequence[Node]) -> Placement:
+    def cores_each(node: Node) -> int:
+        cores = int(node["CPU"])
+        by_memory = int(node.get("memory", 0) // needs.memory) if needs.memory else cores
+        return -(-cores // max(1, min(cores, needs.most_per_node or cores, by_memory)))
+
+    return Placement(min((cores_each(node) for node in nodes if node.get("CPU", 0) >= 1), default=1))

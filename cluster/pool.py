@@ -1,10 +1,10 @@
-"""Hands shards to actors, and replaces the actors that are lost."""
+"""Hands shards to actors, starts actors on nodes that join, and replaces those that are lost or stall."""
 
-import sys
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import cloudpickle
@@ -12,137 +12,172 @@ import ray
 import ray.exceptions
 
 from .actor import DEPTH, Actor, Raised
-from .errors import InputError, WorkFailed
-from .placement import Needs, place
+from .backlog import Backlog, Piece
+from .errors import WorkFailed
+from .nodes import Admission, live_nodes
+from .options import Options
+from .placement import TYPE, Placement
 from .receipts import Written
-from .storage import Store
 from .units import Shard, Unit, Worker
 
 ATTEMPTS = 5
+NODE_LOSS = 0.05  # of an attempt: a pre-empted node is seldom the shard's fault
 NOTICE_SECONDS = 30
-PATIENCE_SECONDS = 600
+START_SECONDS = 120
+WAIT_SECONDS = 12 * 3600
 
-Piece = tuple[Unit, Shard]
+Outcome = tuple[Unit, Shard, Written | Raised]
 
 
 @dataclass(eq=False)
 class _Seat:
-    """An actor and the calls that it owes. It has answered no call until it is `ready`."""
+    """An actor and the calls that it owes. It has no node until it has answered the first."""
 
     actor: Any
-    calls: dict[ray.ObjectRef, Piece | None] = field(default_factory=dict)
-    ready: bool = False
-    group: str | None = None
+    calls: dict[ray.ObjectRef, Piece | None]
+    node: str | None = None
+    group: str = ""
+    heard: float = field(default_factory=time.monotonic)
 
 
 class Pool:
     def __init__(
-        self, store: Store, worker: Callable[[], Worker], needs: Needs, workers: int | None, landmark: str
+        self,
+        worker: Callable[[], Worker],
+        placement: Placement,
+        admission: Admission,
+        options: Options,
+        notify: Callable[[str | None], None],
     ) -> None:
-        """`landmark` is a key that every worker must see, or it is not looking at the driver's folder."""
-        self._store, self._landmark = store, landmark
-        self._factory = cloudpickle.dumps(worker)
-        self._placement = place(needs, [node["Resources"] for node in ray.nodes() if node["Alive"]], workers)
+        """`notify` is told why there is no worker, and None once there is one."""
+        self.placement, self._admission, self._options, self._notify = placement, admission, options, notify
+        self._factory, self._actor_class = cloudpickle.dumps(worker), ray.remote(Actor)
         self._seats: list[_Seat] = []
-        self._waiting: dict[str, deque[Piece]] = {}
-        self._tasks: dict[Unit, bytes] = {}
-        self._attempts: Counter[tuple[str, int]] = Counter()
+        self._barred: list[_Seat] = []  # on late nodes that cannot take part; they stay, so that no other goes there
+        self._nodes = live_nodes()
+        self._strikes: dict[tuple[str, int], float] = {}
+        self._paces: dict[str, float] = {}  # each unit's slowest seconds a row
         self._failed_starts = 0
+        self._pickled = lru_cache(64)(lambda unit: cloudpickle.dumps(unit.task))
 
     def grow(self, shards: int) -> None:
-        """Start as many actors as there is room and work for."""
-        while len(self._seats) < min(self._placement.actors, shards):
-            options = {"num_cpus": self._placement.cpus, "num_gpus": self._placement.gpus, "max_concurrency": DEPTH}
-            actor: Any = ray.remote(Actor).options(**options).remote(self._store, self._factory)
-            self._seats.append(_Seat(actor, {actor.sees.remote(self._landmark): None}))
+        """Start as many actors as there is room and work for. One with no room asks an autoscaler for a node."""
+        room = sum(map(self.placement.room, self._nodes.values())) - len(self._barred)
+        workers, autoscaling = self._options.workers, self._options.wait is not None
+        wanted = workers if workers and autoscaling else min(max(room, 1), workers or room or 1)
+        while len(self._seats) < min(wanted, shards):
+            actor: Any = self._actor_class.options(
+                num_cpus=self.placement.cpus,
+                num_gpus=self.placement.gpus,
+                resources={TYPE + self.placement.gpu_type: 0.001} if self.placement.gpu_type else {},
+                max_concurrency=DEPTH + 1,  # one more for `is_busy`
+            ).remote(self._admission, self._factory)
+            self._seats.append(_Seat(actor, {actor.report.remote(): None}))
 
     def close(self) -> None:
-        for seat in self._seats:
+        for seat in (*self._seats, *self._barred):
             ray.kill(seat.actor)
 
-    def add(self, unit: Unit, shards: Iterable[Shard]) -> None:
-        self._tasks[unit] = cloudpickle.dumps(unit.task)
-        self._waiting.setdefault(unit.group, deque()).extend((unit, shard) for shard in shards)
-
-    def drop(self, unit: Unit) -> None:
-        """Start no more of this unit's shards."""
-        self._waiting[unit.group] = deque(piece for piece in self._waiting[unit.group] if piece[0] is not unit)
-        self._tasks.pop(unit, None)
-
-    def retry(self, unit: Unit, shard: Shard) -> bool:
+    def retry(self, backlog: Backlog, piece: Piece, strike: float = 1) -> bool:
         """Queue a shard again, unless it has had all its attempts."""
-        self._attempts[unit.name, shard.number] += 1
-        allowed = self._attempts[unit.name, shard.number] < ATTEMPTS
-        if allowed and unit in self._tasks:
-            self._waiting[unit.group].appendleft((unit, shard))
+        key = piece[0].name, piece[1].number
+        self._strikes[key] = self._strikes.get(key, 0) + strike
+        if allowed := self._strikes[key] < ATTEMPTS:
+            backlog.put_back(*piece)
         return allowed
 
-    def outcomes(self) -> Iterator[tuple[Unit, Shard, Written | Raised]]:
-        """Run until nothing is waiting or in flight."""
-        idle_since, noticed = time.monotonic(), False
-        while (backlog := self._backlog()) or any(seat.ready and seat.calls for seat in self._seats):
-            self.grow(backlog)
-            self._hand_out()
+    def outcomes(self, backlog: Backlog) -> Iterator[Outcome | None]:
+        """Run until nothing is waiting or in flight. Yields None about once a second."""
+        staffed = checked = time.monotonic()
+        while backlog or any(seat.node and seat.calls for seat in self._seats):
+            self.grow(len(backlog) + sum(bool(seat.node and seat.calls) for seat in self._seats))
+            self._hand_out(backlog)
             owing = {call: seat for seat in self._seats for call in seat.calls}
-            for call in ray.wait(list(owing), timeout=1)[0]:
-                yield from self._collect(owing[call], call)
-            if any(seat.ready for seat in self._seats):
-                idle_since = time.monotonic()
-            elif time.monotonic() - idle_since > PATIENCE_SECONDS:
-                raise WorkFailed(f"no worker started in {PATIENCE_SECONDS} seconds: {self._wanted()}")
-            elif time.monotonic() - idle_since > NOTICE_SECONDS and not noticed:
-                print(f"Waiting for a worker: {self._wanted()}", file=sys.stderr)
-                noticed = True
-        self._tasks.clear()
-        self._attempts.clear()
+            ray.wait(list(owing), timeout=1)
+            for call in ray.wait(list(owing), num_returns=len(owing), timeout=0)[0]:
+                if owing[call] in self._seats:
+                    yield from self._collect(backlog, owing[call], call)
+            if (now := time.monotonic()) - checked >= 1:
+                checked, self._nodes = now, live_nodes()
+                for seat in [seat for seat in self._seats if seat.calls and self._has_stalled(seat)]:
+                    yield from self._replace(backlog, seat, f"it gave no answer for {now - seat.heard:.0f} seconds")
+                staffed = now if any(seat.node for seat in self._seats) else staffed
+                self._wait_for_workers(now - staffed)
+                yield None
 
-    def _wanted(self) -> str:
-        free = ray.available_resources()
-        return (
-            f"each needs {self._placement.gpus} GPU and {self._placement.cpus} CPU, "
-            f"and the cluster has {free.get('GPU', 0):g} GPU and {free.get('CPU', 0):g} CPU free"
-        )
-
-    def _backlog(self) -> int:
-        return sum(map(len, self._waiting.values()))
-
-    def _hand_out(self) -> None:
+    def _hand_out(self, backlog: Backlog) -> None:
+        ready = [seat for seat in self._seats if seat.node]
         for depth in range(DEPTH):
-            for seat in self._seats:
-                # Near the end, a shard queued behind a busy actor would be better off on the first free one.
-                if seat.ready and len(seat.calls) == depth and self._backlog() >= (len(self._seats) if depth else 1):
-                    if not seat.calls and not self._waiting.get(seat.group or ""):
-                        seat.group = self._neediest_group()
-                    if queue := self._waiting.get(seat.group or ""):
-                        unit, shard = queue.popleft()
-                        seat.calls[seat.actor.run.remote(self._tasks[unit], shard)] = unit, shard
+            # Near the end, a shard queued behind a busy actor would be better off on the first free one.
+            for seat in (
+                seat for seat in ready if len(seat.calls) == depth and len(backlog) >= max(1, depth * len(ready))
+            ):
+                if not seat.calls:
+                    seat.group = backlog.group_for(seat.group, (other.group for other in ready))
+                    seat.heard = time.monotonic()
+                if piece := backlog.take(seat.group):
+                    seat.calls[seat.actor.run.remote(self._pickled(piece[0]), piece[1])] = piece
 
-    def _neediest_group(self) -> str:
-        """The first group that nobody serves; failing that, the one with the most shards for each actor."""
-        serving = Counter(seat.group for seat in self._seats)
-        groups = [group for group, queue in self._waiting.items() if queue]
-        return min(groups, key=lambda group: serving[group] / len(self._waiting[group]))
-
-    def _collect(self, seat: _Seat, call: ray.ObjectRef) -> Iterator[tuple[Unit, Shard, Written | Raised]]:
+    def _collect(self, backlog: Backlog, seat: _Seat, call: ray.ObjectRef) -> Iterator[Outcome]:
         try:
             answer = ray.get(call)
         except ray.exceptions.RayError as error:
-            yield from self._replace(seat, str(error))
+            yield from self._replace(backlog, seat, str(error))
             return
-        piece = seat.calls.pop(call)
+        if isinstance(answer, Raised) and answer.out_of_memory:  # a fresh process may have room
+            yield from self._replace(backlog, seat, answer.message)
+            return
+        piece, seat.heard = seat.calls.pop(call), time.monotonic()
         if piece:
+            unit, shard = piece
+            if isinstance(answer, Written):
+                self._paces[unit.name] = max(self._paces.get(unit.name, 0), answer.seconds / (shard.stop - shard.start))
             yield *piece, answer
-        elif answer:
-            seat.ready, self._failed_starts = True, 0
-        else:
-            raise InputError(f"a worker's node does not see {self._store}; put --out on a folder that all nodes share")
+            return
+        (seat.node, objection), self._failed_starts = answer, 0
+        if objection:
+            self._seats.remove(seat)
+            self._barred.append(seat)
+            self._notify(f"Leaving out a node that {objection}")
 
-    def _replace(self, seat: _Seat, cause: str) -> Iterator[tuple[Unit, Shard, Raised]]:
+    def _has_stalled(self, seat: _Seat) -> bool:
+        """Silent ten times as long as its unit's slowest shard; before there is one, silent and idle.
+
+        Each retry doubles the allowance, so that work that is merely slow gets done in the end.
+        """
+        silent, piece = time.monotonic() - seat.heard, next(iter(seat.calls.values()))
+        if piece is None:
+            return silent > max(self._options.stall, START_SECONDS)
+        unit, shard = piece
+        expected = self._paces.get(unit.name, 0) * (shard.stop - shard.start)
+        if silent < max(self._options.stall, 10 * expected) * 2 ** int(self._strikes.get((unit.name, shard.number), 0)):
+            return False
+        with suppress(ray.exceptions.RayError):
+            if not expected and ray.get(seat.actor.is_busy.remote(), timeout=min(self._options.stall, 30) + 1):
+                seat.heard = time.monotonic()
+                return False
+        return True
+
+    def _replace(self, backlog: Backlog, seat: _Seat, cause: str) -> Iterator[Outcome]:
         ray.kill(seat.actor)
         self._seats.remove(seat)
-        self._failed_starts += not seat.ready
-        if self._failed_starts >= ATTEMPTS * self._placement.actors:
+        self._nodes = live_nodes()
+        self._failed_starts += not seat.node and time.monotonic() - seat.heard < START_SECONDS
+        if self._failed_starts > ATTEMPTS * (len(self._seats) + 1):
             raise WorkFailed(f"workers die as they start: {cause}")
-        for piece in reversed(seat.calls.values()):
-            if piece and not self.retry(*piece):
-                yield *piece, Raised(f"its worker was lost {ATTEMPTS} times, perhaps for lack of memory", cause)
+        for piece in filter(None, reversed(seat.calls.values())):
+            if not self.retry(backlog, piece, 1 if seat.node in self._nodes else NODE_LOSS):
+                last = cause.strip().splitlines()[-1]
+                yield *piece, Raised(f"its worker was lost {ATTEMPTS} times, last with: {last}", cause)
+
+    def _wait_for_workers(self, idle: float) -> None:
+        limit = self._options.wait or WAIT_SECONDS
+        if idle < min(NOTICE_SECONDS, limit):
+            self._notify(None)
+            return
+        free, room = ray.available_resources(), any(map(self.placement.room, self._nodes.values()))
+        has = f"has {free.get('GPU', 0):g} GPU and {free.get('CPU', 0):g} CPU free" if room else "has no such node"
+        problem = f"a worker needs {self.placement}, and the cluster {has}"
+        if idle >= limit:
+            raise WorkFailed(f"no worker for {limit:g} seconds: {problem}")
+        self._notify(f"Waiting up to {limit:g} seconds: {problem}")

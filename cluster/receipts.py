@@ -31,10 +31,12 @@ class Written:
     files: Checksums
     facts: Mapping[str, Any]
     clashes: list[str]
+    seconds: float = 0  # that computing it took
 
 
 def write_output(store: Store, output: Output) -> Written:
-    clashes = [key for key, data in output.files.items() if not store.put_new(key, data) and store.get(key) != data]
+    stored = store.map(lambda key: store.put_new(key, output.files[key]), output.files)
+    clashes = [key for key, agrees in zip(output.files, stored, strict=True) if not agrees]
     return Written(checksums(output.files), output.facts, clashes)
 
 
@@ -42,23 +44,30 @@ def checksums(files: Mapping[str, bytes]) -> Checksums:
     return {key: digest(data) for key, data in files.items()}
 
 
-def receipt_key(unit: str, shard: Shard) -> str:
-    return f"{RECEIPTS}/{unit}/{shard.number}.json"
+def receipt_key(unit: str, number: int) -> str:
+    return f"{RECEIPTS}/{unit}/{number}.json"
 
 
 def store_receipt(store: Store, unit: StoredUnit, shard: Shard, written: Written) -> None:
     receipt = Receipt(fingerprint(unit.identity), [shard.start, shard.stop], written.files, written.facts)
-    store.put(receipt_key(unit.name, shard), record(asdict(receipt)))
+    store.put(receipt_key(unit.name, shard.number), record(asdict(receipt)))
 
 
-def read_receipt(store: Store, unit: str, shard: Shard) -> Receipt | None:
-    found = store.get_record(receipt_key(unit, shard))
+def read_receipt(store: Store, unit: str, number: int) -> Receipt | None:
+    found = store.get_record(receipt_key(unit, number))
     return found and Receipt(**found)
 
 
-def receipt_keys(store: Store, unit: str) -> set[str]:
-    folder = f"{RECEIPTS}/{unit}"
-    return {entry.key for entry in store.list(folder) if entry.key.rpartition("/")[0] == folder}
+def listed_receipts(store: Store, prefix: str = "") -> Iterator[tuple[str, int, float]]:
+    """The unit, shard number and time of each receipt under a prefix, without reading any."""
+    for entry in store.list(f"{RECEIPTS}/{prefix}".rstrip("/")):
+        unit, _, file = entry.key[len(RECEIPTS) + 1 :].rpartition("/")
+        if (number := file.removesuffix(".json")).isdecimal():
+            yield unit, int(number), entry.modified
+
+
+def receipt_numbers(store: Store, unit: str) -> Iterator[int]:
+    return (number for name, number, _ in listed_receipts(store, unit) if name == unit)
 
 
 def damaged_files(store: Store, files: Checksums) -> Iterator[str]:
@@ -73,7 +82,7 @@ def damaged_files(store: Store, files: Checksums) -> Iterator[str]:
 
 def shard_damage(store: Store, unit: StoredUnit, shard: Shard) -> list[str]:
     """What is wrong with a shard that has a receipt."""
-    receipt = read_receipt(store, unit.name, shard)
+    receipt = read_receipt(store, unit.name, shard.number)
     if receipt is None or (receipt.identity, receipt.rows) != (fingerprint(unit.identity), [shard.start, shard.stop]):
-        return [f"{receipt_key(unit.name, shard)} is not a valid receipt"]
+        return [f"{receipt_key(unit.name, shard.number)} is not a valid receipt"]
     return list(damaged_files(store, receipt.files))

@@ -6,7 +6,7 @@ from typing import Any
 
 from .folder import PROGRESS, Folder
 from .lock import holder
-from .receipts import RECEIPTS
+from .receipts import listed_receipts
 
 
 def read_status(folder: Folder) -> dict[str, Any]:
@@ -15,13 +15,11 @@ def read_status(folder: Folder) -> dict[str, Any]:
     progress = folder.store.get_record(PROGRESS) or {"units": {}, "started": 0, "ended": None, "error": None}
     live = holder(folder.store) is not None
     done, recent, first = Counter(), 0, float("inf")
-    for entry in folder.store.list(RECEIPTS):
-        name, _, file = entry.key[len(RECEIPTS) + 1 :].rpartition("/")
-        number = file.removesuffix(".json")
-        if name in progress["units"] and number.isdigit() and int(number) < progress["units"][name]["total"]:
+    for name, number, modified in listed_receipts(folder.store):
+        if (unit := progress["units"].get(name)) and number < unit["total"]:
             done[name] += 1
-            if entry.modified >= progress["started"] and progress["units"][name]["on_workers"]:
-                recent, first = recent + 1, min(first, entry.modified)
+            if modified >= progress["started"] and unit["on_workers"]:
+                recent, first = recent + 1, min(first, modified)
     units = [
         {
             "name": name,
@@ -45,6 +43,7 @@ def read_status(folder: Folder) -> dict[str, Any]:
         "state": state,
         "kind": kind,
         "error": progress["error"],
+        "notice": progress.get("notice") if live else None,
         "shards_per_second": rate,
         "seconds_left": left / rate if rate else None,
         "units": units,

@@ -1,17 +1,30 @@
 """The one handle through which the driver and the workers reach a run folder."""
 
+import errno
 import hashlib
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import obstore.exceptions
 from obstore.store import LocalStore, ObjectStore
 
-from .errors import InputError
+from . import s3
+from .errors import InputError, WorkFailed
+
+CONNECTIONS = 32
+S3_PAGE = 1000
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Entry(NamedTuple):
@@ -29,79 +42,142 @@ def fingerprint(value: Any) -> str:
     return digest(json.dumps(value, sort_keys=True).encode())
 
 
+class StorageError(WorkFailed):
+    """Storage refused an operation, or stayed out of reach."""
+
+
 class Store:
-    """An object store. A write is atomic, and durable once it returns."""
+    """A folder or an S3 prefix. A write is atomic, and durable once it returns."""
 
     def __init__(self, location: str | Path) -> None:
-        if "://" in str(location):
-            raise InputError(f"{location}: a run is stored in a folder; give a path")
-        self.path = Path(location).expanduser().absolute()
+        self.folder = None if re.match(r"\w\w+:/", str(location)) else Path(location).expanduser().absolute()
+        self._location = str(self.folder or "s3://" + "/".join(filter(None, s3.parse(str(location)))))
+        self.patience = 0.0  # seconds to keep trying through an outage
 
     def __str__(self) -> str:
-        return str(self.path)
+        return self._location
 
     @property
     def objects(self) -> ObjectStore:
         """The library's own handle, which zarr reads through."""
-        return LocalStore(self.path)
+        return LocalStore(self.folder) if self.folder else _bucket(self._location)
 
     def require_writable(self) -> None:
-        """Refuse a location that cannot be written, without writing to it."""
-        nearest = next(folder for folder in (self.path, *self.path.parents) if os.path.lexists(folder))
+        """Refuse a location that cannot be used, without writing to it."""
+        if not self.folder:
+            try:
+                self.holds("job")
+            except StorageError as error:
+                raise InputError(f"{error}; check the bucket's name, AWS_ENDPOINT_URL and the credentials") from None
+            return
+        nearest = next(folder for folder in (self.folder, *self.folder.parents) if os.path.lexists(folder))
         if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"cannot write to {self}: {nearest} is not a writable folder; choose another --out")
 
     def get(self, key: str) -> bytes | None:
-        try:
-            return bytes(self.objects.get(key).bytes()) if self.path.is_dir() else None
-        except FileNotFoundError:
-            return None
+        def read() -> bytes | None:
+            with suppress(FileNotFoundError):
+                return bytes(self.objects.get(key).bytes())
+
+        return self._patiently(f"read {key}", read) if self._may_hold("") else None
 
     def put(self, key: str, data: bytes) -> None:
-        with self._durably(key):
-            self.objects.put(key, data, use_multipart=False)
+        self._write(key, data, "overwrite")
 
     def put_new(self, key: str, data: bytes) -> bool:
-        """Write only if the key is absent, and say whether it was."""
-        with self._durably(key), suppress(obstore.exceptions.AlreadyExistsError):
-            self.objects.put(key, data, mode="create")
-            return True
-        return False
+        """Write only if the key is absent, and say whether it now holds this data."""
+        return self._write(key, data, "create") or self.get(key) == data
 
     def delete(self, key: str) -> None:
-        with suppress(FileNotFoundError):
-            self.objects.delete(key)
+        def remove() -> None:
+            with suppress(FileNotFoundError):
+                self.objects.delete(key)
+
+        self._patiently(f"delete {key}", remove)
 
     def list(self, prefix: str) -> Iterator[Entry]:
-        for batch in self.objects.list(prefix, chunk_size=2000) if (self.path / prefix).is_dir() else ():
-            for found in batch:
-                yield Entry(found["path"], found["size"], found["last_modified"].timestamp())
+        if self.folder:
+            batches = self.objects.list(prefix, chunk_size=1000) if self._may_hold(prefix) else iter(())
+            pages = iter(lambda: self._patiently(f"list {prefix}", lambda: next(batches, [])), [])
+        else:
+            pages = self._pages(prefix)
+        for found in chain.from_iterable(pages):
+            yield Entry(found["path"], found["size"], found["last_modified"].timestamp())
 
     def holds(self, name: str) -> bool:
         """Whether there is an object, or there are objects, under this name."""
-        return (self.path / name).exists()
+        return (self.folder / name).exists() if self.folder else any(self.list(name)) or self.get(name) is not None
+
+    def map(self, read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """`read` each item in order; on S3, many at a time."""
+        if self.folder:
+            yield from map(read, items)
+            return
+        waiting = iter(items)
+        with ThreadPoolExecutor(CONNECTIONS) as threads:
+            while batch := [*islice(waiting, 8 * CONNECTIONS)]:
+                yield from threads.map(read, batch)
 
     def get_record(self, key: str) -> Any | None:
         """A value stored as `record(value)`, or None if it is absent or damaged."""
+        data = self.get(key)
         try:
-            sealed = json.loads(self.get(key) or b"")
+            sealed = json.loads(data or b"")
             return sealed["record"] if fingerprint(sealed["record"]) == sealed["sha256"] else None
         except (ValueError, LookupError, TypeError):
             return None
 
-    @contextmanager
-    def _durably(self, key: str) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            yield
-        except obstore.exceptions.GenericError as error:
-            raise OSError(f"cannot write {self.path / key}: {str(error).splitlines()[0]}") from None
-        for written in (self.path / key, (self.path / key).parent):  # obstore renames without syncing
-            descriptor = os.open(written, os.O_RDONLY)
+    def _may_hold(self, prefix: str) -> bool:
+        return not self.folder or (self.folder / prefix).is_dir()
+
+    def _pages(self, prefix: str) -> Iterator[Sequence[Any]]:
+        """Each page is a request of its own, which S3's sorted keys allow, so that one can be tried again."""
+
+        def after(key: str | None) -> Sequence[Any]:
+            listing = partial(self.objects.list, prefix, offset=key, chunk_size=S3_PAGE)
+            return self._patiently(f"list {prefix}", lambda: next(listing(), []))
+
+        yield (page := after(None))
+        while len(page) == S3_PAGE:
+            yield (page := after(page[-1]["path"]))
+
+    def _write(self, key: str, data: bytes, mode: Literal["create", "overwrite"]) -> bool:
+        def write() -> bool:
+            created = False
+            if self.folder:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            with suppress(obstore.exceptions.AlreadyExistsError):
+                created = bool(self.objects.put(key, data, mode=mode, use_multipart=False))
+            for written in (self.folder / key, (self.folder / key).parent) if self.folder else ():
+                descriptor = os.open(written, os.O_RDONLY)  # obstore renames without syncing
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+            return created
+
+        return self._patiently(f"write {key}", write)
+
+    def _patiently(self, action: str, operation: Callable[[], R]) -> R:
+        deadline, pause = time.monotonic() + self.patience, 0.25
+        while True:
             try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+                return operation()
+            except (obstore.exceptions.BaseError, OSError) as error:
+                cause = s3.redacted(str(error).partition("\n\nDebug source")[0])
+                if time.monotonic() >= deadline or not _may_pass(error, cause, remote=not self.folder):
+                    raise StorageError(f"cannot {action} in {self}: {' '.join(cause.split())}") from None
+            time.sleep(pause := min(2 * pause, 10))
+
+
+_bucket = cache(s3.open_bucket)  # one pool of connections for each process
+
+
+def _may_pass(error: Exception, cause: str, remote: bool) -> bool:
+    """An outage may pass. A refusal will not, nor a full disk; of local errors only I/O and stale NFS handles do."""
+    if remote:
+        return isinstance(error, obstore.exceptions.GenericError) and not re.search(r"status code: (4\d\d|507)", cause)
+    return bool(re.search(rf"(os error|Errno) ({errno.EIO}|{errno.ESTALE})\b", cause))
 
 
 def record(value: Any) -> bytes:

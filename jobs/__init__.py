@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from .kinds import run as run
     from .kinds import summary as summary
     from .ladder.table import analyze_ladder as analyze_ladder
+    from .remote import cancel as cancel
+    from .remote import logs as logs
+    from .remote import submit as submit
     from .simulation.driver import regenerate_paper as regenerate_paper
     from .simulation.replay import replay as replay
     from .simulation.values import replication_values as replication_values
@@ -42,6 +45,9 @@ _HOMES: dict[str, str] = {
     "ConditionsRecord": ".feedback.conditions",
     "check_items": ".feedback.items",
     "plan_items": ".feedback.items",
+    "cancel": ".remote",
+    "logs": ".remote",
+    "submit": ".remote",
     "demo": ".examples",
     "init": ".examples",
     "open_run": ".capture.reader",

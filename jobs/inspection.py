@@ -7,8 +7,15 @@ from ..cluster.folder import Folder
 from ..cluster.status import read_status
 
 
-def status(out: str | Path) -> dict[str, Any]:
-    """The state of a run and of each unit, its rate and its time left."""
+def status(out: str | Path, *, address: str | None = None) -> dict[str, Any]:
+    """The state of a run and of each unit, its rate and its time left.
+
+    With a Jobs API `address`, the cluster reads a folder that this machine cannot see.
+    """
+    if address:
+        from .remote import remote_status
+
+        return remote_status(out, address)
     return read_status(Folder(out))
 
 

@@ -5,6 +5,7 @@ A kind's driver module provides:
     plan(config: Path) -> dict                         strict JSON, with a "summary" of lines for a terminal
     run(config: Path, out: str | Path, options: Options) -> dict       what results.json holds
     report(out: str | Path) -> dict                                    the same, rebuilt from what is stored
+    portable(config: Path) -> (dict, dict)             the config for another machine, and the files that it names
     summary(results: dict) -> list[str]                                the findings, for a terminal
 """
 
@@ -15,7 +16,7 @@ from typing import Any
 
 from ..cluster.errors import InputError
 from ..cluster.folder import Folder
-from ..cluster.job import Options
+from ..cluster.options import Options
 from .specs import hint, read_yaml
 
 KINDS = ("capture", "simulation")
@@ -23,19 +24,15 @@ KINDS = ("capture", "simulation")
 
 def plan(config: str | Path) -> dict[str, Any]:
     """Check all that can be checked without weights or workers, and say how large the job is."""
-    return _configured(Path(config)).plan(Path(config))
+    return configured(Path(config)).plan(Path(config))
 
 
-def run(
-    config: str | Path,
-    out: str | Path,
-    *,
-    workers: int | None = None,
-    address: str | None = None,
-    progress: bool = True,
-) -> dict[str, Any]:
-    """Run or resume a job in `out`, write its results and report there, and return the results."""
-    return _configured(Path(config)).run(Path(config), out, Options(workers, address, progress))
+def run(config: str | Path, out: str | Path, **options: Any) -> dict[str, Any]:
+    """Run or resume a job in `out`, write its results and report there, and return the results.
+
+    The options are the command's: `workers`, `address`, `gpus`, `gpu_type`, `wait` and `stall`; and `progress`.
+    """
+    return configured(Path(config)).run(Path(config), out, Options(**options))
 
 
 def report(out: str | Path) -> dict[str, Any]:
@@ -48,7 +45,7 @@ def summary(out: str | Path, results: dict[str, Any]) -> list[str]:
     return _driver(Folder(out).require_run()).summary(results)
 
 
-def _configured(config: Path) -> ModuleType:
+def configured(config: Path) -> ModuleType:
     kind = read_yaml(config).get("kind")
     if kind not in KINDS:
         problem = "this key is required" if kind is None else f"'{kind}' is not a kind of job"

@@ -1,17 +1,22 @@
 """The `rungway` command."""
 
+import signal
 from typing import Any
 
 import click
 
 from ..jobs import InputError, WorkFailed
-from .commands import analyze, feedback, runs, simulations
+from .commands import analyze, feedback, remote, runs, simulations
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as for Ctrl-C, letting go of the folder
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("Interrupted. Finished work is kept; the same command goes on from there.", err=True)
+            ctx.exit(130)
         except (InputError, WorkFailed) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
@@ -30,3 +35,5 @@ main.add_command(feedback.conditions)
 main.add_command(feedback.items)
 main.add_command(simulations.paper)
 main.add_command(simulations.replay)
+for command in (remote.submit, remote.logs, remote.cancel):
+    main.add_command(command)

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -32,3 +33,12 @@ def rungway():
         return done
 
     return command
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """A real S3 server on loopback, with the bucket `runs`, that this process and its children are pointed at."""
+    from rungway.scripts.benchmarks.testbed import S3Server
+
+    with S3Server() as server, mock.patch.dict(os.environ, server.environment):
+        yield server

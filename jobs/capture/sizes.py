@@ -22,6 +22,10 @@ def worker_memory(rungs: Sequence[Rung], shape: Mapping[str, Any]) -> int:
     return int(2 * weight_bytes(rungs, shape) + RUNTIME_BYTES)
 
 
+def gpu_memory(rungs: Sequence[Rung], shape: Mapping[str, Any]) -> int:
+    return int(weight_bytes(rungs, shape) + GPU_BYTES_PER_CHANNEL * shape["hidden"])
+
+
 def describe_sizes(inputs: Inputs, tokenized: Mapping[Transcripts, Mapping[str, Any]]) -> dict[str, Any]:
     spec, shape = inputs.spec, asdict(inputs.shape)
     rows, lines, disk = [], [], 0
@@ -44,7 +48,7 @@ def describe_sizes(inputs: Inputs, tokenized: Mapping[Transcripts, Mapping[str, 
     totals = {
         "shards": sum(row["shards"] * row["rungs"] for row in rows),
         "tokens": sum(row["tokens"] * row["rungs"] for row in rows),
-        "gpu_bytes": int(weight_bytes(inputs.rungs, shape) + GPU_BYTES_PER_CHANNEL * shape["hidden"]),
+        "gpu_bytes": gpu_memory(inputs.rungs, shape),
         "cpu_bytes": worker_memory(inputs.rungs, shape),
         "disk_bytes": disk,
     }

@@ -8,10 +8,11 @@ from typing import Any
 
 from ...cluster.errors import WorkFailed
 from ...cluster.folder import Folder
-from ...cluster.job import Options
+from ...cluster.options import Options
 from ...cluster.storage import digest, record
 from ..reports.words import counted
 from ..results import to_json
+from ..specs import read_yaml
 from . import findings, paper
 from .engine import Answered, checked, read_experiments, run_experiments
 from .experiment import load_experiment
@@ -47,6 +48,12 @@ def regenerate_paper(
 ) -> dict[str, Any]:
     """Run the shipped configs of the feedback paper, and set each of its simulated figures beside this run's."""
     return run_experiments(paper.experiments(), out, Options(workers, address, progress), _write)
+
+
+def portable(config: Path) -> tuple[dict[str, Any], dict[str, Path | bytes]]:
+    experiment = load_experiment(config)
+    model = f"code/{experiment.model}" if experiment.files else experiment.model
+    return read_yaml(config) | {"model": model}, {f"code/{name}": data for name, data in experiment.files.items()}
 
 
 def report(out: str | Path) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ...cluster.folder import Folder
-from ...cluster.job import Job, Options
+from ...cluster.job import Job
+from ...cluster.options import Options
 from ...cluster.placement import Needs
 from ...cluster.storage import record
 from .cells import Cell, Grid

@@ -1,6 +1,8 @@
 """Commands that start, resume and inspect runs."""
 
 import json
+import time
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,22 @@ import click
 
 from ... import jobs
 
+WATCH_SECONDS = 5
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def placement_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        ("--workers", int, "N", None, "At most this many actors.  [default: as many as fit]"),
+        ("--gpus", float, "N", None, "GPUs for each actor: 0, a fraction or several.  [default: what the model needs]"),
+        ("--gpu-type", str, "TYPE", None, "Ray's accelerator type, such as H100.  [default: the commonest]"),
+        ("--wait", float, "SECONDS", None, "Wait this long for a node, even for a kind that the cluster lacks now."),
+        ("--stall", float, "SECONDS", 600, "Replace a worker that is silent for at least this long.  [default: 600]"),
+    ]
+    for flag, kind, metavar, default, text in reversed(options):
+        command = click.option(flag, type=kind, metavar=metavar, default=default, help=text)(command)
+    return command
 
 
 def _show(document: dict[str, Any], as_json: bool, lines: list[str]) -> None:
@@ -17,7 +34,7 @@ def _show(document: dict[str, Any], as_json: bool, lines: list[str]) -> None:
 
 
 def _show_results(out: str, results: dict[str, Any], as_json: bool = False) -> None:
-    _show(results, as_json, [*jobs.summary(out, results), f"Report: {Path(out) / 'report.html'}"])
+    _show(results, as_json, [*jobs.summary(out, results), f"Report: {out.rstrip('/')}/report.html"])
 
 
 @click.command()
@@ -51,21 +68,31 @@ def plan(config: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("config")
-@click.option("--out", required=True, metavar="DIR", help="The run folder. Give the same one again to resume.")
-@click.option("--workers", type=int, metavar="N", help="At most this many actors.  [default: as many as fit]")
+@click.option("--out", required=True, metavar="DIR", help="A folder or s3://BUCKET/PREFIX. Give it again to resume.")
 @click.option("--address", metavar="ADDR", help="Join this Ray cluster.  [default: start a private one]")
+@placement_options
 @json_option
-def run(config: str, out: str, workers: int | None, address: str | None, as_json: bool) -> None:
+def run(config: str, out: str, as_json: bool, **options: Any) -> None:
     """Run or resume a job, then analyse it and write its report."""
-    _show_results(out, jobs.run(config, out, workers=workers, address=address), as_json)
+    _show_results(out, jobs.run(config, out, **options), as_json)
 
 
 @click.command()
 @click.argument("out", metavar="DIR")
+@click.option("--watch", is_flag=True, help="Show it again until the run ends. Exits 1 unless the run is complete.")
+@click.option("--address", metavar="URL", help="Ask this cluster's Jobs API, for a folder that only the cluster sees.")
 @json_option
-def status(out: str, as_json: bool) -> None:
+def status(out: str, watch: bool, address: str | None, as_json: bool) -> None:
     """Show each unit's progress, the rate, the time left and any errors."""
-    found = jobs.status(out)
+    while (found := jobs.status(out, address=address))["state"] == "running" and watch:
+        click.echo("\n".join([*_status_lines(found), ""]), err=True)
+        time.sleep(WATCH_SECONDS)
+    _show(found, as_json, _status_lines(found))
+    if watch and found["state"] != "complete":
+        raise jobs.WorkFailed(f"the run is not complete: {found['state']}")
+
+
+def _status_lines(found: dict[str, Any]) -> list[str]:
     width = max((len(unit["name"]) for unit in found["units"]), default=0)
     lines = [
         f"{unit['name']:<{width}}  {unit['done']:>6}/{unit['total']:<6} {unit['state']}  {unit['error'] or ''}".rstrip()
@@ -75,9 +102,8 @@ def status(out: str, as_json: bool) -> None:
     if found["shards_per_second"]:
         left = timedelta(seconds=round(found["seconds_left"]))
         lines.append(f"{60 * found['shards_per_second']:,.1f} shards a minute; about {left} left")
-    if found["error"] and not any(unit["error"] for unit in found["units"]):
-        lines.append(found["error"])
-    _show(found, as_json, lines)
+    of_the_run = None if any(unit["error"] for unit in found["units"]) else found["error"]
+    return [*lines, *filter(None, [of_the_run, found["notice"]])]
 
 
 @click.command()

@@ -1,7 +1,6 @@
 """Commands that belong to simulations alone."""
 
 import json
-from pathlib import Path
 
 import click
 
@@ -17,7 +16,7 @@ from .runs import json_option
 def paper(out: str, workers: int | None, address: str | None, as_json: bool) -> None:
     """Regenerate the feedback paper's simulated figures."""
     results = jobs.regenerate_paper(out, workers=workers, address=address)
-    lines = [*jobs.summary(out, results), f"Report: {Path(out) / 'report.html'}"]
+    lines = [*jobs.summary(out, results), f"Report: {out.rstrip('/')}/report.html"]
     click.echo(json.dumps(results, indent=2, allow_nan=False) if as_json else "\n".join(lines))
 
 

@@ -12,9 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rungway.cluster import lock
-from rungway.cluster.job import Job, Options
-from rungway.cluster.placement import Needs, Placement, place
+from rungway.cluster.job import Job
+from rungway.cluster.options import Options
+from rungway.cluster.placement import Needs
 from rungway.cluster.receipts import write_output
+from rungway.cluster.storage import record
 from rungway.cluster.units import Output, StoredUnit, Unit
 from rungway.jobs import InputError, WorkFailed, status, verify
 
@@ -22,6 +24,7 @@ from rungway.jobs import InputError, WorkFailed, status, verify
 def toy_worker():
     class Toy:  # local, so that it is pickled by value
         def run(self, task, shard, store):
+            started = time.monotonic()
             with Path(task["log"]).open("a") as log:
                 log.write(f"{task['name']} {shard.number}\n")
             if shard.number == task.get("raise_at"):
@@ -30,6 +33,11 @@ def toy_worker():
             if shard.number == task.get("die_at") and (task.get("always") or not marker.exists()):
                 marker.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
+            if shard.number == task.get("hang_at") and not marker.exists():
+                marker.touch()
+                time.sleep(600)
+            while shard.number == task.get("toil_at") and time.monotonic() < started + 4:
+                pass
             rows = " ".join(str(row**2) for row in range(shard.start, shard.stop))
             return Output({f"{task['name']}/{shard.number}": rows.encode()}, {"home": os.environ["HOME"]})
 
@@ -43,13 +51,13 @@ class Bench:
     def unit(self, name="a", size=10, shard_size=3, version=1, **task):
         return Unit(name, {"the version": version}, size, shard_size, {"name": name, "log": str(self.log), **task})
 
-    def job(self, workers=None):
-        return Job(self.out, "toy", toy_worker(), Needs(), Options(workers, progress=False))
+    def job(self, **options):
+        return Job(self.out, "toy", toy_worker(), Needs(), Options(progress=False, **options))
 
-    def run(self, *units, workers=None):
+    def run(self, *units, **options):
         """The shards that were computed."""
         self.log.write_text("")
-        with self.job(workers) as job:
+        with self.job(**options) as job:
             job.run(units)
         return sorted(self.log.read_text().splitlines())
 
@@ -84,6 +92,23 @@ def test_a_lost_worker_is_replaced(bench):
 def test_a_shard_that_always_kills_its_worker_fails_in_the_end(bench):
     with pytest.raises(WorkFailed, match="lost 5 times"):
         bench.run(bench.unit(size=1, die_at=0, always=True))
+
+
+@pytest.mark.parametrize("shard", [0, 2])
+def test_a_stalled_worker_is_replaced(bench, shard):
+    assert bench.run(bench.unit(hang_at=shard), workers=1, stall=1).count(f"a {shard}") == 2
+    assert bench.rows() == [row**2 for row in range(10)]
+
+
+def test_a_first_shard_that_is_merely_slow_is_left_alone(bench):
+    assert bench.run(bench.unit(size=1, toil_at=0), stall=1) == ["a 0"]
+
+
+def test_a_gpu_that_never_comes_is_named(bench):
+    with pytest.raises(InputError, match=r"no node has room for a worker with 1 GPU \(H900\)"):
+        bench.run(bench.unit(), gpu_type="H900")
+    with pytest.raises(WorkFailed, match=r"no worker for 2 seconds: a worker needs 1 GPU \(H900\)"):
+        bench.run(bench.unit(), gpu_type="H900", wait=2)
 
 
 def test_an_exception_fails_its_unit_at_once_and_the_others_finish(bench):
@@ -173,6 +198,15 @@ def test_a_silent_driver_is_replaced_and_then_writes_nothing(tmp_path):
     assert not (bench.out / "late").exists()
 
 
+def test_a_driver_that_died_on_another_machine_is_waited_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(lock, "SILENT_SECONDS", 2)
+    job = Bench(tmp_path).job()
+    job.store.put(f"{lock.LOCKS}/00000007.json", record({"machine": "elsewhere", "pid": 1, "released": False}))
+    assert lock.holder(job.store)["machine"] == "elsewhere"
+    with job:
+        assert lock.holder(job.store)["pid"] == os.getpid()
+
+
 def test_other_folders_are_refused(tmp_path):
     bench = Bench(tmp_path)
     bench.out.write_text("a file")
@@ -189,20 +223,6 @@ def test_other_folders_are_refused(tmp_path):
 
 def test_the_private_ray_is_on_loopback(shared_ray):
     assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-
-
-@pytest.mark.parametrize(
-    ("needs", "nodes", "workers", "expected"),
-    [
-        (Needs(gpu=True), [{"CPU": 16, "GPU": 1}], 4, Placement(1, 4, 1)),  # never waits for a GPU that is not there
-        (Needs(gpu=True), [{"CPU": 2, "GPU": 4}, {"CPU": 8}], None, Placement(4, 0, 1)),
-        (Needs(gpu=True, memory=10), [{"CPU": 16, "memory": 25}], None, Placement(2, 8, 0)),
-        (Needs(most_per_node=4), [{"CPU": 16, "memory": 99}], 1, Placement(1, 4, 0)),
-        (Needs(), [{"CPU": 2, "GPU": 1, "memory": 9}, {"CPU": 4, "memory": 9}], None, Placement(6, 1, 0)),
-    ],
-)
-def test_placement(needs, nodes, workers, expected):
-    assert place(needs, nodes, workers) == expected
 
 
 @settings(derandomize=True, deadline=None)

@@ -1,0 +1,58 @@
+"""The shards that wait for an actor. They are made as they are taken, so a million cost no more memory than ten."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from .units import Shard, Unit
+
+Piece = tuple[Unit, Shard]
+
+
+@dataclass
+class _Stretch:
+    unit: Unit
+    shards: Iterator[Shard]
+    count: int
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self._queues: dict[str, deque[_Stretch]] = defaultdict(deque)
+        self._counts: Counter[str] = Counter()
+        self._dropped: set[Unit] = set()
+
+    def __len__(self) -> int:
+        return self._counts.total()
+
+    def add(self, unit: Unit, shards: Iterable[Shard], count: int) -> None:
+        self._queues[unit.group].append(_Stretch(unit, iter(shards), count))
+        self._counts[unit.group] += count
+
+    def put_back(self, unit: Unit, shard: Shard) -> None:
+        if unit not in self._dropped:
+            self._queues[unit.group].appendleft(_Stretch(unit, iter([shard]), 1))
+            self._counts[unit.group] += 1
+
+    def drop(self, unit: Unit) -> None:
+        """Start no more of this unit's shards."""
+        self._dropped.add(unit)
+        kept = self._queues[unit.group] = deque(x for x in self._queues[unit.group] if x.unit is not unit)
+        self._counts[unit.group] = sum(stretch.count for stretch in kept)
+
+    def take(self, group: str) -> Piece | None:
+        if not self._counts[group]:
+            return None
+        stretch = self._queues[group][0]
+        stretch.count -= 1
+        self._counts[group] -= 1
+        if not stretch.count:
+            self._queues[group].popleft()
+        return stretch.unit, next(stretch.shards)
+
+    def group_for(self, held: str, served: Iterable[str]) -> str:
+        """The group that an actor holds; else the first that nobody serves; else the one with most for each actor."""
+        if self._counts[held]:
+            return held
+        serving = Counter(served)
+        return min(+self._counts, key=lambda group: serving[group] / self._counts[group])

@@ -1,0 +1,85 @@
+"""What the cluster's nodes have, and whether they can take part in a run."""
+
+import hashlib
+import shutil
+import subprocess
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import ray
+import ray.exceptions
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from .errors import InputError, WorkFailed
+from .placement import Node
+from .storage import Store
+
+SURVEY_SECONDS = 120
+
+
+@cache
+def code_digest() -> str:
+    """Names the rungway that this process runs."""
+    root, digest = Path(__file__).parents[1], hashlib.sha256()
+    for path in sorted(
+        path for folder in ("capture", "cluster", "jobs", "sim", "stats") for path in (root / folder).rglob("*.py")
+    ):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Admission:
+    """What a node must show before it is given work: the driver's own claim on the folder, and the driver's code."""
+
+    store: Store
+    landmark: str
+    code: str | None
+
+    def objection(self) -> str | None:
+        """Run on the node."""
+        if self.code not in (None, code_digest()):
+            return "has another version of rungway; install the same one, or use `rungway submit`, which ships it"
+        try:
+            seen = self.store.get(self.landmark) is not None
+        except (InputError, WorkFailed) as error:
+            return f"cannot use {self.store}: {error}"
+        return None if seen else f"does not see the driver's {self.store}; put --out on a shared folder or on S3"
+
+
+def live_nodes() -> dict[str, Node]:
+    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+
+
+def survey(admission: Admission) -> list[tuple[Node, str | None]]:
+    """Each node with its GPUs' memory, and any objection to it. One that dies meanwhile is left out."""
+    nodes, visit = live_nodes(), ray.remote(_visit)
+    calls = {
+        name: visit.options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(name, False)).remote(
+            admission
+        )
+        for name in nodes
+    }
+    ray.wait(list(calls.values()), num_returns=len(calls), timeout=SURVEY_SECONDS)
+    surveyed = []
+    for name, call in calls.items():
+        try:
+            found, objection = ray.get(call, timeout=0.1)
+        except ray.exceptions.RayError as error:
+            if not isinstance(error, ImportError):
+                continue
+            found, objection = {}, "cannot import rungway; install it, or use `rungway submit`, which ships it"
+        address = next((key[5:] for key in nodes[name] if key.startswith("node:") and "__" not in key), name)
+        surveyed.append(({**nodes[name], **found}, objection and f"the node at {address} {objection}"))
+    return surveyed
+
+
+def local_gpu_memory() -> dict[str, float]:
+    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    sizes = subprocess.run(query, capture_output=True, text=True).stdout.split() if shutil.which(query[0]) else []
+    return {"gpu_memory": min(map(int, sizes)) * 2.0**20} if sizes and all(map(str.isdecimal, sizes)) else {}
+
+
+def _visit(admission: Admission) -> tuple[dict[str, float], str | None]:
+    return local_gpu_memory(), admission.objection()

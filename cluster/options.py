@@ -1,0 +1,28 @@
+"""How a job is run, as opposed to what it computes."""
+
+import math
+from dataclasses import dataclass
+
+from .errors import InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    workers: int | None = None
+    address: str | None = None
+    progress: bool = True
+    gpus: float | None = None  # for each actor: 0, a fraction, or a whole number
+    gpu_type: str | None = None
+    wait: float | None = None  # seconds to wait with no worker at all
+    stall: float = 600  # the fewest seconds after which a silent worker is replaced
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"--workers {self.workers}: give 1 or more")
+        if self.gpus and not (0.01 <= self.gpus < 1 or (1 <= self.gpus <= 64 and self.gpus % 1 == 0)):
+            raise InputError(f"--gpus {self.gpus:g}: give 0, a fraction of one GPU, or a whole number")
+        if self.gpus == 0 and self.gpu_type:
+            raise InputError("--gpu-type needs a GPU; leave out either it or --gpus 0")
+        for name, seconds in (("wait", self.wait), ("stall", self.stall)):
+            if seconds is not None and not 0 < seconds < math.inf:
+                raise InputError(f"--{name} {seconds:g}: give a number of seconds above 0")
