@@ -1,63 +1,31 @@
 """Times whole capture runs, from the command's start to its report.
 
-    python -m rungway.scripts.benchmarks.sweep speed     four rungs beside a peer script; for a GPU
-    python -m rungway.scripts.benchmarks.sweep memory    the driver's peak memory as the corpus grows
-
-The checkpoint is built on the spot, with random weights and a tokenizer that has a word for each token.
+python -m rungway.scripts.benchmarks.sweep speed     four rungs beside a peer script; for a GPU
+python -m rungway.scripts.benchmarks.sweep memory    the driver's peak memory as the corpus grows
 """
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
 import psutil
 import safetensors.numpy
 import torch
-import yaml
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoModelForCausalLM
 
 from ...capture.quantize import quantize
 from ...capture.rungs import parse_rounding
 from .peers import tuned_transformers
-from .workload import QWEN3_4B, Conversation, study_workload
+from .synthetic import DEVICE, TINY, build_model, write_config
+from .workload import QWEN3_4B, study_workload
 
 RUNGS = ["bf16", "rtn-w8", "rtn-w4", "rtn-w3"]
 LAYER = 18
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-TINY = {"vocab_size": 1000, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "head_dim": 16}
-
-
-def _build_model(folder: Path, shape: Mapping[str, Any]) -> None:
-    from tokenizers import Tokenizer, models, pre_tokenizers
-    from transformers import PreTrainedTokenizerFast
-
-    torch.manual_seed(0)
-    with torch.device(DEVICE):
-        config = AutoConfig.for_model("qwen3", **shape)
-        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder / "model")
-    words = Tokenizer(models.WordLevel({f"w{token}": token for token in range(config.vocab_size)}, "w0"))
-    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    template = "{% for message in messages %}{{ message.content }} {% endfor %}"
-    PreTrainedTokenizerFast(tokenizer_object=words, chat_template=template).save_pretrained(folder / "model")
-
-
-def _write_config(folder: Path, conversations: Iterable[Conversation], **keys: Any) -> None:
-    with (folder / "chats.jsonl").open("w") as file:
-        for number, (tokens, spans) in enumerate(conversations):
-            pieces = np.split(np.array(tokens), np.ravel(spans)[:-1])
-            texts = (" ".join(f"w{token}" for token in piece) for piece in pieces)
-            messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)]
-            file.write(json.dumps({"id": number, "item": number // 10, "messages": messages}) + "\n")
-    config = {"kind": "capture", "model": "model", "transcripts": "chats.jsonl", **keys}
-    (folder / "config.yaml").write_text(yaml.safe_dump(config))
 
 
 def _watch(folder: Path, *arguments: str) -> tuple[float, int]:
@@ -90,8 +58,8 @@ def speed(every: int) -> None:
 
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        _build_model(folder, QWEN3_4B)
-        _write_config(folder, study_workload(every), rungs=RUNGS)
+        build_model(folder, QWEN3_4B)
+        write_config(folder, study_workload(every), rungs=RUNGS)
         ours, _ = _rungway(folder, "out")
         click.echo(f"rungway run: {ours:.1f} s; resumed with nothing to do: {_rungway(folder, 'out')[0]:.1f} s")
         theirs, _ = _watch(folder, "-m", f"{__package__}.sweep", "peer", str(every))
@@ -119,11 +87,11 @@ def peer(every: int) -> None:
 def memory(sizes: tuple[int, ...]) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder, study = Path(temporary), study_workload(vocab=1000)
-        _build_model(folder, {**TINY, "num_attention_heads": 1, "num_key_value_heads": 1})
+        build_model(folder, TINY)
         safetensors.numpy.save_file({"d": np.ones(TINY["hidden_size"])}, folder / "d.safetensors")
         for size in sizes or (1_000, 10_000):
             conversations = (study[number * 7 % len(study)] for number in range(size))
-            _write_config(folder, conversations, rungs=RUNGS[:2], layers=[0], directions={"d": "d.safetensors"})
+            write_config(folder, conversations, rungs=RUNGS[:2], layers=[0], directions={"d": "d.safetensors"})
             seconds, peak = _rungway(folder, f"out-{size}")
             click.echo(f"{size:,} conversations: driver's peak memory {peak / 1e6:,.0f} MB, {seconds:.0f} s")
 

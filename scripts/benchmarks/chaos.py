@@ -1,0 +1,239 @@
+"""Breaks captures and simulations at random moments, and checks that nothing is lost, redone or left behind.
+
+    python -m rungway.scripts.benchmarks.chaos --faults 200 --seed 1
+
+Everything runs on loopback: a Ray head, two nodes with declared GPUs, and an S3 server. It needs Linux and moto.
+The seed fixes the order of the faults and their delays. When a driver exits, the same command is run again.
+"""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import count, cycle
+from pathlib import Path
+from unittest import mock
+
+import click
+import psutil
+
+from ...cluster.receipts import RECEIPTS
+from ...cluster.storage import Store
+from ...jobs import verify
+from .outages import Relay
+from .testbed import MARK, RayCluster, S3Server, end, marked, wait_until
+
+SIMULATION = "kind: simulation\nmodel: model.py:simulate\nseed: 1\ngrid: {mean: [0, 1]}\nkeep_values: true\n"
+MODEL = "import time\n\ndef simulate(rng, mean):\n    time.sleep(0.001)\n    return {'x': rng.normal(mean)}\n"
+
+
+class Trial:
+    """One run, driven to its end through whatever is done to it."""
+
+    def __init__(self, config: Path, out: str, cluster: RayCluster, relay: Relay, rng: random.Random) -> None:
+        self.config, self.store, self.cluster, self.relay, self.rng = config, Store(out), cluster, relay, rng
+        self.store.patience, self._receipts = 60, {}
+        self.driver = self._start()
+
+    def running(self) -> bool:
+        """Whether there is still a run to break, after starting again whatever has exited."""
+        for mark in [mark for mark, node in self.cluster.nodes.items() if node.poll() is not None]:
+            self.cluster.kill_node(mark)
+        while len(self.cluster.nodes) < 3:
+            self.cluster.add_node()
+        if self.driver.poll() == 2:
+            raise click.ClickException(f"the run was refused:\n{self.config.with_name('log').read_text()[-2000:]}")
+        if self.driver.poll():
+            self.driver = self._start()
+        return self.driver.poll() is None
+
+    def finished_shards(self) -> int:
+        now = {entry.key: entry for entry in self.store.list(RECEIPTS)}
+        if redone := [key for key, entry in self._receipts.items() if now.get(key) != entry]:
+            raise click.ClickException(f"a finished shard was redone: {redone[0]}")
+        self._receipts = now
+        return len(now)
+
+    def reach_a_random_moment(self) -> None:
+        """Mostly while shards are finishing, and sometimes while a driver or an actor is starting."""
+        before, settle, delay = self.finished_shards(), self.rng.random() < 0.7, self.rng.uniform(0, 0.5)
+        wait_until(
+            lambda: not self.running() or (self.cluster.actors() and (not settle or self.finished_shards() > before)),
+            300,
+        )
+        time.sleep(delay)
+
+    def an_actor(self) -> psutil.Process:
+        """Raises NoSuchProcess if there is none just now; that fault is then tried again."""
+        if not (actors := self.cluster.actors()):
+            raise psutil.NoSuchProcess(0)
+        return actors[int(self.rng.random() * len(actors))]
+
+    def _start(self) -> psutil.Popen:
+        command = [*_rungway("run", self.config, self.store), f"--address={self.cluster.address}", "--stall=4"]
+        environment = {**os.environ, **self.cluster.client, MARK: f"{self.cluster.mark}driver/"}
+        with self.config.with_name("log").open("a") as log:
+            return psutil.Popen(command, env=environment, stdout=log, stderr=log)
+
+
+def _rungway(*arguments: object) -> list[str]:
+    verb, config, out = map(str, arguments)
+    return [sys.executable, "-c", "from rungway.scripts.cli import main; main()", verb, config, f"--out={out}"]
+
+
+def _signal_driver(number: int) -> Callable[[Trial], None]:
+    def fault(trial: Trial) -> None:
+        trial.driver.send_signal(number)
+        trial.driver.wait(60)
+
+    return fault
+
+
+def _lose_node(trial: Trial) -> None:
+    trial.cluster.kill_node(trial.rng.choice(list(trial.cluster.nodes)[1:]))
+
+
+def _lose_head(trial: Trial) -> None:
+    trial.cluster.kill_all()
+    trial.cluster.start_head()
+    trial.driver.wait(180)
+
+
+def _exhaust_memory(trial: Trial) -> None:
+    """Real allocations fail for a moment; then the kernel's killer would have come."""
+    actor = trial.an_actor()
+    actor.rlimit(psutil.RLIMIT_AS, (1, -1))
+    time.sleep(1.5)
+    end([actor])
+
+
+def _fill_disk(trial: Trial) -> None:
+    writer = trial.an_actor() if trial.rng.random() < 0.5 else trial.driver
+    writer.rlimit(psutil.RLIMIT_FSIZE, (50, -1))
+    time.sleep(1.5)
+    with suppress(psutil.NoSuchProcess):
+        writer.rlimit(psutil.RLIMIT_FSIZE, (-1, -1))
+
+
+def _stall(trial: Trial) -> None:
+    actor = trial.an_actor()
+    actor.suspend()
+    if not wait_until(lambda: not actor.is_running(), 15):
+        actor.resume()
+
+
+def _cut_storage(trial: Trial) -> None:
+    trial.relay.down.set()
+    time.sleep(trial.rng.uniform(1, 4))
+    trial.relay.down.clear()
+
+
+def _wake_the_dead(trial: Trial) -> None:
+    """A node freezes until Ray gives it up and its shards go elsewhere. Then its actor alone wakes."""
+    actor = trial.an_actor()
+    mark = next(mark for mark in trial.cluster.nodes if actor in trial.cluster.actors(mark))
+    for process in (actor.parent() or actor, actor):
+        process.suspend()
+    time.sleep(7)
+    with suppress(psutil.NoSuchProcess):
+        actor.resume()
+    time.sleep(1)
+    trial.cluster.kill_node(mark)
+
+
+FAULTS: dict[str, Callable[[Trial], None]] = {
+    "actor": lambda trial: trial.an_actor().kill(),
+    "node": _lose_node,
+    "head": _lose_head,
+    "driver": _signal_driver(signal.SIGKILL),
+    "ctrl-c": _signal_driver(signal.SIGINT),
+    "sigterm": _signal_driver(signal.SIGTERM),
+    "memory": _exhaust_memory,
+    "disk": _fill_disk,
+    "stall": _stall,
+    "outage": _cut_storage,
+    "zombie": _wake_the_dead,
+}
+
+
+def _write_job(kind: str, folder: Path, shards: int) -> Path:
+    folder.mkdir()
+    if kind == "simulation":
+        (folder / "model.py").write_text(MODEL)
+        (folder / "config.yaml").write_text(SIMULATION + f"shard_size: 100\nreplications: {50 * shards}\n")
+    else:
+        from .synthetic import TINY, build_model, write_config
+        from .workload import study_workload
+
+        build_model(folder, TINY)
+        write_config(
+            folder, study_workload(vocab=1000)[: 2 * shards // 3], rungs=["bf16", "rtn-w4"], layers=[0], shard_size=3
+        )
+    return folder / "config.yaml"
+
+
+def _outputs(store: Store) -> dict[str, bytes | None]:
+    keys = ["results.json", *(entry.key for top in ("activations", "values") for entry in store.list(top))]
+    return dict(zip(keys, store.map(store.get, keys), strict=True))
+
+
+def _break(trial: Trial, waiting: list[str], injected: Counter[str], wanted: int) -> None:
+    while injected.total() < wanted:
+        name = next((x for x in waiting if x != ("outage" if trial.store.folder else "disk")), None)
+        trial.reach_a_random_moment()
+        if name is None or not trial.running():
+            break
+        with suppress(psutil.NoSuchProcess):
+            FAULTS[name](trial)
+            waiting.remove(name)
+            injected[name] += 1
+    if not wait_until(lambda: not trial.running(), 600):
+        raise click.ClickException(f"the run hangs:\n{trial.config.with_name('log').read_text()[-2000:]}")
+    trial.finished_shards()
+
+
+def _trials(folder: Path, kinds: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each kind on a folder, then each on S3, and round again."""
+    for number, (place, kind) in zip(count(), cycle([(x, y) for x in (folder, "s3://runs") for y in kinds])):
+        yield kind, f"{place}/run-{number}"
+
+
+@click.command(help=__doc__)
+@click.option("--faults", default=200)
+@click.option("--seed", default=1)
+@click.option("--shards", default=200, help="About this many in each run.")
+@click.option("--kind", "kinds", multiple=True, default=("simulation", "capture"))
+def main(faults: int, seed: int, shards: int, kinds: tuple[str, ...]) -> None:
+    rng, injected = random.Random(seed), Counter[str]()
+    waiting = [name for _ in range(-(-faults // len(FAULTS))) for name in rng.sample(list(FAULTS), len(FAULTS))]
+    with tempfile.TemporaryDirectory() as temporary, S3Server() as s3, Relay(s3.port) as relay:
+        folder, through_relay = Path(temporary), {**s3.environment, "AWS_ENDPOINT_URL": relay.url}
+        configs = {kind: _write_job(kind, folder / kind, shards) for kind in kinds}
+        for kind, config in configs.items():
+            subprocess.run(_rungway("run", config, folder / kind / "unbroken"), check=True, capture_output=True)
+        with mock.patch.dict(os.environ, s3.environment), RayCluster(through_relay, jobs_api=False) as cluster:
+            cluster.add_node()
+            for kind, out in _trials(folder, kinds):
+                before, trial = injected.total(), Trial(configs[kind], out, cluster, relay, rng)
+                try:
+                    _break(trial, waiting, injected, faults)
+                finally:
+                    end([trial.driver])
+                if verify(out) or _outputs(trial.store) != _outputs(Store(folder / kind / "unbroken")):
+                    raise click.ClickException(f"the {kind} in {out} differs from an unbroken one")
+                if not wait_until(lambda: not cluster.actors() and not marked(f"{cluster.mark}driver/"), 60):
+                    raise click.ClickException("a process was left behind")
+                click.echo(f"{kind} in {out}: the same bytes after {injected.total() - before} faults")
+                if injected.total() >= faults:
+                    break
+    click.echo(f"{injected.total()} faults: {', '.join(f'{name} {n}' for name, n in sorted(injected.items()))}")
+
+
+if __name__ == "__main__":
+    main()

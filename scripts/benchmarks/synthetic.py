@@ -1,0 +1,42 @@
+"""A capture config made on the spot: random weights, and a tokenizer that has a word for each token."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from .workload import Conversation
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+TINY = {"vocab_size": 1000, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "head_dim": 16}
+TINY |= {"num_attention_heads": 1, "num_key_value_heads": 1}
+
+
+def build_model(folder: Path, shape: Mapping[str, Any]) -> None:
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    torch.manual_seed(0)
+    with torch.device(DEVICE):
+        config = AutoConfig.for_model("qwen3", **shape)
+        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder / "model")
+    words = Tokenizer(models.WordLevel({f"w{token}": token for token in range(config.vocab_size)}, "w0"))
+    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    template = "{% for message in messages %}{{ message.content }} {% endfor %}"
+    PreTrainedTokenizerFast(tokenizer_object=words, chat_template=template).save_pretrained(folder / "model")
+
+
+def write_config(folder: Path, conversations: Iterable[Conversation], **keys: Any) -> None:
+    with (folder / "chats.jsonl").open("w") as file:
+        for number, (tokens, spans) in enumerate(conversations):
+            pieces = np.split(np.array(tokens), np.ravel(spans)[:-1])
+            texts = (" ".join(f"w{token}" for token in piece) for piece in pieces)
+            messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)]
+            file.write(json.dumps({"id": number, "item": number // 10, "messages": messages}) + "\n")
+    config = {"kind": "capture", "model": "model", "transcripts": "chats.jsonl", **keys}
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))

@@ -1,0 +1,137 @@
+"""Submissions to a cluster of three nodes with declared GPUs, into an S3 server. All of it is on loopback."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from workspace import Workspace
+
+from rungway import jobs
+from rungway.cluster.folder import Folder
+from rungway.cluster.storage import Store
+from rungway.scripts.benchmarks.testbed import RayCluster, S3Server, wait_until
+from rungway.scripts.launch import mismatches
+
+MODEL = """import os, time
+from beside import SCALE
+
+def simulate(rng, gate):
+    if "NODE_NAME" in os.environ:
+        open(f"{gate}.{os.environ['NODE_NAME']}", "w").close()
+        while not os.path.exists(gate):
+            time.sleep(0.05)
+    return {"x": SCALE * rng.normal()}
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(s3):
+    with RayCluster(s3.environment, jobs_api=True) as cluster:
+        for name in ("first", "second"):
+            cluster.add_node(environment={"NODE_NAME": name})
+        yield cluster
+
+
+@pytest.fixture
+def remote(cluster, rungway):
+    """The command as run on a laptop, which has the token and no part in the cluster."""
+
+    def command(*arguments, token=cluster.client["RAY_AUTH_TOKEN"], **options):
+        return rungway(*arguments, "--address", cluster.url, env={**os.environ, "RAY_AUTH_TOKEN": token}, **options)
+
+    return command
+
+
+def simulation(folder):
+    """Its workers on the cluster wait until the file `gate` exists."""
+    (laptop := folder / "laptop").mkdir()
+    (laptop / ".gitignore").write_text("*\n")
+    (laptop / "model.py").write_text(MODEL)
+    (laptop / "beside.py").write_text("SCALE = 3\n")
+    settings = {"replications": 600, "shard_size": 20, "seed": 1, "parameters": {"gate": str(folder / "gate")}}
+    (laptop / "config.yaml").write_text(json.dumps({"kind": "simulation", "model": "model.py:simulate", **settings}))
+    return laptop / "config.yaml"
+
+
+def test_a_submitted_capture_equals_a_local_one(tmp_path, remote, rungway, shared_ray, s3):
+    space, out = Workspace(tmp_path, directions={"mood": "pairs.jsonl"}), "s3://runs/capture"
+    local = space.run()
+    remote("submit", space.path, "--out", out)
+    for name in ("config.yaml", "chats.jsonl", "pairs.jsonl"):
+        (tmp_path / name).unlink()
+    assert json.loads(rungway("status", out, "--watch", "--json").stdout)["state"] == "complete"
+    log = remote("logs", out, "--follow").stdout
+    assert "Each worker gets 1 GPU (A100)" in log
+    assert (jobs.verify(out), jobs.report(out)["contrasts"]) == ([], local["contrasts"])
+    for rung in ("fp32", "rtn-w4"):
+        here, there = (jobs.open_run(place).activations(rung=rung).pooled for place in (space.out, out))
+        assert np.array_equal(here, there)
+    store = Store(out)
+    stored = log.encode() + b"".join(store.get(entry.key) for entry in store.list(""))
+    assert [
+        name for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY") if s3.environment[name].encode() in stored
+    ] == []
+
+
+def test_a_simulation_is_cancelled_resumed_and_joined_by_a_node(tmp_path, cluster, remote, rungway, shared_ray):
+    config, out = simulation(tmp_path), "s3://runs/simulation"
+    local = jobs.run(config, tmp_path / "local", progress=False)
+    remote("submit", config, "--out", out)
+    assert "still working" in remote("submit", config, "--out", out, code=2).stderr
+    assert "another rungway" in rungway("run", config, "--out", out, code=2).stderr
+    assert "stopped" in remote("cancel", out).stdout
+    assert json.loads(remote("status", out, "--json").stdout)["state"] == "interrupted"
+
+    remote("submit", config, "--out", out)
+    shutil.rmtree(config.parent)
+    late = cluster.add_node(environment={"NODE_NAME": "late"})
+    assert wait_until((tmp_path / "gate.late").exists)
+    (tmp_path / "gate").touch()
+    rungway("status", out, "--watch")
+    cluster.kill_node(late)
+    assert json.loads(Folder(out).read("results.json")) == local
+
+
+def test_a_node_that_sees_other_storage_stops_the_run_before_any_work(tmp_path, cluster, remote):
+    config, out = simulation(tmp_path), "s3://runs/unshared"
+    (tmp_path / "gate").touch()
+    with S3Server() as other:
+        stranger = cluster.add_node(environment=other.environment)
+        assert "does not see the driver's s3://runs/unshared" in remote("submit", config, "--out", out, code=2).stderr
+        cluster.kill_node(stranger)
+    assert [unit["done"] for unit in jobs.status(out)["units"]] == [0]
+
+
+def test_refusals_reach_the_submitter(tmp_path, remote):
+    config = simulation(tmp_path)
+    assert "refused the token" in remote("submit", config, "--out", tmp_path / "a", token="wrong", code=2).stderr
+    assert "relative path" in remote("submit", config, "--out", "a", code=2).stderr
+    assert "no submission" in remote("logs", tmp_path / "a", code=2).stderr
+    refusal = remote("submit", config, "--out", tmp_path / "a; echo $(id)", "--gpu-type", "H100", "--in-place", code=2)
+    assert "no node has room for a worker with 1 GPU (H100)" in refusal.stderr
+    assert (tmp_path / "a; echo $(id)" / "run.json").exists()
+
+
+def test_a_version_mismatch_is_named():
+    assert list(mismatches(["numpy>=99", "click>=8", "absent>=1"])) == [
+        f"numpy {np.__version__}, and rungway needs >=99"
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits other processes' resources")
+def test_a_short_chaos():
+    chaos = [
+        sys.executable,
+        "-m",
+        "rungway.scripts.benchmarks.chaos",
+        "--faults=11",
+        "--shards=120",
+        "--kind=simulation",
+    ]
+    done = subprocess.run(chaos, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "11 faults: actor 1, ctrl-c 1, disk 1, driver 1, head 1, memory 1, node 1, outage 1" in done.stdout
