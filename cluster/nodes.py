@@ -82,4 +82,5 @@ def local_gpu_memory() -> dict[str, float]:
 
 
 def _visit(admission: Admission) -> tuple[dict[str, float], str | None]:
+    admission.store.patience = SURVEY_SECONDS / 4  # on this node's own copy, so that it answers in time
     return local_gpu_memory(), admission.objection()

@@ -79,7 +79,8 @@ def _on_gpus(needs: Needs, nodes: Sequence[Node], gpus: float | None, device: st
     kind = None if device == "GPU" else device
     nodes = [node for node in nodes if Placement(0, 1, kind).room(node)]
     smallest = min((node["gpu_memory"] for node in nodes if "gpu_memory" in node), default=math.inf)
-    gpus = gpus or max(1, math.ceil(needs.gpu_memory / (0.95 * smallest)))
+    most = max((int(node["GPU"]) for node in nodes), default=1)  # the need is an estimate, so fewer are worth a try
+    gpus = gpus or min(most, max(1, math.ceil(needs.gpu_memory / (0.95 * smallest))))
     shares = [node.get("CPU", 0) // room for node in nodes if (room := Placement(0, gpus, kind).room(node))]
     return Placement(int(min(4, min(shares, default=1))), gpus, kind)
 

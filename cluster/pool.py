@@ -62,7 +62,8 @@ class Pool:
 
     def grow(self, shards: int) -> None:
         """Start as many actors as there is room and work for. One with no room asks an autoscaler for a node."""
-        room = sum(map(self.placement.room, self._nodes.values())) - len(self._barred)
+        barred = {seat.node for seat in self._barred}
+        room = sum(self.placement.room(node) for name, node in self._nodes.items() if name not in barred)
         workers, autoscaling = self._options.workers, self._options.wait is not None
         wanted = workers if workers and autoscaling else min(max(room, 1), workers or room or 1)
         while len(self._seats) < min(wanted, shards):

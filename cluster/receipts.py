@@ -51,6 +51,8 @@ def receipt_key(unit: str, number: int) -> str:
 def store_receipt(store: Store, unit: StoredUnit, shard: Shard, written: Written) -> None:
     receipt = Receipt(fingerprint(unit.identity), [shard.start, shard.stop], written.files, written.facts)
     store.put(receipt_key(unit.name, shard.number), record(asdict(receipt)))
+    for key in written.files:
+        store.clear_scraps(key)
 
 
 def read_receipt(store: Store, unit: str, number: int) -> Receipt | None:

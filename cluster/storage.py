@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -95,6 +95,12 @@ class Store:
 
         self._patiently(f"delete {key}", remove)
 
+    def clear_scraps(self, key: str) -> None:
+        """Remove what writers that were killed left of a finished file: obstore stages it as KEY#1, KEY#2, ..."""
+        with suppress(OSError):
+            for number in count(1) if self.folder else ():
+                Path(f"{self}/{key}#{number}").unlink()
+
     def list(self, prefix: str) -> Iterator[Entry]:
         if self.folder:
             batches = self.objects.list(prefix, chunk_size=1000) if self._may_hold(prefix) else iter(())
@@ -159,13 +165,13 @@ class Store:
         return self._patiently(f"write {key}", write)
 
     def _patiently(self, action: str, operation: Callable[[], R]) -> R:
-        deadline, pause = time.monotonic() + self.patience, 0.25
+        start, pause = time.monotonic(), 0.25
         while True:
             try:
                 return operation()
             except (obstore.exceptions.BaseError, OSError) as error:
                 cause = s3.redacted(str(error).partition("\n\nDebug source")[0])
-                if time.monotonic() >= deadline or not _may_pass(error, cause, remote=not self.folder):
+                if time.monotonic() - start >= self.patience or not _may_pass(error, cause, remote=not self.folder):
                     raise StorageError(f"cannot {action} in {self}: {' '.join(cause.split())}") from None
             time.sleep(pause := min(2 * pause, 10))
 

@@ -28,12 +28,10 @@ def main() -> None:
     """Capture activations across a quantization ladder, and test study designs by simulation."""
 
 
-for command in (runs.demo, runs.init, runs.plan, runs.run, runs.status, runs.verify, runs.report):
-    main.add_command(command)
-main.add_command(analyze.analyze)
-main.add_command(feedback.conditions)
-main.add_command(feedback.items)
-main.add_command(simulations.paper)
-main.add_command(simulations.replay)
-for command in (remote.submit, remote.logs, remote.cancel):
+for command in (
+    *(runs.demo, runs.init, runs.plan, runs.run, runs.status, runs.verify, runs.report),
+    *(remote.submit, remote.logs, remote.cancel),
+    *(simulations.paper, simulations.replay),
+    *(analyze.analyze, feedback.conditions, feedback.items),
+):
     main.add_command(command)

@@ -141,8 +141,10 @@ def test_a_half_written_file_without_a_receipt_is_not_accepted(bench):
     bench.run(bench.unit())
     (bench.out / "job/receipts/a/1.json").unlink()
     (bench.out / "a/1").write_bytes(b"9 1")
+    (bench.out / "a/1#1").write_bytes(b"9")
     assert status(bench.out)["state"] == "interrupted"
     bench.run(bench.unit())
+    assert sorted(path.name for path in (bench.out / "a").iterdir()) == ["0", "1", "2", "3"]
     assert bench.rows() == [row**2 for row in range(10)]
 
 
