@@ -24,7 +24,7 @@ class _Clustered:
 
     @staticmethod
     def of(influence: np.ndarray, cluster: np.ndarray) -> "_Clustered":
-        variance, sizes = np.sum(np.bincount(cluster, influence) ** 2), np.bincount(cluster, influence**2)
+        variance, sizes = float(np.sum(np.bincount(cluster, influence) ** 2)), np.bincount(cluster, influence**2)
         effective = sizes.sum() ** 2 / (np.sum(sizes**2) or 1)
         return _Clustered(variance, sizes.sum(), variance**2 / max(effective - 1, 1))
 
