@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 ERRORS = "job/errors"
 DEVICE = "job/device.json"
 OUTAGE_SECONDS = 1800
+FIRST_CONTACT_SECONDS = 15  # shorter, since storage that has never answered is more likely misnamed than down
 STARTED = "Each worker gets"  # a submitter waits for these words in the log
 
 
@@ -60,6 +61,7 @@ class Job(Folder):
         self._admitted: dict[str, _Admitted] = {}
         self._receipts: deque[Future] = deque()
         self._progress: dict[str, Any] = {"units": {}, "started": time.time(), "ended": None, "error": None}
+        self.store.patience = FIRST_CONTACT_SECONDS
         self.store.require_writable()
         stamped = self.stamped_kind()
         if stamped not in (None, kind):

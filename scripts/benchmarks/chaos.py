@@ -38,7 +38,7 @@ class Trial:
 
     def __init__(self, config: Path, out: str, cluster: RayCluster, relay: Relay, rng: random.Random) -> None:
         self.config, self.store, self.cluster, self.relay, self.rng = config, Store(out), cluster, relay, rng
-        self.store.patience, self._receipts = 60, {}
+        self.store.patience, self._receipts, self._refusals = 60, {}, 0
         self.driver = self._start()
 
     def running(self) -> bool:
@@ -47,7 +47,8 @@ class Trial:
             self.cluster.kill_node(mark)
         while len(self.cluster.nodes) < 3:
             self.cluster.add_node()
-        if self.driver.poll() == 2:
+        self._refusals += self.driver.poll() == 2  # a full disk can cause one
+        if self._refusals > 3:
             raise click.ClickException(f"the run was refused:\n{self.config.with_name('log').read_text()[-2000:]}")
         if self.driver.poll():
             self.driver = self._start()
