@@ -43,7 +43,7 @@ class Cluster:
         self._address = address if "://" in address else f"http://{address}"
         if not self._address.startswith(("http://", "https://")) or "@" in urlsplit(self._address).netloc:
             raise InputError("--address: give the Jobs API, as in http://HOST:8265, with any token in RAY_AUTH_TOKEN")
-        for chatty in ("ray.dashboard.modules.dashboard_sdk", "ray._common.runtime_env_package"):
+        for chatty in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
             logging.getLogger(chatty).setLevel(logging.ERROR)
         # Either variable would override the address that the user gave.
         overridden = mock.patch.dict(os.environ, RAY_ADDRESS="", RAY_API_SERVER_ADDRESS="")

@@ -13,8 +13,9 @@ head)
     # A head asks cloud metadata servers unless its home holds this file.
     ray_home=$(mktemp -d)
     echo '{}' >"$ray_home/ray_bootstrap_config.yaml"
-    RUNGWAY_REAL_HOME=$HOME PYTHONUSERBASE=$(python -m site --user-base || true) HOME=$ray_home \
-        exec ray start --block --head --port=6379 --dashboard-host=127.0.0.1 "${@:2}"
+    PYTHONUSERBASE=$(python -m site --user-base || true)
+    export PYTHONUSERBASE RUNGWAY_REAL_HOME=$HOME
+    HOME=$ray_home exec ray start --block --head --port=6379 --dashboard-host=127.0.0.1 "${@:2}"
     ;;
 worker)
     exec ray start --block --address="${2:?give the address of the head}:6379" "${@:3}"

@@ -26,8 +26,9 @@ export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_ST
 # A head asks cloud metadata servers unless its home holds this file.
 ray_home=$(mktemp -d)
 echo '{}' >"$ray_home/ray_bootstrap_config.yaml"
-RUNGWAY_REAL_HOME=$HOME PYTHONUSERBASE=$(python -m site --user-base || true) HOME=$ray_home \
-    ray start --block --head --port="$port" --include-dashboard=false "${size[@]}" &
+PYTHONUSERBASE=$(python -m site --user-base || true)
+export PYTHONUSERBASE RUNGWAY_REAL_HOME=$HOME
+HOME=$ray_home ray start --block --head --port="$port" --include-dashboard=false "${size[@]}" &
 timeout 300 bash -c "until ray health-check --address=$address 2>/dev/null; do sleep 2; done"
 
 # One step for each node, so that losing a node ends only its own step. They join the run as they come up.
