@@ -14,7 +14,7 @@ from .nodes import Admission
 from .receipts import Written, write_output
 from .units import Output, Shard
 
-DEPTH = 2  # shards in flight: one is written while the next is computed
+DEPTH = 2  # calls in flight: one is written while the next is computed
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,16 @@ class Actor:
         time.sleep(0.5)
         return time.process_time() - start > 0.025
 
-    def run(self, task: bytes, shard: Shard) -> Written | Raised:
+    def run(self, task: bytes, shards: list[Shard]) -> list[Written | Raised]:
+        """Each shard's outcome, up to the first that raises."""
+        outcomes = []
+        for shard in shards:
+            outcomes.append(self._attempt(task, shard))
+            if isinstance(outcomes[-1], Raised):
+                break
+        return outcomes
+
+    def _attempt(self, task: bytes, shard: Shard) -> Written | Raised:
         try:
             output, seconds = self._compute.submit(self._run, task, shard).result()
             machine = {"host": platform.node(), "python": platform.python_version()}

@@ -1,12 +1,13 @@
 """The shards that wait for an actor. They are made as they are taken, so a million cost no more memory than ten."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from .units import Shard, Unit
 
-Piece = tuple[Unit, Shard]
+Batch = tuple[Unit, list[Shard]]
 
 
 @dataclass
@@ -40,15 +41,17 @@ class Backlog:
         kept = self._queues[unit.group] = deque(x for x in self._queues[unit.group] if x.unit is not unit)
         self._counts[unit.group] = sum(stretch.count for stretch in kept)
 
-    def take(self, group: str) -> Piece | None:
+    def take(self, group: str, most: Callable[[Unit], int]) -> Batch | None:
+        """Shards of one unit."""
         if not self._counts[group]:
             return None
         stretch = self._queues[group][0]
-        stretch.count -= 1
-        self._counts[group] -= 1
+        count = min(stretch.count, most(stretch.unit))
+        stretch.count -= count
+        self._counts[group] -= count
         if not stretch.count:
             self._queues[group].popleft()
-        return stretch.unit, next(stretch.shards)
+        return stretch.unit, list(islice(stretch.shards, count))
 
     def group_for(self, held: str, served: Iterable[str]) -> str:
         """The group that an actor holds; else the first that nobody serves; else the one with most for each actor."""

@@ -186,7 +186,7 @@ class Job(Folder):
             self._fail(backlog, unit, f"shard {shard.number}: {outcome.message}", outcome.traceback)
         elif outcome.clashes:
             self._delete(outcome.clashes)
-            if not self._pool.retry(backlog, (unit, shard)):
+            if not self._pool.retry(backlog, unit, shard):
                 self._fail(backlog, unit, f"something else keeps writing {outcome.clashes[0]}", "")
         else:
             self._finish(unit, shard, outcome)

@@ -12,7 +12,7 @@ import ray
 import ray.exceptions
 
 from .actor import DEPTH, Actor, Raised
-from .backlog import Backlog, Piece
+from .backlog import Backlog, Batch
 from .errors import WorkFailed
 from .nodes import Admission, live_nodes
 from .options import Options
@@ -22,6 +22,7 @@ from .units import Shard, Unit, Worker
 
 ATTEMPTS = 5
 NODE_LOSS = 0.05  # of an attempt: a pre-empted node is seldom the shard's fault
+BATCH_SECONDS, BATCH_SHARDS = 0.1, 64  # very quick shards travel together, since a call costs a millisecond
 NOTICE_SECONDS = 30
 START_SECONDS = 120
 WAIT_SECONDS = 12 * 3600
@@ -34,7 +35,7 @@ class _Seat:
     """An actor and the calls that it owes. It has no node until it has answered the first."""
 
     actor: Any
-    calls: dict[ray.ObjectRef, Piece | None]
+    calls: dict[ray.ObjectRef, Batch | None]
     node: str | None = None
     group: str = ""
     heard: float = field(default_factory=time.monotonic)
@@ -57,6 +58,7 @@ class Pool:
         self._nodes = live_nodes()
         self._strikes: dict[tuple[str, int], float] = {}
         self._paces: dict[str, float] = {}  # each unit's slowest seconds a row
+        self._batches: dict[str, int] = {}
         self._failed_starts = 0
         self._pickled = lru_cache(64)(lambda unit: cloudpickle.dumps(unit.task))
 
@@ -79,12 +81,12 @@ class Pool:
         for seat in (*self._seats, *self._barred):
             ray.kill(seat.actor)
 
-    def retry(self, backlog: Backlog, piece: Piece, strike: float = 1) -> bool:
+    def retry(self, backlog: Backlog, unit: Unit, shard: Shard, strike: float = 1) -> bool:
         """Queue a shard again, unless it has had all its attempts."""
-        key = piece[0].name, piece[1].number
+        key = unit.name, shard.number
         self._strikes[key] = self._strikes.get(key, 0) + strike
         if allowed := self._strikes[key] < ATTEMPTS:
-            backlog.put_back(*piece)
+            backlog.put_back(unit, shard)
         return allowed
 
     def outcomes(self, backlog: Backlog) -> Iterator[Outcome | None]:
@@ -107,6 +109,9 @@ class Pool:
                 yield None
 
     def _hand_out(self, backlog: Backlog) -> None:
+        def most(unit: Unit) -> int:
+            return max(1, min(self._batches.get(unit.name, 1), len(backlog) // (4 * len(ready))))
+
         ready = [seat for seat in self._seats if seat.node]
         for depth in range(DEPTH):
             # Near the end, a shard queued behind a busy actor would be better off on the first free one.
@@ -116,24 +121,27 @@ class Pool:
                 if not seat.calls:
                     seat.group = backlog.group_for(seat.group, (other.group for other in ready))
                     seat.heard = time.monotonic()
-                if piece := backlog.take(seat.group):
-                    seat.calls[seat.actor.run.remote(self._pickled(piece[0]), piece[1])] = piece
+                if batch := backlog.take(seat.group, most):
+                    seat.calls[seat.actor.run.remote(self._pickled(batch[0]), batch[1])] = batch
 
     def _collect(self, backlog: Backlog, seat: _Seat, call: ray.ObjectRef) -> Iterator[Outcome]:
         try:
-            answer = ray.get(call)
+            answer: Any = ray.get(call)
         except ray.exceptions.RayError as error:
             yield from self._replace(backlog, seat, str(error))
             return
-        if isinstance(answer, Raised) and answer.out_of_memory:  # a fresh process may have room
-            yield from self._replace(backlog, seat, answer.message)
+        if isinstance(answer[-1], Raised) and answer[-1].out_of_memory:  # a fresh process may have room
+            yield from self._replace(backlog, seat, answer[-1].message)
             return
-        piece, seat.heard = seat.calls.pop(call), time.monotonic()
-        if piece:
-            unit, shard = piece
-            if isinstance(answer, Written):
-                self._paces[unit.name] = max(self._paces.get(unit.name, 0), answer.seconds / (shard.stop - shard.start))
-            yield *piece, answer
+        batch, seat.heard = seat.calls.pop(call), time.monotonic()
+        if batch:
+            unit, shards = batch
+            for shard, outcome in zip(shards, answer, strict=False):
+                if isinstance(outcome, Written):
+                    pace = outcome.seconds / (shard.stop - shard.start)
+                    self._paces[unit.name] = max(self._paces.get(unit.name, 0), pace)
+                    self._batches[unit.name] = min(BATCH_SHARDS, int(BATCH_SECONDS / (outcome.seconds + 1e-6)))
+                yield unit, shard, outcome
             return
         (seat.node, objection), self._failed_starts = answer, 0
         if objection:
@@ -146,10 +154,10 @@ class Pool:
 
         Each retry doubles the allowance, so that work that is merely slow gets done in the end.
         """
-        silent, piece = time.monotonic() - seat.heard, next(iter(seat.calls.values()))
-        if piece is None:
+        silent, batch = time.monotonic() - seat.heard, next(iter(seat.calls.values()))
+        if batch is None:
             return silent > max(self._options.stall, START_SECONDS)
-        unit, shard = piece
+        unit, (shard, *_) = batch
         expected = self._paces.get(unit.name, 0) * (shard.stop - shard.start)
         if silent < max(self._options.stall, 10 * expected) * 2 ** int(self._strikes.get((unit.name, shard.number), 0)):
             return False
@@ -166,10 +174,12 @@ class Pool:
         self._failed_starts += not seat.node and time.monotonic() - seat.heard < START_SECONDS
         if self._failed_starts > ATTEMPTS * (len(self._seats) + 1):
             raise WorkFailed(f"workers die as they start: {cause}")
-        for piece in filter(None, reversed(seat.calls.values())):
-            if not self.retry(backlog, piece, 1 if seat.node in self._nodes else NODE_LOSS):
-                last = cause.strip().splitlines()[-1]
-                yield *piece, Raised(f"its worker was lost {ATTEMPTS} times, last with: {last}", cause)
+        for unit, shards in filter(None, reversed(seat.calls.values())):
+            self._batches.pop(unit.name, None)  # one at a time, so that only a guilty shard runs out of attempts
+            for shard in reversed(shards):
+                if not self.retry(backlog, unit, shard, 1 if seat.node in self._nodes else NODE_LOSS):
+                    last = cause.strip().splitlines()[-1]
+                    yield unit, shard, Raised(f"its worker was lost {ATTEMPTS} times, last with: {last}", cause)
 
     def _wait_for_workers(self, idle: float) -> None:
         limit = self._options.wait or WAIT_SECONDS

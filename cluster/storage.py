@@ -150,7 +150,7 @@ class Store:
     def _write(self, key: str, data: bytes, mode: Literal["create", "overwrite"]) -> bool:
         def write() -> bool:
             created = False
-            if self.folder:
+            if self.folder and not self.folder.is_dir():
                 self.folder.mkdir(parents=True, exist_ok=True)
             with suppress(obstore.exceptions.AlreadyExistsError):
                 created = bool(self.objects.put(key, data, mode=mode, use_multipart=False))

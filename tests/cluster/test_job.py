@@ -89,6 +89,11 @@ def test_a_lost_worker_is_replaced(bench):
     assert bench.rows() == [row**2 for row in range(10)]
 
 
+def test_quick_shards_that_travel_together_survive_a_lost_worker(bench):
+    bench.run(bench.unit(size=400, shard_size=1, die_at=150))
+    assert bench.rows() == [row**2 for row in range(400)]
+
+
 def test_a_shard_that_always_kills_its_worker_fails_in_the_end(bench):
     with pytest.raises(WorkFailed, match="lost 5 times"):
         bench.run(bench.unit(size=1, die_at=0, always=True))

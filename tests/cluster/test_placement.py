@@ -58,5 +58,9 @@ def test_rungs_take_turns_and_then_gain_replicas():
         served.append(backlog.group_for("", served))
     assert served == ["bf16", "w8", "w4", "w8"]
     assert backlog.group_for("bf16", served) == "bf16"  # an actor keeps its rung while that has work
-    assert [backlog.take("bf16")[1].number for _ in range(2)] == [0, 1]
-    assert (backlog.take("bf16"), backlog.group_for("bf16", ["bf16", "w8"]), len(backlog)) == (None, "w4", 12)
+    assert [shard.number for shard in backlog.take("bf16", lambda _: 5)[1]] == [0, 1]
+    assert (backlog.take("bf16", lambda _: 1), backlog.group_for("bf16", ["bf16", "w8"]), len(backlog)) == (
+        None,
+        "w4",
+        12,
+    )
