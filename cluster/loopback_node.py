@@ -10,6 +10,7 @@ import time
 
 from ray._private.node import Node
 from ray._private.parameter import RayParams
+from ray._private.utils import write_ray_address
 
 if __name__ == "__main__":
     given = json.loads(sys.argv[1])
@@ -17,6 +18,7 @@ if __name__ == "__main__":
         node_ip_address="127.0.0.1", min_worker_port=0, max_worker_port=0, node_manager_port=0, **given
     )
     node = Node(settings, head="gcs_address" not in given)
+    write_ray_address(node.gcs_address, node.get_temp_dir_path())  # or a job may join another Ray on this machine
     print("Node is up", flush=True)
     while not {"raylet", "gcs_server"} & {kind for kind, _ in node.dead_processes()}:
         time.sleep(0.5)
