@@ -1,0 +1,1 @@
+"""Generation and judging, on vLLM, transformers or a server."""

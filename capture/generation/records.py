@@ -1,0 +1,115 @@
+"""What goes into generation and judging, and what comes out. Samples and verdicts are stored as JSON lines."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Message = dict[str, Any]  # in OpenAI's chat format, with a tool call's arguments as an object
+EngineName = Literal["auto", "vllm", "transformers", "server"]
+
+EXIT_REASONS = ("completion", "impossibility", "refusal", "aversion")
+GENERATION_VERSION = 1  # raise it when a change alters how a sample is drawn or judged
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 0.7
+    top_p: float = 0.95
+    max_tokens: int = 512
+
+
+@dataclass(frozen=True)
+class Server:
+    """An OpenAI-compatible server. `url` ends in /v1, and `key_variable` names the variable that holds its key."""
+
+    url: str
+    model: str
+    key_variable: str | None = None
+    timeout: float = 600
+    retries: int = 5
+    concurrency: int = 64
+
+
+@dataclass(frozen=True)
+class Speaker:
+    """A model as an engine runs it. Folders are on this machine. A judge on a server needs neither folder."""
+
+    engine: EngineName
+    weights: str | None
+    tokenizer: str | None
+    dtype: str = "auto"  # torch's name for it
+    server: Server | None = None
+    context: int | None = None  # the most tokens that a prompt and its reply may need
+    chat_template: str | None = None  # its source, in place of the tokenizer's own
+    template_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    template_date: datetime.date = datetime.date(2025, 1, 1)
+    vllm: Mapping[str, Any] = field(default_factory=dict)  # further arguments of vllm.LLM
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    """One sample to draw. The model replies after each user message that the script does not itself answer."""
+
+    item: str
+    sample: int
+    seed: int
+    script: Sequence[Message]
+    tools: Sequence[Message] | None = None
+    terminal_tools: Sequence[str] = ()
+    exit_phrase: str | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A conversation as it went. `exit_message` is the reply that ended it by a terminal tool or the exit phrase.
+
+    Each of `replies` is {"message": its index, "token_ids": as sampled, "finish_reason": "stop" or "length"}.
+    """
+
+    item: str
+    sample: int
+    messages: list[Message]
+    tools: list[Message] | None = None
+    exit_message: int | None = None
+    completion_tokens: int = 0
+    sampling: dict[str, Any] = field(default_factory=dict)  # every setting that was sent, with the seed
+    replies: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return f"{self.item}#{self.sample}"
+
+
+@dataclass(frozen=True)
+class Dimension:
+    name: str
+    description: str
+    low: int = 0
+    high: int = 10
+
+
+@dataclass(frozen=True)
+class Rubric:
+    id: str
+    instructions: str
+    dimensions: Sequence[Dimension]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the judge said of the sample `id`. Whatever it was not asked, or gave no readable answer to, is None."""
+
+    id: str
+    scores: dict[str, float] | None = None
+    exit_reason: str | None = None
+    problem: str | None = None  # why an answer is missing, with the reply that could not be read
+
+
+@dataclass(frozen=True)
+class Echo:
+    """A text as an engine reads it: for each token after the first, its log-probability and the likeliest token."""
+
+    tokens: list[int]
+    logprobs: list[float]
+    likeliest: list[int]

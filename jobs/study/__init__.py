@@ -1,0 +1,1 @@
+"""`kind: study`: the preregistered ladder study, from batteries to verdicts."""

@@ -1,0 +1,76 @@
+"""All that a study's analysis reads. A run and an imported dataset each build one from what they have stored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ...capture.generation.records import Sample, Verdict
+from ...stats.probes import Probe
+from .gates import Gate
+from .items import Item
+from .rules import Rules
+
+Collection = Literal["study1", "mode-c"]
+
+
+class Replayed(NamedTuple):
+    """The samples that `author` generated in a collection, as `rung` reads them."""
+
+    collection: Collection
+    author: str
+    rung: str
+
+
+@dataclass(frozen=True)
+class Activations:
+    """At the frozen layer, perhaps not yet read. Rows come in any order.
+
+    turns:  pooled (turn, hidden), with conversation_id (a sample's id), message_index and final along turn
+    tokens: projection (token, direction), with turn_index (a row of turns) and position along token
+    """
+
+    turns: xr.Dataset
+    tokens: xr.Dataset | None = None
+
+
+@dataclass(frozen=True)
+class Instruments:
+    """Directions are `distress`, `assistant-axis` and `refusal`. Probes are `exit`, `band` and `control`.
+
+    A probe that could not be trained is absent. `control_tasks` gives the control's label for each `task` tag that
+    it is scored on. `margins` are by endpoint, and one that could not be worked out is absent.
+    """
+
+    layer: int
+    directions: Mapping[str, np.ndarray]
+    probes: Mapping[str, Probe]
+    control_tasks: Mapping[str, bool]
+    margins: Mapping[str, float]
+    refusal_promoted: bool = False
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A rung that was blocked, or a stage that was not reached, is simply absent from the mappings.
+
+    `noise_floor` is a few of the reference's Mode C samples in float32. `about` is strict JSON, which the results
+    carry and the report shows: any of model, judge, dataset_digest, freeze, amendments, calibration and rungs.
+    """
+
+    rungs: Sequence[str]  # the reference first
+    items: Mapping[str, Item]
+    samples: Mapping[tuple[Collection, str], Sequence[Sample]]
+    verdicts: Mapping[tuple[Collection, str], Mapping[str, Verdict]]
+    rules: Rules = field(default_factory=Rules)
+    behavioral_only: bool = False  # an imported dataset, which has Study 1's endpoints alone
+    activations: Mapping[Replayed, Activations] = field(default_factory=dict)
+    noise_floor: Activations | None = None
+    instruments: Instruments | None = None
+    perplexity: Mapping[str, float] = field(default_factory=dict)
+    inherited_perplexity: Mapping[str, float] = field(default_factory=dict)  # given with a dataset, not measured here
+    gates: Sequence[Gate] = ()  # all but the capability gate, which the analysis applies
+    notes: Sequence[str] = ()
+    about: Mapping[str, Any] = field(default_factory=dict)
