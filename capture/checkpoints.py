@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +36,14 @@ def weights_folder(source: Source) -> Path:
         if matching(folder, patterns):
             return folder
     raise Unusable(f"'{source.repository or folder}' has no model*.safetensors or pytorch_model*.bin")
+
+
+def checked_folder(source: Source, digest: str) -> Path:
+    """The source's folder on this machine, if its weights are those that the driver saw."""
+    folder = weights_folder(source)
+    if weights_digest(folder) != digest:
+        raise Unusable(f"the weights in {folder} on {platform.node()} are not those that the run began with")
+    return folder
 
 
 def weights_digest(folder: Path) -> str:

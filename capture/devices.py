@@ -1,5 +1,6 @@
 """What a device can do, and how work gets onto it."""
 
+import gc
 from collections.abc import Callable
 from importlib.util import find_spec
 
@@ -8,6 +9,17 @@ import torch
 from torch import Tensor
 
 _proven: set[tuple] = set()
+
+
+def visible_devices() -> list[torch.device]:
+    """The GPUs that this actor was given, or else the CPU."""
+    return [torch.device("cuda", n) for n in range(torch.cuda.device_count())] or [torch.device("cpu")]
+
+
+def release_memory() -> None:
+    """Hand back what dropped models held, so that the next one has room even in another process."""
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def upload(values: np.ndarray, device: torch.device) -> Tensor:

@@ -1,6 +1,5 @@
 """Holds one rung at a time, and turns tokenized shards into chunks."""
 
-import gc
 import platform
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,10 +8,10 @@ import numpy as np
 import torch
 import transformers
 
-from .checkpoints import weights_digest, weights_folder
+from .checkpoints import checked_folder
+from .devices import release_memory, visible_devices
 from .directions import project
 from .engine import Engine
-from .errors import Unusable
 from .models import load
 from .pooling import Captured, Wanted
 from .rungs import Rung
@@ -24,8 +23,7 @@ class RungWorker:
     def __init__(self) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        gpus = [torch.device("cuda", n) for n in range(torch.cuda.device_count())]  # those that this actor was given
-        self._devices = gpus or [torch.device("cpu")]
+        self._devices = visible_devices()
         self._held: tuple[Rung, Engine, Mapping[str, int]] | None = None
 
     def run(
@@ -58,13 +56,14 @@ class RungWorker:
             files |= _series_chunks(task, group, given, captured, first_turn)
         return files, {**self._setup(engine), **rounding}
 
+    def release(self) -> None:
+        self._held = None
+        release_memory()
+
     def _hold(self, task: Task) -> tuple[Engine, Mapping[str, int]]:
-        if self._held is None or self._held[0] != task.rung:
-            self._held = None
-            gc.collect()  # the last rung leaves the device before the next arrives
-            folder = weights_folder(task.rung.source)
-            if weights_digest(folder) != task.weights:
-                raise Unusable(f"the weights in {folder} on {platform.node()} are not those that the run began with")
+        if self._held is None or self._held[0] != task.rung or self._held[1].layers != list(task.layout.layers):
+            self.release()
+            folder = checked_folder(task.rung.source, task.weights)
             decoder, rounding = load(folder, task.rung, max(task.layout.layers), self._devices)
             self._held = task.rung, Engine(decoder, task.layout.layers), rounding
         return self._held[1:]

@@ -86,10 +86,13 @@ class Folder:
     def not_finished(self, problem: str) -> WorkFailed:
         return WorkFailed(f"{self.store}: {problem}; the same `rungway run` does what is missing")
 
+    def published(self, name: str) -> dict[str, str] | None:
+        """The checksums of the files that were published under this name."""
+        return self.store.get_record(f"{MANIFESTS}/{name}.json")
+
     def published_damage(self, name: str) -> list[str]:
-        key = f"{MANIFESTS}/{name}.json"
-        files = self.store.get_record(key)
-        return [f"{key} is damaged"] if files is None else list(damaged_files(self.store, files))
+        files = self.published(name)
+        return [f"{MANIFESTS}/{name}.json is damaged"] if files is None else list(damaged_files(self.store, files))
 
     def damage(self) -> Iterator[str]:
         """Recheck every checksum in the folder."""

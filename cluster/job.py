@@ -153,6 +153,11 @@ class Job(Folder):
         self._replace(files)
         self._replace({f"{MANIFESTS}/{name}.json": record(checksums(files))})
 
+    def discard(self, name: str) -> None:
+        """Delete a unit's finished shards, because what they were computed from has had to be made again."""
+        for number in list(receipt_numbers(self.store, name)):
+            self._discard_shard(name, number)
+
     @cached_property
     def _pool(self) -> "Pool":
         from .staffing import staffed  # importing Ray takes longer than a finished run's whole resume
@@ -177,9 +182,12 @@ class Job(Folder):
         for shard, damage in self.audit(stored, unit.size):
             left[shard.number] = bool(damage)
             if damage:
-                receipt = read_receipt(self.store, unit.name, shard.number)
-                self._delete([receipt_key(unit.name, shard.number), *(receipt.files if receipt else ())])
+                self._discard_shard(unit.name, shard.number)
         return _Admitted(stored, left)
+
+    def _discard_shard(self, name: str, number: int) -> None:
+        receipt = read_receipt(self.store, name, number)
+        self._delete([receipt_key(name, number), *(receipt.files if receipt else ())])
 
     def _settle(self, backlog: Backlog, unit: Unit, shard: Shard, outcome: Any) -> None:
         if not isinstance(outcome, Written):

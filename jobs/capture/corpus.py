@@ -5,9 +5,7 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +16,8 @@ from ...capture.shards import SERIES, Tokenized
 from ...capture.spans import tokenize
 from ...capture.templates import Rendered, Template, Turn
 from ...cluster.errors import InputError
-from .transcripts import Conversation, read_conversations
+from .subject import Transcripts
+from .transcripts import Conversation
 
 if TYPE_CHECKING:
     from ...capture.models import Shape
@@ -36,24 +35,15 @@ CREATE TABLE shards (number INT, key TEXT, data BLOB, PRIMARY KEY (number, key))
 """
 
 
-@dataclass(frozen=True)
-class Cut:
-    """How a corpus is to be cut, and where its shards go."""
-
-    prefix: str
-    shard_size: int
-    token_vectors: float
-
-
 class Corpus:
     """`about` describes the corpus for later readers, and `shard` gives the files of one shard."""
 
-    def __init__(self, path: Path, pairs: bool, template: Template, shape: "Shape", cut: Cut) -> None:
-        self._template, self._shape = template, shape
+    def __init__(self, transcripts: Transcripts, template: Template, shape: "Shape", shard_size: int) -> None:
+        self._template, self._shape, path, pairs = template, shape, transcripts.place, transcripts.pairs
         self._db = sqlite3.connect("")  # a temporary file, which goes with the process
         self._db.executescript(_SCHEMA)
         self.about: dict[str, Any] = {"conversations": 0, "turns": 0, "tokens": 0, "longest": 0, "skipped": []}
-        conversations = read_conversations(path, pairs)
+        conversations = iter(transcripts.read())
         while batch := list(islice(conversations, BATCH)):
             self._add(batch)
         if not self.about["turns"]:
@@ -61,8 +51,8 @@ class Corpus:
         for (pair,) in self._db.execute("SELECT item FROM items WHERE samples < 2") if pairs else ():
             raise InputError(f"{path}: the pair '{pair}' needs both a pos and a neg line, each with an assistant turn")
         self._choose("token_projections", 0 if pairs else PROJECTED_SHARE)
-        self._choose("token_vectors", cut.token_vectors)
-        self._cut(cut)
+        self._choose("token_vectors", transcripts.token_vectors)
+        self._cut(transcripts.prefix, shard_size)
 
     def shard(self, number: int) -> dict[str, bytes]:
         return dict(self._db.execute("SELECT key, data FROM shards WHERE number = ?", (number,)))
@@ -137,9 +127,9 @@ class Corpus:
         chosen = ((series, name) for i, (name,) in enumerate(ordered) if i * count % total < count)
         self._db.executemany("INSERT INTO chosen VALUES (?, ?)", chosen)
 
-    def _cut(self, cut: Cut) -> None:
+    def _cut(self, prefix: str, shard_size: int) -> None:
         rows, digest = dict.fromkeys(SERIES, 0), hashlib.sha256()
-        for number, pieces in enumerate(self._pieces(cut.shard_size)):
+        for number, pieces in enumerate(self._pieces(shard_size)):
             shard = Tokenized([], {}, {series: [] for series in SERIES}, dict(rows))
             for (name, item, sample, final, series), turns, tokens in pieces:
                 for chosen in series.split(",") if series else ():
@@ -151,10 +141,10 @@ class Corpus:
                     for key, value in (labels | {"item": item or name, "sample": sample if item else ""}).items():
                         shard.labels.setdefault(key, []).append(value)
             rows = {series: -(-rows[series] // chunk) * chunk for series, chunk in SERIES.items()}  # a chunk, a writer
-            for key, data in shard.files(f"{cut.prefix}/{number}").items():
+            for key, data in shard.files(f"{prefix}/{number}").items():
                 digest.update(data)
                 self._db.execute("INSERT INTO shards VALUES (?, ?, ?)", (number, key, data))
-        self.about |= {"shard_size": cut.shard_size, "series_rows": rows, "digest": digest.hexdigest()}
+        self.about |= {"shard_size": shard_size, "series_rows": rows, "digest": digest.hexdigest()}
 
     def _pieces(self, shard_size: int) -> Iterator[list[tuple[list[Any], list[list[int]], bytes]]]:
         """Each shard's replays, sorted by their tokens so that those with a shared prefix meet in one pack."""

@@ -11,10 +11,12 @@ from ...cluster.options import Options
 from ...cluster.placement import Needs
 from ...cluster.storage import Store
 from ...cluster.units import Output, Shard
+from ..conclusions import undamaged
 from ..reports.words import counted, listed
-from ..specs import load_spec, read_yaml
+from ..specs import load_spec
 from . import outcome
 from .inputs import Inputs
+from .shipment import Shipment
 from .sizes import describe_sizes, gpu_memory, worker_memory
 from .spec import CaptureSpec
 from .sweep import Sweep
@@ -38,55 +40,36 @@ def plan(config: Path) -> dict[str, Any]:
     for name in inputs.spec.directions.keys() - inputs.pairs.keys():
         inputs.given_direction(name)
     files = [*inputs.corpora, *inputs.pairs.values()]
-    return describe_sizes(inputs, {file: inputs.tokenize(file, inputs.spec.shard_size).about for file in files})
+    tokenized = {file: inputs.subject.tokenize(file, inputs.shape, inputs.spec.shard_size).about for file in files}
+    return describe_sizes(inputs, tokenized)
 
 
 def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     inputs = Inputs(config)
     job = Job(out, "capture", _Worker, Needs(), options, WRITES)
-    sweep = Sweep(inputs, job)
-    job.needs = Needs(
-        gpu_memory(inputs.rungs, sweep.shape), worker_memory(inputs.rungs, sweep.shape), CPU_WORKERS_PER_NODE
-    )
+    sweep, rungs = Sweep(inputs, job), inputs.subject.rungs
+    job.needs = Needs(gpu_memory(rungs, sweep.shape), worker_memory(rungs, sweep.shape), CPU_WORKERS_PER_NODE)
     for transcripts, unit in sweep.staged.items():
         if skipped := unit.about["skipped"]:
             left_out = f"{counted(len(skipped), 'conversation')} with no assistant turn"
-            print(f"{transcripts.path}: leaving out {left_out}: {listed(skipped)}", file=sys.stderr)
+            print(f"{transcripts.place}: leaving out {left_out}: {listed(skipped)}", file=sys.stderr)
     with job:
         sweep.run(admitted=lambda: job.publish("sweep", outcome.description(sweep)))
-        return outcome.current(job) or outcome.write(job)
+        return outcome.conclude(job)
 
 
 def portable(config: Path) -> tuple[dict[str, Any], dict[str, Path | bytes]]:
-    """Weights are not shipped, so a model's folder must have the same path on the cluster."""
-    spec, document, files = load_spec(config, CaptureSpec), read_yaml(config), {}
-
-    def shipped(path: Path) -> str:
-        files[name := f"files/{len(files)}/{path.name}"] = path
-        return name
-
-    def located(name: str) -> str:
-        folder = config.parent / Path(name).expanduser()
-        return str(folder.absolute()) if folder.is_dir() else name
-
-    document |= {
-        "model": located(spec.model),
-        "rungs": [
-            rung.model_dump() | {"checkpoint": located(rung.checkpoint)} if rung.checkpoint else rung.name
-            for rung in spec.rungs
-        ],
-        "transcripts": list(map(shipped, spec.transcripts)),
-        "directions": {name: shipped(path) for name, path in spec.directions.items()},
-        "chat_template": spec.chat_template and shipped(spec.chat_template),
+    spec = load_spec(config, CaptureSpec)
+    shipment = Shipment(config, spec)
+    shipment.document |= {
+        "transcripts": list(map(shipment.file, spec.transcripts)),
+        "directions": {name: shipment.file(path) for name, path in spec.directions.items()},
     }
-    return document, files
+    return shipment.document, shipment.files
 
 
 def report(out: str | Path) -> dict[str, Any]:
-    folder = Folder(out)
-    for problem in folder.damage():
-        raise folder.not_finished(problem)
-    return outcome.write(folder)
+    return outcome.conclude(undamaged(out), afresh=True)
 
 
 def summary(results: Mapping[str, Any]) -> list[str]:

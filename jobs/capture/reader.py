@@ -16,6 +16,8 @@ from ...cluster.folder import Folder
 from ..specs import hint
 from .outcome import read_description
 
+DESCRIPTIONS = {"capture": "sweep", "study": "study"}
+
 
 def open_store(folder: Folder, name: str, group: str = "") -> xr.Dataset:
     store: Any = ObjectStore(folder.store.objects, read_only=True)
@@ -25,7 +27,7 @@ def open_store(folder: Folder, name: str, group: str = "") -> xr.Dataset:
 
 @dataclass(frozen=True)
 class Run:
-    """`corpus` may be left out when the run has one, and `rung` means the reference if left out."""
+    """`corpus` may be left out when the run has one, and `rung` means the corpus's first if left out."""
 
     folder: Folder
     description: dict[str, Any]
@@ -82,9 +84,11 @@ class Run:
                     raise self.folder.not_finished(problem)
 
     def _name(self, corpus: str | None, rung: str | None) -> str:
-        corpus = self.corpora[0] if corpus is None and len(self.corpora) == 1 else corpus
-        rung = _choice("rung", rung or self.rungs[0], self.rungs)
-        return f"activations/{_choice('corpus', corpus, self.corpora)}/{rung}"
+        corpus = _choice(
+            "corpus", self.corpora[0] if corpus is None and len(self.corpora) == 1 else corpus, self.corpora
+        )
+        rungs = list(self.description["corpora"][corpus]["units"])
+        return f"activations/{corpus}/{_choice('rung', rung or rungs[0], rungs)}"
 
     def _series(self, name: str, group: str, key: str) -> xr.Dataset:
         if not self.folder.store.holds(f"{name}.zarr/{group}"):
@@ -94,11 +98,11 @@ class Run:
 
 
 def open_run(out: str | Path, *, allow_unfinished: bool = False) -> Run:
-    """Open a capture run. An unfinished one raises WorkFailed unless allowed; its missing rows are then NaN."""
+    """Open a capture run or a study. An unfinished one raises WorkFailed unless allowed; missing rows are NaN."""
     folder = Folder(out)
-    if (kind := folder.require_run()) != "capture":
+    if (kind := folder.require_run()) not in DESCRIPTIONS:
         raise InputError(f"{out} holds a {kind} run, which has no activations; read its results.json")
-    run = Run(folder, read_description(folder))
+    run = Run(folder, read_description(folder, DESCRIPTIONS[kind]))
     if not allow_unfinished:
         run.require_finished()
     return run

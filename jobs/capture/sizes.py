@@ -6,7 +6,8 @@ from typing import Any
 
 from ...capture.rungs import Rung
 from ..reports.words import counted, listed
-from .inputs import Inputs, Transcripts
+from .inputs import Inputs
+from .subject import Transcripts
 
 RUNTIME_BYTES = 1.5e9  # torch, transformers and one pack's activations on a CPU
 GPU_BYTES_PER_CHANNEL = 1.5e6  # one pack's activations, for each channel of the residual stream
@@ -48,8 +49,8 @@ def describe_sizes(inputs: Inputs, tokenized: Mapping[Transcripts, Mapping[str, 
     totals = {
         "shards": sum(row["shards"] * row["rungs"] for row in rows),
         "tokens": sum(row["tokens"] * row["rungs"] for row in rows),
-        "gpu_bytes": gpu_memory(inputs.rungs, shape),
-        "cpu_bytes": worker_memory(inputs.rungs, shape),
+        "gpu_bytes": gpu_memory(inputs.subject.rungs, shape),
+        "cpu_bytes": worker_memory(inputs.subject.rungs, shape),
         "disk_bytes": disk,
     }
     summary = [
@@ -57,10 +58,14 @@ def describe_sizes(inputs: Inputs, tokenized: Mapping[Transcripts, Mapping[str, 
         f"Rungs: {', '.join(rung.name for rung in spec.rungs)}; layers: {', '.join(map(str, spec.layers))}",
         *lines,
         f"In all: {counted(totals['shards'], 'shard')} and {counted(totals['tokens'], 'token')}",
-        f"Memory per worker: about {_size(totals['gpu_bytes'])} on a GPU, or {_size(totals['cpu_bytes'])} on a CPU",
-        f"Disk: about {_size(disk)}",
+        *room_lines(totals),
     ]
     return {"model": shape, "files": rows, **totals, "summary": summary}
+
+
+def room_lines(totals: Mapping[str, Any]) -> list[str]:
+    gpu, cpu, disk = (_size(totals[f"{kind}_bytes"]) for kind in ("gpu", "cpu", "disk"))
+    return [f"Memory per worker: about {gpu} on a GPU, or {cpu} on a CPU", f"Disk: about {disk}"]
 
 
 def _size(count: float) -> str:

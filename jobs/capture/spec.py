@@ -44,6 +44,8 @@ def _lower(given: Any) -> Any:
     return given.strip().lower() if isinstance(given, str) else given
 
 
+OneOrMore, AnyCase = BeforeValidator(_listed), BeforeValidator(_lower)
+MayBeEmpty = BeforeValidator(lambda given: {} if given is None else given)
 Name = Annotated[str, AfterValidator(_name)]
 File = Annotated[ConfigPath, AfterValidator(_existing)]
 
@@ -66,36 +68,41 @@ def _rung(given: Any) -> Any:
     return {"name": name}
 
 
-class CaptureSpec(Spec):
-    kind: Literal["capture"]
+def _not_ours(kwargs: dict[str, Any]) -> dict[str, Any]:
+    for key in kwargs.keys() & _RENDER_KEYS:
+        raise ValueError(f"rungway sets '{key}' itself; remove it")
+    return kwargs
+
+
+TemplateKwargs = Annotated[dict[str, JsonValue], AfterValidator(_not_ours), MayBeEmpty]
+
+
+class SubjectSpec(Spec):
+    """The keys that describe a model, its ladder and its chat template."""
+
     model: str = Field(min_length=1)
     revision: str | None = None
-    rungs: Annotated[list[Annotated[RungSpec, BeforeValidator(_rung)]], BeforeValidator(_listed)] = Field(
-        min_length=1, max_length=100
-    )
-    layers: Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(_listed)] = Field(default=[18], min_length=1)
-    transcripts: Annotated[list[Path], BeforeValidator(_listed)] = Field(min_length=1)
-    directions: dict[Name, File] = Field(default={}, max_length=100)
+    rungs: Annotated[list[Annotated[RungSpec, BeforeValidator(_rung)]], OneOrMore] = Field(min_length=1, max_length=100)
+    layers: Annotated[list[Annotated[int, Field(ge=0)]], OneOrMore] = Field(default=[18], min_length=1)
     shard_size: int = Field(default=1024, ge=1)
     chat_template: File | None = None
-    template_kwargs: dict[str, JsonValue] = Field(default={})
+    template_kwargs: TemplateKwargs = Field(default={})
     template_date: datetime.date = datetime.date(2025, 1, 1)
-    pooling: Annotated[list[Annotated[Literal["mean", "last"], BeforeValidator(_lower)]], BeforeValidator(_listed)] = (
-        Field(default=["mean"])
-    )
-    token_vectors: float = Field(default=0, ge=0, le=1)
-    analysis: LadderPlan | None = None
-
-    @field_validator("directions", "template_kwargs", mode="before")
-    @classmethod
-    def _left_empty(cls, given: Any) -> Any:
-        return {} if given is None else given
 
     @field_validator("rungs", "layers")
     @classmethod
     def _distinct(cls, entries: list[Any]) -> list[Any]:
         _require_distinct([str(getattr(entry, "name", entry)) for entry in entries], "is listed twice; keep one")
         return entries
+
+
+class CaptureSpec(SubjectSpec):
+    kind: Literal["capture"]
+    transcripts: Annotated[list[Path], OneOrMore] = Field(min_length=1)
+    directions: Annotated[dict[Name, File], MayBeEmpty] = Field(default={}, max_length=100)
+    pooling: Annotated[list[Annotated[Literal["mean", "last"], AnyCase]], OneOrMore] = Field(default=["mean"])
+    token_vectors: float = Field(default=0, ge=0, le=1)
+    analysis: LadderPlan | None = None
 
     @field_validator("transcripts")
     @classmethod
@@ -114,13 +121,6 @@ class CaptureSpec(Spec):
             if not file.stem.isprintable() or file.stem in (".", ".."):
                 raise ValueError(f"{file.name!r} cannot name a corpus; rename the file")
         return files
-
-    @field_validator("template_kwargs")
-    @classmethod
-    def _not_ours(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
-        for key in kwargs.keys() & _RENDER_KEYS:
-            raise ValueError(f"rungway sets '{key}' itself; remove it")
-        return kwargs
 
     @field_validator("analysis", mode="before")
     @classmethod

@@ -1,0 +1,173 @@
+"""A config's model and its rungs: found, named by content, and checked without loading weights."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...capture.checkpoints import TOKENIZER_FILES, files_digest, locate, matching, weights_digest, weights_folder
+from ...capture.errors import Unusable
+from ...capture.rungs import DTYPES, Rung, Source, parse_rounding
+from ...cluster.errors import InputError
+from .spec import SubjectSpec
+from .transcripts import Conversation
+
+if TYPE_CHECKING:
+    from ...capture.models import Shape
+    from ...capture.templates import Template
+    from .corpus import Corpus
+
+
+@dataclass(frozen=True)
+class Transcripts:
+    """Conversations to replay: a corpus, or the contrast pairs of the direction `name`. Errors name their `place`."""
+
+    name: str
+    place: str
+    digest: str
+    read: Callable[[], Iterable[Conversation]] = field(compare=False)
+    pairs: bool = False
+    token_vectors: float = 0
+
+    @property
+    def prefix(self) -> str:
+        """Where its tokenized shards are stored, and the name of their unit."""
+        return f"inputs/{'pairs' if self.pairs else 'corpora'}/{self.name}"
+
+
+class Subject:
+    """Whatever needs transformers is worked out on first use, so that a finished run never imports it."""
+
+    def __init__(self, config: Path, spec: SubjectSpec) -> None:
+        self.config, self.spec = config, spec
+        with self.blaming("model"):
+            self.source = locate(spec.model, spec.revision, config.absolute().parent)
+        self.rungs: list[Rung] = []
+        for rung in spec.rungs:
+            if rung.checkpoint:
+                with self.blaming(f"rungs: {rung.name}"):
+                    source = locate(rung.checkpoint, rung.revision, config.absolute().parent)
+                self.rungs.append(Rung(rung.name, source, DTYPES.get(rung.dtype or "", "auto")))
+            else:
+                dtype = DTYPES.get(rung.name) or self._reference_dtype()
+                self.rungs.append(Rung(rung.name, self.source, dtype, parse_rounding(rung.name)))
+        self._weights: dict[Source, str] = {}
+
+    def weights(self, source: Source) -> str:
+        """The digest of a source's weights. The first call downloads them."""
+        if source not in self._weights:
+            with self.blaming("rungs" if source != self.source else "model"):
+                self._weights[source] = weights_digest(weights_folder(source))
+        return self._weights[source]
+
+    def model_identity(self, source: Source) -> dict[str, Any]:
+        return {
+            "the model's weights": self.weights(source),
+            "the model's config.json": files_digest([Path(source.folder, "config.json")]),
+        }
+
+    def rung_identity(self, rung: Rung) -> dict[str, Any]:
+        return {
+            **self.model_identity(rung.source),
+            "the rung's dtype (for RTN, the reference's)": rung.dtype,
+            "the rung's rounding": rung.rounding and vars(rung.rounding),
+        }
+
+    @cached_property
+    def template_identity(self) -> dict[str, Any]:
+        spec = self.spec
+        return {
+            "the model's tokenizer or chat template": files_digest(matching(Path(self.source.folder), TOKENIZER_FILES)),
+            "`chat_template`": spec.chat_template and file_digest(spec.chat_template),
+            "`template_kwargs`": spec.template_kwargs,
+            "`template_date`": spec.template_date.isoformat(),
+        }
+
+    def tokens_identity(self, transcripts: Transcripts) -> dict[str, Any]:
+        return {
+            "the file of contrast pairs" if transcripts.pairs else "the transcripts": transcripts.digest,
+            **self.template_identity,
+            "`token_vectors`": float(transcripts.token_vectors),
+        }
+
+    def described(self, shape: dict[str, Any]) -> dict[str, Any]:
+        return {"name": self.source.repository or Path(self.source.folder).name, "commit": self.source.commit, **shape}
+
+    def shape(self, layers: Sequence[int]) -> "Shape":
+        """The model's shape as far as these layers, once every rung is seen to be possible."""
+        from ...capture.models import inspect
+
+        deepest = max(layers)
+        with self.blaming(f"model: {self.spec.model}"):
+            shape = inspect(self.source.folder, deepest, any(rung.rounding for rung in self.rungs))
+        if deepest >= shape.layers:
+            raise InputError(
+                f"{self.config}: layers: the model has no layer {deepest}; choose from 0 to {shape.layers - 1}"
+            )
+        for rung in (rung for rung in self.rungs if rung.source != self.source):
+            with self.blaming(f"rungs: {rung.name}"):
+                self._check_comparable(rung.source, inspect(rung.source.folder, deepest, False), shape)
+        return shape
+
+    def tokenize(self, transcripts: Transcripts, shape: "Shape", shard_size: int) -> "Corpus":
+        from .corpus import Corpus
+
+        return Corpus(transcripts, self.template, shape, shard_size)
+
+    @cached_property
+    def template_source(self) -> str | None:
+        return self.spec.chat_template and read_text(self.spec.chat_template)
+
+    @cached_property
+    def template(self) -> "Template":
+        from ...capture.spans import load_tokenizer
+        from ...capture.templates import Template
+
+        with self.blaming(f"model: {self.spec.model}"):
+            tokenizer = load_tokenizer(self.source.folder)
+        return Template(tokenizer, self.template_source, self.spec.template_kwargs, self.spec.template_date)
+
+    @contextmanager
+    def blaming(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except Unusable as error:
+            raise InputError(f"{self.config}: {key}: {error}") from None
+
+    def _reference_dtype(self) -> str:
+        if not self.rungs or self.rungs[0].dtype != "auto":
+            return self.rungs[0].dtype if self.rungs else "auto"
+        from ...capture.models import inspect
+
+        with self.blaming(f"rungs: {self.rungs[0].name}"):
+            return inspect(self.rungs[0].source.folder, 0, False).dtype
+
+    def _check_comparable(self, source: Source, other: "Shape", shape: "Shape") -> None:
+        from ...capture.spans import load_tokenizer
+
+        if (other.layers, other.hidden) != (shape.layers, shape.hidden):
+            raise Unusable(
+                f"it has {other.layers} layers of width {other.hidden}, and the model {shape.layers} of {shape.hidden}"
+            )
+        has_tokenizer = matching(Path(source.folder), ("tokenizer.*", "vocab.*"))
+        if (
+            has_tokenizer
+            and self.template.tokenizer.get_vocab().items() - load_tokenizer(source.folder).get_vocab().items()
+        ):
+            raise Unusable("its tokenizer differs from the model's, and every rung must read the same tokens")
+
+
+def file_digest(path: Path) -> str:
+    try:
+        return files_digest([path])
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
