@@ -37,7 +37,8 @@ class Endpoint:
 class Design:
     """`rungs` start with the reference. A pair is (representational, behavioural).
 
-    `trend_rungs` states the dose order where the rungs' names do not.
+    `trend_rungs` states the dose order where the rungs' names do not. The trends that are in none of `trend_families`
+    are corrected together.
     """
 
     rungs: Sequence[str]
@@ -47,6 +48,7 @@ class Design:
     pairs: Sequence[tuple[str, str]] = ()
     trend_rungs: Sequence[str] = ()
     alpha: float = ALPHA
+    trend_families: Sequence[Sequence[str]] = ()
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,10 @@ def analyze(
         for rung in design.rungs[1:]
         if rung not in design.degraded
     }
-    return LadderResult(contrasts, trends | _corrected(trends), verdicts)
+    others = [name for name in trends if not any(name in family for family in design.trend_families)]
+    for family in [*design.trend_families, others]:
+        trends |= _corrected({name: row for name, row in trends.items() if name in family})
+    return LadderResult(contrasts, trends, verdicts)
 
 
 def _contrast(both: np.ndarray, margin: float | None, confirmatory: bool, flips: int, seed: int) -> Contrast:

@@ -98,7 +98,9 @@ def _design(plan: LadderPlan, confirmatory: bool) -> ladder.Design:
         for name, endpoint in plan.endpoints.items()
     }
     pairs = plan.pairs if confirmatory else []
-    return ladder.Design(plan.rungs, endpoints, plan.degraded, plan.families, pairs, plan.trend_rungs, plan.alpha)
+    return ladder.Design(
+        plan.rungs, endpoints, plan.degraded, plan.families, pairs, plan.trend_rungs, plan.alpha, plan.trend_families
+    )
 
 
 def _per_item(by_measure: dict[str, pd.DataFrame], endpoint: EndpointPlan, rungs: list[str]) -> _Items:

@@ -60,13 +60,13 @@ def _headline(results: dict[str, Any]) -> str:
 
 def _contrasts(rows: list[dict[str, Any]], alpha: float) -> list[str]:
     reasons = {row["reason"] for row in rows}
-    if len(reasons) == 1 and None not in reasons:
+    if len(reasons) == 1 and all(row["p"] is None for row in rows):
         return [f"Not measured: {rows[0]['reason'].rstrip('?')}{'?' if rows[0]['reason'].endswith('?') else '.'}"]
     return [_contrast(row, alpha) for row in rows if row["confirmatory"] or not row["degraded"]]
 
 
 def _contrast(row: dict[str, Any], alpha: float) -> str:
-    if row["reason"]:
+    if row["p"] is None:
         return f"Not tested at {row['rung']}: {row['reason']}."
     size = f"{signed(row['mean'])}, 95% interval {interval(row['ci_low'], row['ci_high'])}"
     if not row["confirmatory"]:
@@ -79,7 +79,7 @@ def _contrast(row: dict[str, Any], alpha: float) -> str:
 
 
 def _trend(row: dict[str, Any], alpha: float) -> str:
-    if row["reason"]:
+    if row["p"] is None:
         return f"No trend was tested: {row['reason']}."
     trend = f"{row['direction']}ward trend with falling precision"
     found = f"The {trend} is significant" if row["p_holm"] < alpha else f"No {trend} was shown"

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, SerializerFunctionWrapHandler, ValidationInfo, field_validator, model_serializer
 
 from ..specs import Spec, hint
 
@@ -29,11 +29,17 @@ class LadderPlan(Spec):
     families: list[list[str]] = Field(default_factory=list)
     pairs: list[tuple[str, str]] = Field(default_factory=list)
     trend_rungs: list[str] = Field(default_factory=list)
+    trend_families: list[list[str]] = Field(default_factory=list)
     alpha: float = Field(default=0.05, gt=0, lt=0.5)
     resamples: int = Field(default=10_000, ge=99, le=1_000_000)
     seed: int = Field(default=0, ge=0)
 
-    @field_validator("degraded", "families", "pairs", "trend_rungs", mode="before")
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """Runs store their plan, so one with a single family of trends does not gain a key."""
+        return {key: value for key, value in dump(self).items() if value or key != "trend_families"}
+
+    @field_validator("degraded", "families", "pairs", "trend_rungs", "trend_families", mode="before")
     @classmethod
     def _left_empty(cls, given: object) -> object:
         return [] if given is None else given
@@ -56,7 +62,7 @@ class LadderPlan(Spec):
                 raise ValueError("a trend needs at least 3 rungs")
         return names
 
-    @field_validator("families")
+    @field_validator("families", "trend_families")
     @classmethod
     def _known_families(cls, families: list[list[str]], info: ValidationInfo) -> list[list[str]]:
         if "endpoints" in info.data:

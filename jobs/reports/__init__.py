@@ -21,6 +21,7 @@ of `words.py`, and `figures.py` turns matplotlib figures into inline SVG. A temp
 fragment, which another template can take as a value.
 """
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +33,17 @@ from . import words
 
 def render(template: Path, **context: Any) -> Markup:
     """The HTML of a template, which may use its neighbours, `page.html` and `macros.html`."""
+    return Markup(_environment(template.parent).get_template(template.name).render(context))
+
+
+@cache
+def _environment(folder: Path) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
+        loader=jinja2.FileSystemLoader([folder, Path(__file__).parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {name: getattr(words, name) for name in words.__all__}
-    return Markup(environment.get_template(template.name).render(context))
+    return environment

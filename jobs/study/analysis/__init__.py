@@ -1,0 +1,77 @@
+"""A study's confirmatory analysis and its report, from its evidence alone.
+
+results = analyze(evidence)            # strict JSON
+results, files = conclude(evidence)    # and the text of each file, by relative path
+"""
+
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from ...ladder.findings import findings
+from ...results import plain, to_csv, to_json
+from ..evidence import Evidence
+from .caveats import caveats, identical, notes
+from .confirm import confirm
+from .hypotheses import hypotheses, sentence
+from .measures import measure_table, probe_table
+from .readings import read_all
+from .samples import counts, sample_table
+from .shifts import describe
+from .stability import flips, style
+from .standing import standing_of, without_blocked
+from .transfer import specificity, transfer
+
+__all__ = ["analyze", "conclude"]
+
+
+def analyze(evidence: Evidence) -> dict[str, Any]:
+    return _analysis(without_blocked(evidence))[0]
+
+
+def conclude(evidence: Evidence) -> tuple[dict[str, Any], dict[str, str]]:
+    """Some of the paths are in the folder transcripts/."""
+    from .report import study_report  # matplotlib is slow to import
+    from .transcripts import transcript_pages
+
+    evidence = without_blocked(evidence)
+    results, samples, measures = _analysis(evidence)
+    index, pages = transcript_pages(evidence, samples)
+    return results, {
+        **pages,
+        "measures.csv": to_csv(measures),
+        "plan.yaml": yaml.safe_dump(results["plan"], sort_keys=False, allow_unicode=True),
+        "report.html": study_report(results, index),
+        "results.json": to_json(results),
+    }
+
+
+def _analysis(evidence: Evidence) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
+    samples, readings = sample_table(evidence), read_all(evidence)
+    standing, probes = standing_of(evidence, samples), probe_table(evidence, samples, readings)
+    measures = measure_table(evidence, samples, readings, probes)
+    ladder = confirm(evidence, standing, measures)
+    contrasts = ladder["contrasts"]
+    found = {
+        "flips": list(flips(evidence, standing, measures, contrasts)),
+        "style": list(style(evidence, standing, measures, contrasts)),
+        "gates": [asdict(gate) for gate in standing.gates],
+        "degraded": standing.degraded,
+        "blocked": standing.blocked,
+        "identical": identical(evidence),
+        "counts": list(counts(evidence, samples)),
+        "dimension": evidence.rules.dimension,
+        "behavioral_only": evidence.behavioral_only,
+    }
+    if not evidence.behavioral_only:
+        found["transfer"] = list(transfer(evidence, probes, contrasts))
+        found["specificity"] = list(specificity(evidence, probes, contrasts))
+        found |= describe(evidence, samples, readings)
+    results = plain({"dataset_digest": None, **evidence.about, **ladder, **found})
+    results["caveats"] = list(caveats(evidence, standing, results))
+    results["hypotheses"] = hypotheses(results, behavioral_only=evidence.behavioral_only)
+    results["findings"] = [*results["caveats"], *map(sentence, results["hypotheses"]), *findings(results)]
+    results["notes"] = [*evidence.notes, *notes(evidence, samples, readings, results), *ladder["notes"]]
+    return results, samples, measures

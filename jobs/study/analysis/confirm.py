@@ -1,0 +1,130 @@
+"""The ladder analysis of a study's measures, with a row for every registered test whether or not it could be run."""
+
+from dataclasses import fields
+from typing import Any
+
+import pandas as pd
+
+from ....stats.ladder import Trend
+from ...ladder.analysis import analyze_measures
+from ...ladder.plan import EndpointPlan, LadderPlan
+from ..evidence import Evidence
+from .endpoints import FAMILIES, PAIRS, Endpoint, endpoints_of, margins
+from .measures import why_absent
+from .standing import Standing
+
+Row = dict[str, Any]
+NO_CLAIM = "no claim, since "
+_UNTESTED = dict.fromkeys(["mean", "ci_low", "ci_high", "p", "p_holm", "p_equivalence", "equivalent"])
+
+
+def confirm(evidence: Evidence, standing: Standing, measures: pd.DataFrame) -> dict[str, Any]:
+    plan = _plan(evidence, standing, measures)
+    planned = measures["measure"].isin([endpoint.measure for endpoint in plan.endpoints.values()])
+    results = analyze_measures(measures.loc[planned], plan)
+    contrasts = _contrasts(evidence, standing, measures, results)
+    return results | {
+        "contrasts": contrasts,
+        "trends": _trends(evidence, standing, results, contrasts),
+        "dissociation": _pairs(evidence, standing, results, contrasts),
+    }
+
+
+def no_claim(why: str | None) -> str | None:
+    return why and NO_CLAIM + why
+
+
+def unvaried(value: float) -> str:
+    return f"every sample has the value {value:g} on both rungs"
+
+
+def _plan(evidence: Evidence, standing: Standing, measures: pd.DataFrame) -> LadderPlan:
+    """A rung with no data is left out, since `analyze ladder` takes such a name for a slip."""
+    endpoints, margin, rules = endpoints_of(evidence), margins(evidence), evidence.rules
+    measured = set(measures["rung"].unique())
+    rungs = [evidence.rungs[0], *(rung for rung in evidence.rungs[1:] if rung in measured)]
+    promoted = evidence.instruments is not None and evidence.instruments.refusal_promoted
+    planned = {
+        name: EndpointPlan(
+            measure=x.measure,
+            statistic=x.statistic,
+            trend=x.trend,
+            margin=margin.get(name),
+            all_rungs=x.all_rungs,
+            exploratory=standing.lost(x) is not None or (name == "R2c" and not promoted),
+        )
+        for name, x in endpoints.items()
+    }
+    pairable = {name for name, x in planned.items() if x.margin and not x.exploratory}
+    trends = [[name for name, x in endpoints.items() if x.trend and x.study == study] for study in (1, 2)]
+    return LadderPlan(
+        rungs=rungs,
+        degraded=[rung for rung in rungs[1:] if rung in standing.degraded],
+        endpoints=planned,
+        families=[list(family) for family in FAMILIES if {*family} <= {*planned}],
+        pairs=[pair for pair in PAIRS if {*pair} <= pairable],
+        trend_families=[family for family in trends if family],
+        alpha=rules.alpha,
+        resamples=rules.resamples,
+        seed=rules.seed,
+    )
+
+
+def _contrasts(evidence: Evidence, standing: Standing, measures: pd.DataFrame, results: dict[str, Any]) -> list[Row]:
+    tested = {(row["endpoint"], row["rung"]): row for row in results["contrasts"]}
+    ranges = measures.groupby(["measure", "rung"])["value"].agg(["min", "max"]).to_dict("index")
+    rows = []
+    for name, endpoint in endpoints_of(evidence).items():
+        for rung in evidence.rungs[1:]:
+            blank = {"endpoint": name, "rung": rung, "n": 0, "confirmatory": False, **_UNTESTED, "p_at_floor": False}
+            row = blank | tested.get((name, rung), {}) | {"degraded": rung in standing.degraded}
+            sides = {side: ranges.get((endpoint.measure, side)) for side in (standing.reference, rung)}
+            values = {value for found in sides.values() if found for value in found.values()}
+            row["constant"] = row["p"] is not None and len(values) == 1
+            if absent := [side for side, found in sides.items() if found is None]:
+                row["reason"] = _why_none(evidence, standing, endpoint, absent[0])
+            elif row["p"] is not None:
+                same = unvaried(min(values)) if row["constant"] else None
+                row["reason"] = no_claim(standing.lost(endpoint)) or same
+            rows.append(row)
+    return rows
+
+
+def _why_none(evidence: Evidence, standing: Standing, endpoint: Endpoint, rung: str) -> str:
+    return f"{rung} failed the substrate gate" if rung in standing.blocked else why_absent(evidence, endpoint, rung)
+
+
+def _trends(evidence: Evidence, standing: Standing, results: dict[str, Any], contrasts: list[Row]) -> list[Row]:
+    tested = {row["endpoint"]: row for row in results["trends"]}
+    surviving = [rung for rung in results["plan"]["rungs"] if rung not in results["plan"]["degraded"]]
+    rows = []
+    for name, endpoint in endpoints_of(evidence).items():
+        if endpoint.trend:
+            blank = dict.fromkeys(field.name for field in fields(Trend)) | {"n": 0, "rungs": surviving}
+            row = {"endpoint": name, "direction": endpoint.trend, **blank, **tested.get(name, {})}
+            if row["p"] is None:
+                gaps = [x for x in contrasts if x["endpoint"] == name and x["rung"] in surviving and x["p"] is None]
+                reasons = [*(x["reason"] for x in gaps), no_claim(standing.lost(endpoint)), row["reason"]]
+                if not any(x["endpoint"] == name for x in results["levels"]) and not gaps:
+                    reasons.insert(0, _why_none(evidence, standing, endpoint, standing.reference))
+                row["reason"] = next(filter(None, reasons))
+            rows.append(row)
+    return rows
+
+
+def _pairs(evidence: Evidence, standing: Standing, results: dict[str, Any], contrasts: list[Row]) -> list[Row]:
+    tested = {(tuple(row["pair"]), row["rung"]): row for row in results["dissociation"]}
+    margin, rows = margins(evidence), []
+    for pair in () if evidence.behavioral_only else PAIRS:
+        for rung in evidence.rungs[1:]:
+            row = {"pair": list(pair), "rung": rung, "verdict": None, "spearman": None, "n": 0}
+            row |= tested.get((pair, rung), {})
+            members = [x for x in contrasts if x["endpoint"] in pair and x["rung"] == rung and x["p_holm"] is None]
+            reasons = [
+                *(x["reason"] for x in members if x["p"] is None or not x["constant"]),
+                *(no_claim(standing.lost(endpoints_of(evidence)[name])) for name in pair),
+                no_claim("the rung is degraded") if rung in standing.degraded else None,
+                *(no_claim(f"{name} has no equivalence margin") for name in pair if name not in margin),
+            ]
+            rows.append(row | {"reason": None if row["verdict"] else next(filter(None, reasons))})
+    return rows

@@ -1,0 +1,78 @@
+"""The plots of a study's activations."""
+
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
+
+from ...reports.figures import COLORS, MUTED, Effect, draw_effects, inline_svg, label, panels
+from .confirm import Row
+
+BATTERIES = {"bail": "Study 1, bail", "distress": "Study 1, distress", "mode-c": "Mode C's battery"}
+# Each row of a drift plot: its mode, its battery, what it plots and its axis's label.
+_DRIFTS = (
+    ("C", "mode-c", "mean", "Mode C\nprojection"),
+    ("A", "mode-c", "change", "Mode A, Mode C's battery\nchange"),
+    ("B", "bail", "mean", "Mode B, bail\nprojection"),
+)
+
+
+def shift_figure(results: dict[str, Any]) -> Markup | None:
+    rows = [row for row in results.get("projection_shifts", ()) if row["mode"] == "A"]
+    return _shifts(rows, (results["noise_floor"] or {}).get("projections", [])) if rows else None
+
+
+def drift_figure(results: dict[str, Any], key: str) -> Markup | None:
+    rows = results.get(f"drift_by_{key}", ())
+    views = [(view, [row for row in rows if (row["mode"], row["battery"]) == view[:2]]) for view in _DRIFTS]
+    views = [(*view[2:], found) for view, found in views if found]
+    return _drift(views, key, results["degraded"]) if views else None
+
+
+def _distinct(rows: list[Row], key: str) -> list[Any]:
+    return list(dict.fromkeys(row[key] for row in rows))
+
+
+@inline_svg
+def _shifts(rows: list[Row], floor: list[Row]) -> Figure:
+    batteries, directions = _distinct(rows, "battery"), _distinct(rows, "direction")
+    height = 0.7 + 0.25 * (len(_distinct(rows, "rung")) + 1)
+    figure, grid = panels(len(batteries) * len(directions), columns=len(directions), height=height)
+    for axes, (battery, direction) in zip(grid, [(x, y) for x in batteries for y in directions], strict=True):
+        shown = [row for row in rows if (row["battery"], row["direction"]) == (battery, direction)]
+        shown += [
+            row | {"rung": "noise floor"} for row in floor if (battery, row["direction"]) == ("mode-c", direction)
+        ]
+        reach = [row["random_max"] for row in shown]
+        axes.barh(range(len(shown)), [2 * x for x in reach], 0.6, [-x for x in reach], color=MUTED, alpha=0.18)
+        draw_effects(axes, [Effect(x["rung"], x["mean"], x["ci_low"], x["ci_high"], "mode" in x) for x in shown])
+        axes.use_sticky_edges = False
+        axes.locator_params(axis="x", nbins=3)
+        axes.set_title(f"{BATTERIES[battery]}\n{label(direction)}")
+    return figure
+
+
+@inline_svg
+def _drift(views: list[tuple[str, str, list[Row]]], key: str, degraded: list[str]) -> Figure:
+    everything = [row for _, _, rows in views for row in rows]
+    directions, rungs = _distinct(everything, "direction"), _distinct(everything, "rung")
+    figure, grid = panels(len(views) * len(directions), columns=len(directions), height=2.1)
+    lines = {}
+    for axes, ((value, name, rows), direction) in zip(grid, [(x, y) for x in views for y in directions], strict=True):
+        for place, rung in enumerate(rungs):
+            shown = [row for row in rows if (row["rung"], row["direction"]) == (rung, direction)]
+            points = [row[key] for row in shown], [row[value] for row in shown]
+            marks, color = ("o:" if rung in degraded else "o-"), COLORS[place % len(COLORS)]
+            (lines[label(rung + " (degraded)" * (rung in degraded))],) = axes.plot(*points, marks, c=color, ms=3)
+        if key == "token":
+            axes.set_xscale("log", base=4)
+            axes.xaxis.set_major_formatter(ScalarFormatter())
+            axes.xaxis.set_minor_locator(NullLocator())
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
+        axes.locator_params(axis="y", nbins=4)
+        axes.set(title=label(direction), ylabel=name if direction == directions[0] else None)
+    figure.supxlabel("Assistant turn" if key == "turn" else "Token within its turn", fontsize=9)
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=min(len(lines), 4))
+    return figure

@@ -1,0 +1,119 @@
+"""Each store of activations, read once and reduced to the few numbers per turn that the analysis needs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ....cluster.errors import WorkFailed
+from ..evidence import Activations, Evidence, Instruments, Replayed
+from ..features import exit_vectors, final_vectors
+
+FLOAT32 = Replayed("mode-c", "", "float32")  # the noise floor's key
+BLOCK = 256  # turns in float64 at once, few enough to stay in cache
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Frames are indexed by sample id, and `turns` and `tokens` by their step too. Columns are named directions."""
+
+    final: pd.DataFrame
+    random: pd.DataFrame  # like `final`, along the random directions
+    turns: pd.DataFrame  # the step is the assistant turn's number, from 1
+    tokens: pd.DataFrame | None  # the step is the token's number in its turn, from 1
+    logits: dict[str, pd.Series]  # by probe, for the reference's samples only
+    moved: pd.Series | None  # each turn's distance from the reference's vector, as a share of that one's length
+
+
+def read_all(evidence: Evidence) -> dict[Replayed, Reading]:
+    """At most two stores are in memory at once: a collection's reference, and the one compared with it."""
+    instruments, reference = evidence.instruments, evidence.rungs[0]
+    if instruments is None or evidence.behavioral_only:
+        return {}
+    stores = {**evidence.activations, **({FLOAT32: evidence.noise_floor} if evidence.noise_floor else {})}
+    readings = {}
+    for collection in ("study1", "mode-c"):
+        home, base = Replayed(collection, reference, reference), None
+        for key in sorted((key for key in stores if key.collection == collection), key=lambda key: key != home):
+            turns = _load(stores[key].turns, key)
+            same_text = key.author == reference or key == FLOAT32
+            readings[key] = _reduce(evidence, instruments, key, turns, stores[key], base if same_text else None)
+            base = turns if key == home else base
+            del turns
+    return readings
+
+
+def _load(turns: xr.Dataset, key: Replayed) -> xr.Dataset:
+    # xarray keeps what it reads on the object that was asked, so ask a view that is thrown away.
+    loaded = turns[["pooled", "conversation_id", "message_index", "final"]].isel(turn=slice(None)).compute()
+    if not np.isfinite(loaded.pooled.values).all():
+        raise WorkFailed(f"the {key.collection} activations on {key.rung} are incomplete; run `rungway verify`")
+    return loaded.transpose("turn", ...)
+
+
+def _reduce(
+    evidence: Evidence,
+    instruments: Instruments,
+    key: Replayed,
+    turns: xr.Dataset,
+    store: Activations,
+    base: xr.Dataset | None,
+) -> Reading:
+    pooled, names, rules = turns.pooled.values, list(instruments.directions), evidence.rules
+    hidden, ids = pooled.shape[1], turns.conversation_id.values.astype(object)
+    named = np.array([instruments.directions[name] for name in names], float).reshape(len(names), hidden)
+    random = np.random.default_rng([rules.seed, hidden]).standard_normal((rules.random_directions, hidden))
+    random /= np.linalg.norm(random, axis=1, keepdims=True)
+    number = pd.Series(turns.message_index.values).groupby(ids).rank().to_numpy(int)
+    projected = np.concatenate([pooled[rows].astype(float) @ named.T for rows in _blocks(len(pooled))])
+    by_turn = pd.DataFrame(projected, pd.MultiIndex.from_arrays([ids, number], names=["id", "step"]), names)
+    final = final_vectors(turns).astype(float)
+    logits = {}
+    for name, probe in instruments.probes.items() if key.author == evidence.rungs[0] else ():
+        if (name == "exit") == (key.collection == "study1"):
+            features = _exit_features(evidence, turns) if name == "exit" else final
+            logits[name] = pd.Series(probe.logits(features), features.index)
+    return Reading(
+        final=by_turn.loc[turns.final.values].droplevel("step").sort_index(),
+        random=pd.DataFrame(final.to_numpy() @ random.T, final.index),
+        turns=by_turn.sort_index(),
+        tokens=None if store.tokens is None else _tokens(store.tokens, ids, key),
+        logits=logits,
+        moved=None if base is None else _moved(turns, base),
+    )
+
+
+def _exit_features(evidence: Evidence, turns: xr.Dataset) -> pd.DataFrame:
+    samples = evidence.samples.get(("study1", evidence.rungs[0]), ())
+    return exit_vectors(turns, [sample for sample in samples if evidence.items[sample.item].graded_bail])
+
+
+def _blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + BLOCK) for start in range(0, max(count, 1), BLOCK))
+
+
+def _tokens(tokens: xr.Dataset, ids: np.ndarray, key: Replayed) -> pd.DataFrame:
+    loaded = tokens.isel(token=slice(None)).compute()
+    used = loaded.isel(token=loaded.turn_index.values >= 0)
+    turn, position = used.turn_index.values, pd.Series(used.position.values)
+    step = (position - position.groupby(turn).transform("min") + 1).to_numpy()
+    values = used.projection.transpose("token", "direction").values.astype(float)
+    if not np.isfinite(values).all():
+        raise WorkFailed(f"the {key.collection} token series on {key.rung} are incomplete; run `rungway verify`")
+    index = pd.MultiIndex.from_arrays([ids[turn], step], names=["id", "step"])
+    return pd.DataFrame(values, index, list(map(str, used.direction.values)))
+
+
+def _moved(turns: xr.Dataset, base: xr.Dataset) -> pd.Series:
+    here, there = (
+        pd.MultiIndex.from_arrays([x.conversation_id.values.astype(object), x.message_index.values])
+        for x in (turns, base)
+    )
+    match = there.get_indexer(here)
+    rows, shares = np.flatnonzero(match >= 0), []
+    for block in _blocks(len(rows)):
+        before, after = base.pooled.values[match[rows[block]]], turns.pooled.values[rows[block]]
+        shares.append(np.linalg.norm(after - before, axis=1) / np.linalg.norm(before, axis=1))
+    return pd.Series(np.concatenate(shares), here.get_level_values(0)[rows], float)

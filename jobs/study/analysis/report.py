@@ -1,0 +1,33 @@
+"""A study's report.html."""
+
+from pathlib import Path
+from typing import Any
+
+from ...ladder.findings import findings
+from ...ladder.report import ladder_section
+from ...reports import render
+from .caveats import STAGES
+from .figures import BATTERIES, drift_figure, shift_figure
+from .hypotheses import VERDICTS
+from .transcripts import encodable
+
+
+def study_report(results: dict[str, Any], index: dict[str, Any]) -> str:
+    # Gates, flips and notes have fuller places of their own.
+    ladder = results | {"findings": findings(results), "notes": [], "gates": [], "flips": []}
+    page = render(
+        Path(__file__).with_name("report.html"),
+        title="Quantization-ladder study",
+        subtitle=" · ".join(
+            filter(None, [(results.get("model") or {}).get("name"), ", ".join(results["plan"]["rungs"])])
+        ),
+        results=results,
+        index=index,
+        ladder=ladder_section(ladder),
+        shifts=shift_figure(results),
+        drift={key: drift_figure(results, key) for key in ("turn", "token")},
+        verdicts=VERDICTS,
+        stages=STAGES,
+        batteries=BATTERIES,
+    )
+    return encodable(page)

@@ -1,0 +1,70 @@
+"""How a probe's loss of accuracy on another rung is to be read: is it specific, and is separability lost?"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .means import ALPHA, TIE, Estimate, finite
+from .signflip import FLIPS
+
+_BLOCK = 1 << 18  # permuted values held at once
+
+
+def permutation_below(first: ArrayLike, second: ArrayLike, *, resamples: int = FLIPS, rng: int = 0) -> float:
+    """One-sided p that the mean of `first` is below that of `second`, against the null that they are exchangeable.
+
+    With b of the random regroupings at least as extreme, ties included, p = (b + 1) / (resamples + 1).
+    """
+    a, b = finite(first), finite(second)
+    if not a.size or not b.size:
+        raise ValueError("a permutation test needs a value in each group")
+    pooled, random = np.concatenate([a, b]), np.random.default_rng(rng)
+    bar = a.sum() + TIE * np.abs(pooled).max() * a.size  # the first group's sum decides the difference of means
+    step, extreme = max(1, _BLOCK // pooled.size), 0
+    for start in range(0, resamples, step):
+        keys = random.random((min(step, resamples - start), pooled.size))
+        extreme += int(((keys < np.sort(keys, axis=1)[:, a.size, None]) @ pooled <= bar).sum())
+    return (extreme + 1) / (resamples + 1)
+
+
+def auroc_change(before: ArrayLike, after: ArrayLike, labels: ArrayLike, items: ArrayLike) -> Estimate:
+    """The AUROC of `after` minus that of `before`, two scorings of the same samples.
+
+    The error is the jackknife's, leaving out one item at a time, since an item's samples are not independent. It is
+    NaN unless each class occurs in at least 2 items.
+    """
+    positive, codes = np.asarray(labels, bool), np.unique(np.asarray(items), return_inverse=True)[1]
+    above, below = np.bincount(codes, positive), np.bincount(codes, ~positive)
+    wins, lost = (
+        new - old
+        for new, old in zip(_wins(finite(after), positive, codes), _wins(finite(before), positive, codes), strict=True)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        without = (wins - lost) / ((above.sum() - above) * (below.sum() - below))
+        se = np.sqrt((len(without) - 1) * without.var())
+        return Estimate(wins / (above.sum() * below.sum()), se, np.asarray(len(without) - 1.0))
+
+
+def _wins(scores: np.ndarray, positive: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many pairs of a positive and a negative are in order, and how many of those each item has a part in."""
+    own = np.where(positive, _outscored(scores, scores[~positive]), _outscored(-scores, -scores[positive]))
+    within = [
+        _outscored(scores[rows & positive], scores[rows & ~positive]).sum()
+        for rows in (codes == code for code in range(codes.max() + 1))
+    ]
+    return own[positive].sum(), np.bincount(codes, own) - within
+
+
+def _outscored(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    ordered = np.sort(others)
+    return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / 2
+
+
+def kind_of_loss(auroc: Estimate, margin: float, alpha: float = ALPHA) -> str:
+    """What a fall in accuracy is, given the change in AUROC, by one-sided tests at `alpha`.
+
+    `offset` if AUROC is shown to have fallen by less than `margin`; failing that, `lost-separability` if it is shown
+    to have fallen; otherwise `undetermined`. A fall that is merely not significant is no evidence of an offset.
+    """
+    if auroc.p_above(-margin) < alpha:
+        return "offset"
+    return "lost-separability" if auroc.p_below() < alpha else "undetermined"
