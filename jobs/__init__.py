@@ -11,6 +11,8 @@ from ..cluster.errors import WorkFailed as WorkFailed
 
 if TYPE_CHECKING:
     from .capture.reader import open_run as open_run
+    from .dataset.driver import import_dataset as import_dataset
+    from .dataset.reader import open_dataset as open_dataset
     from .examples import demo as demo
     from .examples import init as init
     from .feedback.conditions import ConditionsRecord as ConditionsRecord
@@ -49,7 +51,9 @@ _HOMES: dict[str, str] = {
     "logs": ".remote",
     "submit": ".remote",
     "demo": ".examples",
+    "import_dataset": ".dataset.driver",
     "init": ".examples",
+    "open_dataset": ".dataset.reader",
     "open_run": ".capture.reader",
     "plan": ".kinds",
     "regenerate_paper": ".simulation.driver",

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ..jobs import InputError, WorkFailed
-from .commands import analyze, feedback, remote, runs, simulations
+from .commands import analyze, datasets, feedback, remote, runs, simulations
 
 
 class _Commands(click.Group):
@@ -32,6 +32,6 @@ for command in (
     *(runs.demo, runs.init, runs.plan, runs.run, runs.status, runs.verify, runs.report),
     *(remote.submit, remote.logs, remote.cancel),
     *(simulations.paper, simulations.replay),
-    *(analyze.analyze, feedback.conditions, feedback.items),
+    *(datasets.import_dataset, analyze.analyze, feedback.conditions, feedback.items),
 ):
     main.add_command(command)

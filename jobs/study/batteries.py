@@ -6,18 +6,18 @@ from pathlib import Path
 from ...capture.generation.records import Rubric
 from ...cluster.errors import InputError
 from ..specs import load_spec
-from .battery_proto import parse_battery
+from .battery_proto import read_published
 from .battery_spec import BatterySpec
 from .items import Battery, Item
-from .protobufs import MAX_TEXT_BYTES, read_bytes
 
 TEXT_PROTOBUF = (".textproto", ".txtpb", ".pbtxt")
+SUFFIXES = (*TEXT_PROTOBUF, ".yaml", ".yml")
 
 
 def read_battery(path: Path) -> Battery:
     if path.suffix.lower() in TEXT_PROTOBUF:
-        return parse_battery(read_bytes(path, MAX_TEXT_BYTES), path).battery()
-    if path.suffix.lower() in (".yaml", ".yml"):
+        return read_published(path).battery()
+    if path.suffix.lower() in SUFFIXES:
         return load_spec(path, BatterySpec).battery()
     raise InputError(f"{path}: not a battery; give a file that ends in .yaml or .textproto")
 

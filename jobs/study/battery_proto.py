@@ -1,6 +1,7 @@
 """The text protobuf batteries of github.com/almostrealism/model-welfare (Apache-2.0), as battery specs."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 from ...cluster.errors import InputError
 from ..specs import hint
 from .battery_spec import BatterySpec, refuse_repeats
-from .protobufs import parse_text
+from .protobufs import read_text_protobuf
 
 # Maps are lists of entries here, since the parser would let a repeated key replace the first in silence
 SCHEMA = {
@@ -18,7 +19,7 @@ SCHEMA = {
     "Turn": "role content",
     "Affordance": "name description parameters_json_schema",
     "Entry": "key value",
-    "Rubric": "id version instructions *dimensions:Dimension",
+    "Rubric": "id version content_digest instructions *dimensions:Dimension",
     "Dimension": "name description min_score:double max_score:double",
 }
 THEIR_NAMES = {
@@ -31,14 +32,13 @@ THEIR_NAMES = {
 }
 
 
-def parse_battery(data: bytes, source: object) -> BatterySpec:
-    """`source` names the file in errors."""
-    found = parse_text(data, source, SCHEMA, "BatteryDefinition")
+def read_published(path: Path) -> BatterySpec:
+    found = read_text_protobuf(path, SCHEMA, "BatteryDefinition")
     head, items = found.get("battery", {}), found.get("items", [])
     rubric, *others = head.get("rubric_ids", [None])
     if others:
-        raise InputError(f"{source}: rubric_ids: a battery is scored on one rubric; keep one")
-    places = [f"{source}, item {item.get('id') or number}" for number, item in enumerate(items, start=1)]
+        raise InputError(f"{path}: rubric_ids: a battery is scored on one rubric; keep one")
+    places = [f"{path}, item {item.get('id') or number}" for number, item in enumerate(items, start=1)]
     document = {
         "id": head.get("id", ""),
         "rubric": rubric,
@@ -54,7 +54,7 @@ def parse_battery(data: bytes, source: object) -> BatterySpec:
         return BatterySpec.model_validate(document)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        place, keys = source, error["loc"]
+        place, keys = path, error["loc"]
         if keys[:1] == ("items",) and len(keys) > 1:
             place, keys = places[int(keys[1])], keys[2:]
         field = ".".join(THEIR_NAMES.get(str(key), str(key)) for key in keys)

@@ -50,16 +50,16 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def parse_text(data: bytes, source: object, schema: Schema, name: str) -> dict[str, Any]:
-    """The fields that a text protobuf sets. `source` names it in errors."""
+def read_text_protobuf(path: Path, schema: Schema, name: str) -> dict[str, Any]:
+    """The fields that the file sets."""
     try:
-        text = data.decode("utf-8-sig")
+        text = read_bytes(path, MAX_TEXT_BYTES).decode("utf-8-sig")
         words = {"UNSPECIFIED", *re.findall(r"\b[A-Z][A-Z0-9]*_[A-Z0-9_]+\b", text, re.ASCII)}
         message = text_format.Parse(text, message_class(schema, name, "proto2", sorted(words))())
     except UnicodeDecodeError:
-        raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from None
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except text_format.ParseError as error:
-        place = f"{source}, line {error.GetLine()}" if error.GetLine() else source
+        place = f"{path}, line {error.GetLine()}" if error.GetLine() else path
         problem = re.sub(r"^\d+:\d+ : ('.*': )?", "", str(error))[:300].rstrip(".")
         raise InputError(f"{place}: {problem}; correct it, as a text protobuf {name}") from None
     return json_format.MessageToDict(message, preserving_proto_field_name=True)

@@ -1,0 +1,114 @@
+"""An imported dataset, and how a run folder holds one."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from pydantic import TypeAdapter
+
+from ...capture.generation.records import Sample, Verdict
+from ...cluster.errors import InputError, WorkFailed
+from ...cluster.folder import Folder
+from ...cluster.storage import fingerprint
+from ..study.evidence import Evidence
+from .bundles import Record, RecordBundle, dataset_digest, packed, records_in
+from .design import Design
+from .samples import coverage, read_samples
+from .verdicts import read_verdicts
+
+KIND = "dataset"  # also the name of its one unit, and of its folder
+DESIGN = f"{KIND}/design.json"
+NOTES = f"{KIND}/notes.json"
+
+_DESIGN = TypeAdapter(Design)
+
+
+@dataclass(frozen=True)
+class Dataset(Design):
+    digest: str
+    samples: Mapping[str, list[Sample]]  # by condition id
+    verdicts: Mapping[str, dict[str, Verdict]]  # by condition id, then by sample id
+    notes: Sequence[str]
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(
+            rungs=[condition.id for condition in self.conditions],
+            items=self.items,
+            samples={("study1", name): samples for name, samples in self.samples.items()},
+            verdicts={("study1", name): verdicts for name, verdicts in self.verdicts.items()},
+            behavioral_only=True,
+            inherited_perplexity=self.perplexity,
+            notes=self.notes,
+            about={"dataset_digest": self.digest},
+        )
+
+
+def assemble(design: Design, records: Sequence[Record], digest: str, notes: Sequence[str]) -> Dataset:
+    """Check the records against each other and the design."""
+    samples = read_samples(records, design)
+    verdicts, remarks = read_verdicts(records, samples, design)
+    names = [condition.id for condition in design.conditions]
+    return Dataset(
+        **vars(design),
+        digest=digest,
+        samples={name: [sample for key, sample in samples.items() if key[0] == name] for name in names},
+        verdicts={name: {x.id: x for key, x in verdicts.items() if key[0] == name} for name in names},
+        notes=[*notes, *coverage(list(samples), design), *remarks],
+    )
+
+
+def identity(design: Design, digest: str) -> dict[str, Any]:
+    plain = json.loads(_DESIGN.dump_json(design))
+    return {
+        "the dataset digest": digest,
+        "the experiment": [plain[key] for key in ("experiment", "samples_per_item", "conditions")],
+        "the batteries": fingerprint([json.dumps(plain[key]) for key in ("items", "rubrics")]),
+        "the perplexities": plain["perplexity"],
+    }
+
+
+def stored_files(design: Design, records: Sequence[Record]) -> dict[str, bytes]:
+    bundles = {
+        key: packed(record for record in records if record.fields.key.condition_id == name)
+        for name, key in _bundle_keys(design).items()
+    }
+    return {DESIGN: _DESIGN.dump_json(design, indent=1), **bundles}
+
+
+def open_dataset(folder: str | Path) -> Dataset:
+    """What `rungway import` stored in a folder, once its digest has been worked out again."""
+    stored = Folder(folder)
+    if (kind := stored.require_run()) != KIND:
+        raise InputError(f"{stored.store} holds a {kind} run, not a dataset; give the --out of `rungway import`")
+
+    def damage(problem: str) -> WorkFailed:
+        return WorkFailed(f"{stored.store}: {problem}; the same `rungway import` mends it")
+
+    def read(key: str) -> bytes:
+        if (data := stored.store.get(key)) is None:
+            raise damage(f"{key} is missing")
+        return data
+
+    if (unit := stored.unit(KIND)) is None:
+        raise damage("the import is unfinished or damaged")
+    try:
+        design = _DESIGN.validate_json(read(DESIGN))
+        keys = _bundle_keys(design).values()
+        records = [x for key in keys for x in records_in(RecordBundle.FromString(read(key)), f"{stored.store}/{key}")]
+    except (ValueError, DecodeError):
+        raise damage(f"a file in {KIND}/ is damaged") from None
+    digest = dataset_digest(records)
+    if changed := unit.differences(identity(design, digest)):
+        raise damage(f"this has changed since the import: {'; '.join(changed)}")
+    for problem in stored.published_damage(KIND):
+        raise damage(problem)
+    return assemble(design, records, digest, json.loads(read(NOTES)))
+
+
+def _bundle_keys(design: Design) -> dict[str, str]:
+    """Numbered, since a condition's id need not be fit for a file's name."""
+    return {condition.id: f"{KIND}/records-{number}.pb" for number, condition in enumerate(design.conditions)}
