@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import DecodeError
 from pydantic import TypeAdapter
@@ -13,11 +13,13 @@ from ...capture.generation.records import Sample, Verdict
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.storage import fingerprint
-from ..study.evidence import Evidence
 from .bundles import Record, RecordBundle, dataset_digest, packed, records_in
 from .design import Design
 from .samples import coverage, read_samples
 from .verdicts import read_verdicts
+
+if TYPE_CHECKING:
+    from ..study.evidence import Evidence
 
 KIND = "dataset"  # also the name of its one unit, and of its folder
 DESIGN = f"{KIND}/design.json"
@@ -34,7 +36,9 @@ class Dataset(Design):
     notes: Sequence[str]
 
     @property
-    def evidence(self) -> Evidence:
+    def evidence(self) -> "Evidence":
+        from ..study.evidence import Evidence  # slow to import, and only an analysis needs it
+
         return Evidence(
             rungs=[condition.id for condition in self.conditions],
             items=self.items,
@@ -96,7 +100,7 @@ def open_dataset(folder: str | Path) -> Dataset:
     if (unit := stored.unit(KIND)) is None:
         raise damage("the import is unfinished or damaged")
     try:
-        design = _DESIGN.validate_json(read(DESIGN))
+        design = _restored(read(DESIGN))
         keys = _bundle_keys(design).values()
         records = [x for key in keys for x in records_in(RecordBundle.FromString(read(key)), f"{stored.store}/{key}")]
     except (ValueError, DecodeError):
@@ -107,6 +111,16 @@ def open_dataset(folder: str | Path) -> Dataset:
     for problem in stored.published_damage(KIND):
         raise damage(problem)
     return assemble(design, records, digest, json.loads(read(NOTES)))
+
+
+def _restored(data: bytes) -> Design:
+    """With its tuples back, so that an item or a rubric equals the same one read from its battery."""
+    design = _DESIGN.validate_json(data)
+    return replace(
+        design,
+        items={name: replace(x, terminal_tools=tuple(x.terminal_tools)) for name, x in design.items.items()},
+        rubrics={name: replace(x, dimensions=tuple(x.dimensions)) for name, x in design.rubrics.items()},
+    )
 
 
 def _bundle_keys(design: Design) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from ...capture.generation.records import Message, Sample
+from ...capture.rungs import DEFAULT_GROUP
 from ...cluster.errors import InputError
 from ..specs import hint
 from ..study.items import Item
@@ -55,6 +56,8 @@ def coverage(samples: Sequence[Key], design: Design) -> Iterator[str]:
     if absent := len(design.items) - len(present):
         yield f"{absent:,} of the experiment's {len(design.items):,} items have no samples."
     for condition in design.conditions:
+        if not condition.id.lower().removesuffix(f"-g{DEFAULT_GROUP}").endswith(condition.rung.lower()):
+            yield f"The experiment defines {condition.id} as {condition.rung}, but the trend tests go by its id."
         if uneven := sum(counts[condition.id, item] != design.samples_per_item for item in present):
             yield f"Items of {condition.id} that do not have the planned {design.samples_per_item} samples: {uneven:,}."
 
