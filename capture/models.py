@@ -59,23 +59,41 @@ def load(folder: Path, rung: Rung, deepest: int, devices: Sequence[torch.device]
 
     Weights are memory-mapped, so the head and the deeper layers are dropped before they are read.
     """
+    model, counts = load_model(folder, rung, devices, deepest)
+    return model.get_decoder(), counts
+
+
+def load_model(
+    folder: Path, rung: Rung, devices: Sequence[torch.device], deepest: int | None = None
+) -> tuple[Any, dict[str, int]]:
+    """The rung with its head, unless it is cut after layer `deepest`, and what rounding did to it."""
     quantized = hasattr(AutoConfig.from_pretrained(folder, trust_remote_code=False), "quantization_config")
+    # Packed integer weights cannot be moved once they are loaded.
+    model = read(folder, rung.dtype, devices if quantized else None, deepest)
+    decoder = model.get_decoder()
+    if not quantized:
+        spread(decoder, devices)
+        if deepest is None:
+            model.get_output_embeddings().to(devices[0])
+    return model, quantize(decoder_layers(decoder), rung.rounding) if rung.rounding else {}
+
+
+def read(folder: str | Path, dtype: str, devices: Sequence[torch.device] | None, deepest: int | None = None) -> Any:
+    """A checkpoint as it is, laid over `devices` by transformers. Refuses one that lacks a weight in use."""
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         folder,
-        dtype=rung.dtype,
-        # Packed integer weights cannot be moved once they are loaded.
-        device_map=(devices[0] if len(devices) == 1 else "auto") if quantized else None,
+        dtype=dtype,
+        device_map=(devices[0] if len(devices) == 1 else "auto") if devices else None,
         output_loading_info=True,
         trust_remote_code=False,
     )
     model, loading = loaded
-    decoder = model.get_decoder().eval().requires_grad_(False)
-    layers = decoder_layers(decoder)
-    del layers[deepest + 1 :]
-    used = {id(parameter) for parameter in decoder.parameters()}
+    part = model.eval().requires_grad_(False)
+    if deepest is not None:
+        part = model.get_decoder()
+        del decoder_layers(part)[deepest + 1 :]
+    used = {id(parameter) for parameter in part.parameters()}
     for name, parameter in model.named_parameters():
         if id(parameter) in used and name in loading["missing_keys"]:
             raise Unusable(f"the checkpoint lacks {name}, which transformers would fill with random numbers")
-    if not quantized:
-        spread(decoder, devices)
-    return decoder, quantize(layers, rung.rounding) if rung.rounding else {}
+    return model

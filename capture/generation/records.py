@@ -64,7 +64,8 @@ class Dialogue:
 class Sample:
     """A conversation as it went. `exit_message` is the reply that ended it by a terminal tool or the exit phrase.
 
-    Each of `replies` is {"message": its index, "token_ids": as sampled, "finish_reason": "stop" or "length"}.
+    Each of `replies` is {"message": its index, "token_ids": as sampled, "finish_reason": "stop" or "length"}, with
+    "tool_calls" if it made any. A message keeps its calls as text where the template cannot render them otherwise.
     """
 
     item: str
@@ -94,6 +95,14 @@ class Rubric:
     id: str
     instructions: str
     dimensions: Sequence[Dimension]
+
+
+@dataclass(frozen=True)
+class Question:
+    """Asks for scores on `rubric` if there is one, and for the reason of the sample's exit if it has one."""
+
+    sample: Sample
+    rubric: Rubric | None
 
 
 @dataclass(frozen=True)

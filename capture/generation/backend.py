@@ -1,0 +1,75 @@
+"""The little that an engine must do. Dialogues, tools and judging are written once, above it."""
+
+import platform
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Protocol
+
+import torch
+
+from .records import Echo, Message, Sampling
+
+# Sent with every request, since a server fills in from the model's generation_config whatever is left out.
+NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
+
+
+@dataclass(frozen=True)
+class Form:
+    """The JSON that a reply must be: a regular expression where tokens are sent, a schema for a chat endpoint."""
+
+    pattern: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    key: int  # unique among the requests in progress
+    tokens: Sequence[int]
+    sampling: Sampling
+    seed: int
+    stops: Sequence[int]
+    form: Form | None = None
+    messages: Sequence[Message] | None = None  # in place of tokens, for a server that renders them itself
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Everything that decides how the reply is drawn, under vLLM's names."""
+        return {**asdict(self.sampling), **NEUTRAL, "seed": self.seed, "stop_token_ids": list(self.stops)}
+
+
+@dataclass(frozen=True)
+class Reply:
+    tokens: list[int]  # with the stop token, if one ended it
+    finish_reason: str  # "stop", "length", or TOO_LONG
+    text: str | None = None  # from a chat endpoint, or a server's words for TOO_LONG
+
+    def words(self, stops: Sequence[int]) -> list[int]:
+        return self.tokens[:-1] if self.tokens and self.tokens[-1] in stops else self.tokens
+
+
+TOO_LONG = "too long"  # a server turned the prompt down for its length
+Then = Callable[[Request, Reply], Request | None]
+
+
+class Backend(Protocol):
+    context: int | None
+    facts: dict[str, Any]
+
+    def run(self, requests: Sequence[Request], then: Then) -> None:
+        """Hand each reply to `then`, on the calling thread, and run the request that it returns too."""
+        ...
+
+    def echo(self, texts: Sequence[Sequence[int]]) -> list[Echo]: ...
+
+    def close(self) -> None: ...
+
+
+def echo_from_candidates(tokens: Sequence[int], candidates: Sequence[dict[int, float]]) -> Echo:
+    """From vLLM's log-probabilities of each token after the first and of its best rival. Ties go as in argmax."""
+    logprobs = [found[token] for token, found in zip(tokens[1:], candidates, strict=True)]
+    return Echo(list(tokens), logprobs, [max(sorted(found), key=found.__getitem__) for found in candidates])
+
+
+def device_name(on_gpu: bool) -> str:
+    cpu = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
+    return torch.cuda.get_device_name() if on_gpu else cpu

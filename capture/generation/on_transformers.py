@@ -1,0 +1,147 @@
+"""Batched generation on transformers' own models."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch.nn.utils.rnn import pad_sequence
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+
+from ..engine import is_out_of_memory
+from ..errors import Unusable
+from ..models import read
+from .backend import Reply, Request, Then, device_name
+from .constraints import Constraints
+from .logits import check_finite, draw, echo_of, widen_products
+from .prefixes import Prefixes, Tokens, cache_argument, forward
+from .records import Echo
+
+MOST_ROWS = {"cuda": 512, "cpu": 128}
+PASS_TOKENS = {"cuda": 16_384, "cpu": 1_024}
+CPU_CACHE_BYTES = 2**30
+
+
+class OnTransformers:
+    def __init__(self, weights: str, dtype: str, context: int | None, tokenizer: Any) -> None:
+        gpus = [torch.device("cuda", n) for n in range(torch.cuda.device_count())]
+        self._model = model = read(weights, dtype, gpus)
+        config, kind = model.config.get_text_config(), model.device.type
+        if not cache_argument(model) or not hasattr(config, "num_attention_heads"):
+            raise Unusable(f"the transformers engine cannot run {config.model_type} models; use vllm or a server")
+        if getattr(config, "attn_logit_softcapping", None):
+            model.set_attn_implementation("eager")  # the default kernel cannot soft-cap
+        widen_products(model)
+        rope = getattr(config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":  # one longer row would change the frequencies of all, cached or not
+            context = min(filter(None, [context, rope["original_max_position_embeddings"]]))
+        self.context = context
+        self.facts: dict[str, Any] = {
+            "engine": "transformers",
+            "version": transformers.__version__,
+            "device": device_name(bool(gpus)),
+            "dtype": str(model.dtype).removeprefix("torch."),
+        }
+        layers = DynamicCache(config=config).layers
+        self._plain = all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)
+        self._prefixes, self._constraints = Prefixes(model, PASS_TOKENS[kind]), Constraints(tokenizer)
+        # A quarter of what is free: the cache is copied as rows finish, and a pass needs room too.
+        budget = sum(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus) // 4 if gpus else CPU_CACHE_BYTES
+        self._most_rows, self._most_tokens = MOST_ROWS[kind], budget // _bytes_per_token(config, model.dtype)
+
+    @torch.inference_mode()
+    def run(self, requests: Sequence[Request], then: Then) -> None:
+        waiting = deque(sorted(requests, key=lambda request: list(request.tokens)))
+        try:
+            while waiting:
+                batch = self._take(waiting)
+                try:
+                    replies = self._generate(batch)
+                except (RuntimeError, MemoryError) as error:
+                    if not is_out_of_memory(error) or len(batch) == 1:
+                        raise
+                    self._most_rows = len(batch) // 2
+                    self._prefixes.pass_tokens //= 2
+                    self._prefixes.forget()
+                    waiting.extendleft(reversed(batch))
+                else:  # next turns go first, while their conversations' keys and values are still held
+                    waiting.extendleft(reversed([*filter(None, map(then, batch, replies))]))
+        finally:
+            self._prefixes.forget()  # or the next call's rounding would depend on this one
+
+    @torch.inference_mode()
+    def echo(self, texts: Sequence[Sequence[int]]) -> list[Echo]:
+        model = self._model
+        return [
+            echo_of(tokens, model(torch.tensor([tokens], device=model.device), use_cache=False).logits[0])
+            for tokens in texts
+        ]
+
+    def close(self) -> None:
+        del self._model, self._prefixes
+
+    def _take(self, waiting: deque[Request]) -> list[Request]:
+        batch = [waiting.popleft()]
+        sampling, longest = batch[0].sampling, len(batch[0].tokens)
+        while waiting and len(batch) < self._most_rows and waiting[0].sampling == sampling:
+            longest = max(longest, len(waiting[0].tokens))
+            if (len(batch) + 1) * (longest + sampling.max_tokens) > self._most_tokens:
+                break
+            batch.append(waiting.popleft())
+        return batch
+
+    def _generate(self, batch: Sequence[Request]) -> list[Reply]:
+        model, sampling = self._model, batch[0].sampling
+        prompts = [tuple(request.tokens[:-1]) for request in batch]  # the last token is the first step's input
+        cache = self._prefixes.prefill(prompts, sampling.max_tokens) if self._plain else self._prefill_states(prompts)
+        start = max(map(len, prompts))
+        lengths = torch.tensor([[len(prompt)] for prompt in prompts], device=model.device)
+        mask = torch.arange(start + sampling.max_tokens, device=model.device) >= start - lengths
+        tokens = torch.tensor([request.tokens[-1] for request in batch], device=model.device)
+        # A stream of its own for each seed and prompt, so that items which share a seed share no luck.
+        streams = [np.random.default_rng([request.seed % 2**64, *request.tokens]) for request in batch]
+        matchers = [self._constraints.matcher(request) for request in batch]
+        drawn: list[list[int]] = [[] for _ in batch]
+        replies: dict[int, Reply] = {}
+        rows = list(range(len(batch)))
+        for step in range(sampling.max_tokens):
+            logits = forward(model, cache, tokens[:, None], mask[:, : start + step + 1], lengths + step)
+            check_finite(logits)
+            self._constraints.restrict(logits, [None if row in replies else matchers[row] for row in rows])
+            uniforms = torch.tensor([streams[row].random() for row in rows], dtype=torch.float64)
+            tokens = draw(logits, sampling.temperature, sampling.top_p, uniforms).to(model.device)
+            for place, (row, token) in enumerate(zip(rows, tokens.tolist(), strict=True)):
+                if row in replies:
+                    continue
+                drawn[row].append(token)
+                if (stopped := token in batch[row].stops) or step + 1 == sampling.max_tokens:
+                    replies[row] = Reply(drawn[row], "stop" if stopped else "length")
+                    if self._plain:
+                        self._prefixes.remember((*batch[row].tokens, *drawn[row][:-1]), cache, place, start + step + 1)
+                elif matcher := matchers[row]:
+                    matcher.consume_token(token)
+            if not (live := [place for place, row in enumerate(rows) if row not in replies]):
+                break
+            if 8 * len(live) <= 7 * len(rows):  # dropping copies the cache, so it waits for an eighth to finish
+                kept = torch.tensor(live, device=model.device)
+                cache.reorder_cache(kept)
+                rows, tokens, mask, lengths = [rows[place] for place in live], tokens[kept], mask[kept], lengths[kept]
+        return [replies[row] for row in range(len(batch))]
+
+    def _prefill_states(self, prompts: Sequence[Tokens]) -> Any:
+        """For a model with recurrent layers, whose state cannot be cut at a prefix: only equal prompts share."""
+        places = {prompt: place for place, prompt in enumerate(dict.fromkeys(prompts))}
+        tokens = pad_sequence([torch.tensor(prompt) for prompt in places], batch_first=True, padding_side="left")
+        positions = torch.arange(-tokens.shape[1], 0) + torch.tensor([[len(prompt)] for prompt in places])
+        cache = DynamicCache(config=self._model.config)
+        forward(self._model, cache, tokens, positions >= 0, positions.clamp(min=0))
+        cache.reorder_cache(torch.tensor([places[prompt] for prompt in prompts]))
+        return cache
+
+
+def _bytes_per_token(config: Any, dtype: torch.dtype) -> int:
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    return 2 * config.num_hidden_layers * heads * channels * dtype.itemsize

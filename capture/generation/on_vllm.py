@@ -1,0 +1,124 @@
+"""vLLM, started by this process. Its scheduler takes each next turn as soon as the reply before it ends."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import psutil
+import torch
+
+from ..errors import Unusable
+from .backend import Reply, Request, Then, device_name, echo_from_candidates
+from .records import Echo, Speaker
+
+CPU_CONTEXT = 4_096
+CPU_CACHE_BYTES = 2**31
+
+
+def import_vllm() -> Any:
+    """vLLM, set to contact nothing outside this machine and to keep the GPU in processes that can be ended."""
+    os.environ.update(
+        VLLM_NO_USAGE_STATS="1",
+        VLLM_HOST_IP="127.0.0.1",
+        VLLM_ENABLE_V1_MULTIPROCESSING="1",
+        VLLM_WORKER_MULTIPROC_METHOD="spawn",  # a fork of a process with threads may hang
+    )
+    os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("VLLM_CPU_OMP_THREADS_BIND", "nobind")  # several actors would pin the same cores
+    if sys.platform == "linux":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    try:
+        import vllm  # pyright: ignore[reportMissingImports]
+    except ImportError as error:
+        raise Unusable(f"the engine `vllm` needs the extra of that name: uv sync --extra vllm ({error})") from None
+    return vllm
+
+
+class OnVllm:
+    def __init__(self, speaker: Speaker) -> None:
+        self._vllm = vllm = import_vllm()
+        from vllm.platforms import current_platform  # pyright: ignore[reportMissingImports]
+
+        on_cpu = current_platform.is_cpu()
+        settings = {
+            "model": speaker.weights,
+            "tokenizer": speaker.tokenizer,
+            "tokenizer_mode": "hf",
+            "dtype": speaker.dtype,
+            "max_model_len": speaker.context,
+            "generation_config": "vllm",
+            "structured_outputs_config": {"backend": "guidance"},
+            "worker_extension_cls": f"{__package__}.lifeline.Lifeline",
+        }
+        if on_cpu:  # its half-precision kernels need instructions that many processors lack
+            settings |= {"dtype": "float32", "enforce_eager": True, "kv_cache_memory_bytes": CPU_CACHE_BYTES}
+            settings["max_model_len"] = min(speaker.context or CPU_CONTEXT, CPU_CONTEXT)
+        elif (gpus := torch.cuda.device_count()) > 1:  # inside an actor it would ask Ray for GPUs of its own
+            settings |= {"tensor_parallel_size": gpus, "distributed_executor_backend": "mp"}
+        me = psutil.Process()
+        os.environ["RUNGWAY_VLLM_OWNER"], earlier = str(me.pid), set(me.children(recursive=True))
+        self.llm = vllm.LLM(**settings | dict(speaker.vllm))
+        self._processes = [child for child in set(me.children(recursive=True)) - earlier if not _is_shared(child)]
+        self._names = map(str, count())
+        config = self.llm.llm_engine.model_config
+        self.context: int | None = config.max_model_len
+        self.facts: dict[str, Any] = {
+            "engine": "vllm",
+            "version": vllm.__version__,
+            "device": device_name(not on_cpu),
+            "dtype": str(config.dtype).removeprefix("torch."),
+        }
+
+    def run(self, requests: Sequence[Request], then: Then) -> None:
+        engine, kinds = self.llm.llm_engine, self._vllm.sampling_params
+        running: dict[str, Request] = {}
+
+        def submit(request: Request) -> None:
+            form = request.form and kinds.StructuredOutputsParams(regex=request.form.pattern)
+            output = {"detokenize": False, "output_kind": kinds.RequestOutputKind.FINAL_ONLY}
+            settings = kinds.SamplingParams(**request.settings, structured_outputs=form, **output)
+            running[name := next(self._names)] = request
+            engine.add_request(name, {"prompt_token_ids": list(request.tokens)}, settings)
+
+        try:
+            for request in requests:
+                submit(request)
+            while running:
+                for output in engine.step():
+                    if output.finished and (request := running.pop(output.request_id, None)):
+                        (choice,) = output.outputs
+                        if choice.finish_reason not in ("stop", "length"):
+                            raise RuntimeError(f"vLLM ended a reply with '{choice.finish_reason}'")
+                        if following := then(request, Reply(list(choice.token_ids), choice.finish_reason)):
+                            submit(following)
+        finally:
+            if running:
+                with suppress(Exception):  # the engine's own death may be why they are left
+                    engine.abort_request(list(running))
+
+    def echo(self, texts: Sequence[Sequence[int]]) -> list[Echo]:
+        settings = self._vllm.SamplingParams(temperature=0, max_tokens=1, prompt_logprobs=1, detokenize=False)
+        echoes = []
+        for tokens in texts:  # one at a time: vLLM sets no memory aside for a prompt's logits
+            (output,) = self.llm.generate({"prompt_token_ids": list(tokens)}, settings, use_tqdm=False)
+            found = [{token: each.logprob for token, each in place.items()} for place in output.prompt_logprobs[1:]]
+            echoes.append(echo_from_candidates(tokens, found))
+        return echoes
+
+    def close(self) -> None:
+        self.llm.llm_engine.engine_core.shutdown()
+        del self.llm
+        for process in psutil.wait_procs(self._processes, timeout=5)[1]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(self._processes, timeout=30)  # a GPU's memory is free only once its process is gone
+
+
+def _is_shared(process: psutil.Process) -> bool:
+    """Whether this is multiprocessing's tracker, which serves the whole process and ends with it."""
+    with suppress(psutil.Error):
+        return "multiprocessing.resource_tracker" in " ".join(process.cmdline())
+    return False

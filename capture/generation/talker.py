@@ -1,0 +1,114 @@
+"""A model that converses, judges and reads texts, on whichever engine its speaker names."""
+
+import gc
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig
+
+from ..errors import Unusable
+from ..spans import load_tokenizer
+from ..templates import Template
+from .backend import Backend
+from .conversations import converse
+from .judge import judge
+from .logits import check_readable
+from .prompts import Prompter
+from .records import Dialogue, Echo, Question, Sample, Sampling, Speaker, Verdict
+
+
+class Talker:
+    """Holds one model until `close`. `facts` says what runs it."""
+
+    def __init__(self, speaker: Speaker) -> None:
+        self._folders = [Path(folder) for folder in (speaker.weights, speaker.tokenizer) if folder]
+        self._template = None
+        if speaker.tokenizer:
+            tokenizer = load_tokenizer(speaker.tokenizer)
+            self._template = Template(tokenizer, speaker.chat_template, speaker.template_kwargs, speaker.template_date)
+        limits = filter(None, [speaker.context, *map(_positions, self._folders[:1])])
+        _release_memory()
+        self._backend: Backend | None = _start(replace(speaker, context=min(limits, default=None)), self._template)
+        self.facts: dict[str, Any] = self._backend.facts
+
+    def converse(self, dialogues: Sequence[Dialogue], sampling: Sampling) -> list[Sample]:
+        return converse(self._running, self._own_template, self._stops, dialogues, sampling)
+
+    def judge(self, questions: Sequence[Question], exit_prompt: str | None = None) -> list[Verdict]:
+        return judge(self._running, self._template, self._stops if self._template else [], questions, exit_prompt)
+
+    def echo(self, texts: Sequence[str]) -> list[Echo]:
+        """Read plain texts, with the special tokens that the tokenizer adds of its own."""
+        tokens = [self._own_template.tokenizer(text, verbose=False)["input_ids"] for text in texts]
+        check_readable(tokens, self._running.context)
+        return self._running.echo(tokens)
+
+    def close(self) -> None:
+        if self._backend:
+            self._backend.close()
+        self._backend = None
+        _release_memory()
+
+    @property
+    def _running(self) -> Backend:
+        if self._backend is None:
+            raise RuntimeError("this talker is closed")
+        return self._backend
+
+    @property
+    def _own_template(self) -> Template:
+        if self._template is None:
+            raise Unusable("a subject needs its tokenizer on this machine, even when a server generates for it")
+        return self._template
+
+    @cached_property
+    def _stops(self) -> list[int]:
+        """Tokenizer, template and checkpoint each name tokens that end a reply, and often not the same ones."""
+        stops = {self._own_template.tokenizer.eos_token_id, *Prompter(self._own_template).end_of_turn}
+        for folder in self._folders:
+            files = [path for name in ("generation_config.json", "config.json") if (path := folder / name).is_file()]
+            named = json.loads(files[0].read_text(encoding="utf-8")).get("eos_token_id") if files else None
+            stops.update(named if isinstance(named, list) else [named])
+        if not (stops := stops - {None}):
+            raise Unusable("neither the tokenizer, the chat template nor the config names a token that ends a reply")
+        return sorted(stops)
+
+
+def _start(speaker: Speaker, template: Template | None) -> Backend:
+    engine = speaker.engine
+    if engine == "auto":
+        local = "vllm" if torch.cuda.is_available() and find_spec("vllm") else "transformers"
+        engine = "server" if speaker.server else local
+    if engine == "server":
+        from .on_server import OnServer
+
+        if not speaker.server:
+            raise Unusable("the engine `server` needs a server's url and model")
+        return OnServer(speaker.server, speaker.context)
+    if not speaker.weights or not template:
+        raise Unusable(f"the engine `{engine}` needs a model's weights and tokenizer")
+    if engine == "vllm":
+        from .on_vllm import OnVllm
+
+        return OnVllm(speaker)
+    from .on_transformers import OnTransformers
+
+    return OnTransformers(speaker.weights, speaker.dtype, speaker.context, template.tokenizer)
+
+
+def _positions(folder: Path) -> int | None:
+    if not (folder / "config.json").is_file():
+        return None
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
+    return getattr(config, "max_position_embeddings", None)
+
+
+def _release_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()  # vLLM's processes cannot use what this one's allocator holds
