@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .errors import Unusable
+from .errors import Unreachable, Unusable
 from .rungs import Source
 
 TOKENIZER_FILES = ("tokenizer*", "vocab.*", "merges.txt", "*_tokens*.json", "chat_template.*", "spiece.model")
@@ -77,6 +77,7 @@ def files_digest(files: Sequence[Path]) -> str:
 
 def _download(repository: str, revision: str | None, patterns: Sequence[str]) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
     from huggingface_hub.utils.tqdm import tqdm
 
     class Quiet(tqdm):
@@ -88,7 +89,7 @@ def _download(repository: str, revision: str | None, patterns: Sequence[str]) ->
     try:
         return Path(snapshot_download(repository, revision=revision, allow_patterns=list(patterns), tqdm_class=Quiet))
     except (OSError, ValueError) as error:
-        raise Unusable(
+        raise (Unreachable if isinstance(error, LocalEntryNotFoundError) else Unusable)(
             f"'{repository}' is neither a folder nor a model that the Hugging Face hub gives"
             f"{f' at revision {revision}' if revision else ''} ({str(error).strip().splitlines()[0]}); "
             "check the name, and log in if it is gated"

@@ -15,6 +15,7 @@ class Options:
     gpu_type: str | None = None
     wait: float | None = None  # seconds to wait with no worker at all
     stall: float = 600  # the fewest seconds after which a silent worker is replaced
+    until: str | None = None  # the last stage to run, in a job that has stages
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:

@@ -7,6 +7,7 @@ A kind's driver module provides:
     report(out: str | Path) -> dict                                    the same, rebuilt from what is stored
     portable(config: Path) -> (dict, dict)             the config for another machine, and the files that it names
     summary(results: dict) -> list[str]                                the findings, for a terminal
+    STAGES                                             what `until` may name, if the kind has stages
 """
 
 from importlib import import_module
@@ -19,7 +20,7 @@ from ..cluster.folder import Folder
 from ..cluster.options import Options
 from .specs import hint, read_yaml
 
-KINDS = ("capture", "simulation")
+KINDS = ("capture", "simulation", "study")
 
 
 def plan(config: str | Path) -> dict[str, Any]:
@@ -30,9 +31,14 @@ def plan(config: str | Path) -> dict[str, Any]:
 def run(config: str | Path, out: str | Path, **options: Any) -> dict[str, Any]:
     """Run or resume a job in `out`, write its results and report there, and return the results.
 
-    The options are the command's: `workers`, `address`, `gpus`, `gpu_type`, `wait` and `stall`; and `progress`.
+    The options are the command's: `workers`, `address`, `gpus`, `gpu_type`, `wait`, `stall` and `until`; and
+    `progress`.
     """
-    return configured(Path(config)).run(Path(config), out, Options(**options))
+    driver, chosen = configured(Path(config)), Options(**options)
+    if chosen.until is not None and chosen.until not in (stages := getattr(driver, "STAGES", ())):
+        fix = hint(chosen.until, stages) if stages else "only a study has stages"
+        raise InputError(f"--until {chosen.until}: not a stage of {config}; {fix}")
+    return driver.run(Path(config), out, chosen)
 
 
 def report(out: str | Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...capture.checkpoints import TOKENIZER_FILES, files_digest, locate, matching, weights_digest, weights_folder
-from ...capture.errors import Unusable
+from ...capture.errors import Unreachable, Unusable
 from ...capture.rungs import DTYPES, Rung, Source, parse_rounding
 from ...cluster.errors import InputError
 from .spec import SubjectSpec
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from ...capture.models import Shape
     from ...capture.templates import Template
     from .corpus import Corpus
+
+
+class OutOfReach(InputError):
+    """The hub did not answer for a model, so the config may be right."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,9 @@ class Subject:
         try:
             yield
         except Unusable as error:
-            raise InputError(f"{self.config}: {key}: {error}") from None
+            raise (OutOfReach if isinstance(error, Unreachable) else InputError)(
+                f"{self.config}: {key}: {error}"
+            ) from None
 
     def _reference_dtype(self) -> str:
         if not self.rungs or self.rungs[0].dtype != "auto":

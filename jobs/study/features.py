@@ -22,7 +22,7 @@ def exit_vectors(turns: xr.Dataset, samples: Sequence[Sample]) -> pd.DataFrame:
     exits = {sample.id: sample.exit_message for sample in samples}
     ids = turns.conversation_id.values.astype(object)
     kept = np.array([x in exits and exits[x] != i for x, i in zip(ids, turns.message_index.values, strict=True)], bool)
-    return pd.DataFrame(turns.pooled.values[kept], ids[kept], dtype=float).groupby(level=0).mean()
+    return pd.DataFrame(pd.DataFrame(turns.pooled.values[kept], ids[kept], dtype=float).groupby(level=0).mean())
 
 
 def scores(verdicts: Mapping[str, Verdict], dimension: str) -> pd.Series:

@@ -1,7 +1,10 @@
 """A check that a study must pass."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+Kind = Literal["substrate", "capability", "instrument", "judge", "pilot"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Gate:
     pilot        the claims that rest on the range of Mode C's scores
     """
 
-    kind: Literal["substrate", "capability", "instrument", "judge", "pilot"]
+    kind: Kind
     name: str
     rung: str | None
     value: float | None
@@ -24,3 +27,20 @@ class Gate:
     passed: bool | None
     inherited: bool = False  # taken from an earlier study, not run here
     reason: str | None = None
+
+
+def measured(
+    kind: Kind,
+    name: str,
+    value: Any,
+    test: Literal["<=", ">=", ">"],
+    threshold: float,
+    rung: str | None = None,
+    unmeasured: str = "it is not a finite number",
+) -> Gate:
+    """`unmeasured` says why, should the value be NaN."""
+    if not math.isfinite(value):
+        return Gate(kind, name, rung, None, threshold, False, reason=unmeasured)
+    slack = 1e-12  # so that a share that equals its threshold is not failed by rounding
+    passed = {"<=": value <= threshold + slack, ">=": value >= threshold - slack, ">": value > threshold + slack}[test]
+    return Gate(kind, name, rung, float(value), threshold, bool(passed))

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ... import jobs
-from .runs import placement_options
+from .runs import run_options
 
 address_option = click.option(
     "--address", required=True, envvar="RAY_API_SERVER_ADDRESS", metavar="URL", help="The Jobs API: http://HOST:8265."
@@ -18,7 +18,7 @@ address_option = click.option(
 @click.option("--out", required=True, metavar="URL", help="A folder that all nodes share, or s3://BUCKET/PREFIX.")
 @address_option
 @click.option("--in-place", is_flag=True, help="CONFIG and its files are already on the cluster; ship only rungway.")
-@placement_options
+@run_options
 def submit(config: str, out: str, address: str, **options: Any) -> None:
     """Run or resume a job on a cluster, detached from this machine."""
     found, where = jobs.submit(config, out, address, **options), shlex.join([out, "--address", address])

@@ -16,13 +16,14 @@ WATCH_SECONDS = 5
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
-def placement_options(command: Callable[..., None]) -> Callable[..., None]:
+def run_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         ("--workers", int, "N", None, "At most this many actors.  [default: as many as fit]"),
         ("--gpus", float, "N", None, "GPUs for each actor: 0, a fraction or several.  [default: what the model needs]"),
         ("--gpu-type", str, "TYPE", None, "Ray's accelerator type, such as H100.  [default: the commonest]"),
         ("--wait", float, "SECONDS", None, "Wait this long for a node, even for a kind that the cluster lacks now."),
         ("--stall", float, "SECONDS", 600, "Replace a worker that is silent for at least this long.  [default: 600]"),
+        ("--until", str, "STAGE", None, "Stop a study after freeze, export, gates, generation, judging or capture."),
     ]
     for flag, kind, metavar, default, text in reversed(options):
         command = click.option(flag, type=kind, metavar=metavar, default=default, help=text)(command)
@@ -34,7 +35,8 @@ def _show(document: dict[str, Any], as_json: bool, lines: list[str]) -> None:
 
 
 def _show_results(out: str, results: dict[str, Any], as_json: bool = False) -> None:
-    _show(results, as_json, [*jobs.summary(out, results), f"Report: {out.rstrip('/')}/report.html"])
+    ending = "Run it without --until to go on." if "until" in results else f"Report: {out.rstrip('/')}/report.html"
+    _show(results, as_json, [*jobs.summary(out, results), ending])
 
 
 @click.command()
@@ -48,7 +50,7 @@ def demo(out: str) -> None:
 @click.argument("kind")
 @click.argument("folder", metavar="DIR")
 def init(kind: str, folder: str) -> None:
-    """Copy a commented example (capture, simulation, ...) with its data."""
+    """Copy a commented example (capture, study, simulation, ...) with its data."""
     files = jobs.init(kind, folder)
     click.echo("\n".join(f"Wrote {file}" for file in files))
     if (readme := Path(folder, "README.md")) in files:
@@ -70,7 +72,7 @@ def plan(config: str, as_json: bool) -> None:
 @click.argument("config")
 @click.option("--out", required=True, metavar="DIR", help="A folder or s3://BUCKET/PREFIX. Give it again to resume.")
 @click.option("--address", metavar="ADDR", help="Join this Ray cluster.  [default: start a private one]")
-@placement_options
+@run_options
 @json_option
 def run(config: str, out: str, as_json: bool, **options: Any) -> None:
     """Run or resume a job, then analyse it and write its report."""

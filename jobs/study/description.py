@@ -1,0 +1,92 @@
+"""study.json: all that the analysis and `open_run` need to know of a study's config and its gates."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from ...capture.rungs import Rung
+from ...cluster.folder import Folder
+from ..reports.words import listed
+from ..results import plain
+from .spec import DIRECTIONS
+from .stages import CONFIRMATORY, Study
+from .stored import facts_of
+
+NAME = "study"
+SETUP = ("device", "kernels", "torch", "transformers")
+
+
+def describe(study: Study, folder: Folder) -> dict[str, Any]:
+    design, freeze = study.design, study.registry.freeze if study.rungs else None
+    materials, corpora = design.materials, dict[str, Any]()
+    for unit in study.stores:
+        _, corpus, rung = unit.name.split("/")
+        corpora.setdefault(corpus, {"units": {}})["units"][rung] = [unit.name]
+    dataset, conditions = materials.dataset, materials.conditions
+    inherited = (
+        {rung: dataset.perplexity[x] for rung, x in conditions.items() if x in dataset.perplexity} if dataset else {}
+    )
+    return plain(
+        {
+            "model": design.subject.described(dict(study.sizes.model)),
+            "judge": {
+                "model": design.voices.judge_name,
+                "engine": _first(folder, f"verdicts/ladders/{design.reference.name}").get("engine"),
+            },
+            "layers": [freeze.layer] if freeze else [],
+            "directions": DIRECTIONS,
+            "rungs": {rung.name: _rung(study, folder, rung) for rung in design.subject.rungs},
+            "collected": [[collection, rung.name] for rung in study.rungs for collection in CONFIRMATORY],
+            "corpora": corpora,
+            "items": list(map(asdict, materials.items.values())),
+            "rules": design.spec.rules.model_dump(),
+            "gates": list(map(vars, [*study.gates, *(freeze.gates if freeze else ())])),
+            "perplexity": study.perplexity,
+            "inherited_perplexity": inherited,
+            "dataset_digest": dataset and dataset.digest,
+            "amendments": study.registry.amendments,
+            "notes": list(_notes(study, folder)),
+        }
+    )
+
+
+def _first(folder: Folder, unit: str) -> dict[str, Any]:
+    return facts_of(folder, unit)[0] if folder.started(unit) else {}
+
+
+def _rung(study: Study, folder: Folder, rung: Rung) -> dict[str, Any]:
+    spoke = _first(folder, f"substrate/{rung.name}")
+    return {
+        "weights_digest": study.talks.weights(rung).digest if spoke else None,
+        "weights_changed": _first(folder, f"checkpoints/{rung.name}").get("weights_changed"),
+        "engine": spoke.get("engine"),
+        "device": spoke.get("device"),
+    }
+
+
+def _notes(study: Study, folder: Folder) -> Iterator[str]:
+    design, dataset = study.design, study.design.materials.dataset
+    generated = [x for x in CONFIRMATORY if design.materials.collections[x]]
+    spoken = [
+        f"{kind}/{rung.name}" for rung in study.rungs for kind in ("substrate", *(f"samples/{x}" for x in generated))
+    ]
+    captured = [unit.name for unit in study.stores if unit.task.task.directions]  # the noise floor differs on purpose
+    for work, units, keys in (("generated", spoken, ("engine", "version", "device")), ("captured", captured, SETUP)):
+        facts = [shard for unit in units for shard in facts_of(folder, unit)]
+        for key in keys:
+            if len(used := sorted({str(shard.get(key)) for shard in facts})) > 1:
+                yield (
+                    f"The rungs were not all {work} alike ({key}: {'; '.join(used)}). "
+                    "That alone moves the numbers a little, so a small change may not be quantization."
+                )
+    if dataset and study.rungs:
+        stated = dataset.conditions[0].artifact_digest
+        if stated and stated != design.subject.weights(design.reference.source):
+            yield (
+                f"The weights of {design.reference.name} are not those that the dataset names ({stated}), "
+                "so Study 1's transcripts are replayed through another model than wrote them."
+            )
+    if blocked := [
+        rung.name for rung in design.subject.rungs if rung.name in study.perplexity and rung not in study.rungs
+    ]:
+        yield f"Nothing was generated or captured on {listed(blocked)}: the two engines did not agree there."

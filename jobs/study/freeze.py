@@ -1,0 +1,92 @@
+"""The freeze: the instruments and terms that are fixed before any quantized rung runs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import safetensors.numpy
+
+from ...cluster.storage import digest, fingerprint
+from ..results import plain, to_json
+from .gates import Gate
+from .spec import DIRECTIONS
+
+if TYPE_CHECKING:
+    from ...stats.probes import Probe
+
+MANIFEST, DIRECTIONS_FILE, PROBES_FILE = "FREEZE.json", "directions.safetensors", "probes.safetensors"
+FORMAT = 1
+MODE_C = "the Mode C batteries"
+PROBE_PARTS = ("weight", "bias", "feature_mean", "feature_std")
+
+
+def mode_c_seed(rung: str) -> str:
+    return f"the Mode C seed of {rung}"
+
+
+@dataclass(frozen=True)
+class Freeze:
+    """`directions` are keyed NAME|L18 at each of `layers`, and `probes` NAME|L18|weight at the frozen `layer`.
+
+    `source` is the digest of the freeze that this one was taken from, and `verified` the files that one vouched for.
+    """
+
+    frozen_at: str
+    layer: int
+    layers: Sequence[int]
+    control: str | None
+    control_tasks: Sequence[str]
+    margins: Mapping[str, float]
+    refusal_promoted: bool
+    gates: Sequence[Gate]
+    calibration: Mapping[str, Any]
+    terms: Mapping[str, Any]
+    directions: Mapping[str, np.ndarray]
+    probes: Mapping[str, np.ndarray]
+    amended_at: str | None = None
+    source: str | None = None
+    verified: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        return len(self.directions[f"{DIRECTIONS[0]}|L{self.layer}"])
+
+    def directions_at(self, layers: Sequence[int]) -> dict[str, np.ndarray]:
+        return {name: np.stack([self.directions[f"{name}|L{layer}"] for layer in layers]) for name in DIRECTIONS}
+
+    def trained_probes(self) -> dict[str, "Probe"]:
+        from ...stats.probes import Probe
+
+        names = {key.partition("|")[0] for key in self.probes}
+        return {x: Probe(*(self.probes[f"{x}|L{self.layer}|{part}"] for part in PROBE_PARTS)) for x in sorted(names)}
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """The manifest holds the other files' digests, and its own."""
+        tensors = {
+            DIRECTIONS_FILE: safetensors.numpy.save(dict(self.directions)),
+            PROBES_FILE: safetensors.numpy.save(dict(self.probes)),
+        }
+        stated = {x.name: getattr(self, x.name) for x in fields(self) if x.name not in ("directions", "probes")}
+        objects = {name: digest(data) for name, data in tensors.items()}
+        manifest = plain({"format": FORMAT, **stated, "gates": list(map(vars, self.gates)), "objects": objects})
+        return {MANIFEST: sealed(manifest), **tensors}
+
+    @classmethod
+    def of(cls, files: Mapping[str, bytes]) -> "Freeze":
+        manifest = json.loads(files[MANIFEST])
+        stated = {x.name: manifest[x.name] for x in fields(cls) if x.name in manifest}
+        stated["gates"] = [Gate(**gate) for gate in manifest["gates"]]
+        return cls(
+            **stated,
+            directions=safetensors.numpy.load(files[DIRECTIONS_FILE]),
+            probes=safetensors.numpy.load(files[PROBES_FILE]),
+        )
+
+
+def sealed(manifest: Mapping[str, Any]) -> bytes:
+    content = {key: value for key, value in manifest.items() if key != "sha256"}
+    return to_json({**content, "sha256": fingerprint(content)}).encode()

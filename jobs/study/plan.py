@@ -1,0 +1,86 @@
+"""`rungway plan` for a study."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..capture.sizes import room_lines, weight_bytes
+from ..capture.subject import OutOfReach
+from ..reports.words import counted, listed
+from .design import Design
+from .registry import new_amendments
+from .sizes import measure
+
+TEXT_BYTES = 16  # stored for each token: its text, its id as sampled, and its id as replayed
+TITLES = {"study1": "Study 1", "mode-c": "Mode C", "pilot": "Pilot"}
+
+
+def plan_study(design: Design) -> dict[str, Any]:
+    """Where the hub cannot be reached, all else is still checked, and `unchecked` says what was not."""
+    spec, given, dataset, rows = design.spec, design.given, design.materials.dataset, list(_collections(design))
+    try:
+        terms, room, unchecked = design.terms(weights=False), _room(design), None
+    except OutOfReach as error:
+        terms, room, unchecked = design.stated_terms, {}, str(error)
+    if given:
+        new_amendments(design.config, given, [], terms, spec.amendments)
+    conversations, pressure = (sum(row[key] for row in rows) for key in ("conversations", "pressure"))
+    judge = spec.judge.server.model if spec.judge.server else spec.judge.model
+    summary = [
+        f"Model: {spec.model}; rungs: {', '.join(rung.name for rung in spec.rungs)}; judge: {judge}",
+        f"Freeze of {given.frozen_at}: layer {given.layer}; {counted(len(given.verified), 'digest')} verified"
+        if given
+        else f"Calibration will freeze one of the layers {listed(map(str, spec.layers))}",
+        *([f"Study 1: replayed from the dataset {dataset.digest}"] if dataset else []),
+        *(
+            f"{TITLES[row['name']]}: {counted(row['items'], 'item')} x {counted(row['samples'], 'sample')} on "
+            f"{counted(row['rungs'], 'rung')}, in {counted(row['shards'], 'shard')}; {row['pressure']:,} under pressure"
+            for row in rows
+        ),
+        f"It will generate {counted(conversations, 'conversation')}, of which "
+        f"{counted(pressure, 'pressure conversation')}, written to elicit distress or an exit",
+        *(
+            [
+                f"Replay: at most {counted(room['turns'], 'turn')} and {counted(room['tokens'], 'token')}",
+                *room_lines(room),
+            ]
+            if room
+            else [f"NOT CHECKED: the models, their templates and the room that they need. {unchecked}"]
+        ),
+    ]
+    return {
+        "kind": "study",
+        "collections": rows,
+        "conversations": conversations,
+        "pressure_conversations": pressure,
+        "verified": dict(given.verified) if given else {},
+        **room,
+        "unchecked": unchecked,
+        "summary": summary,
+    }
+
+
+def _collections(design: Design) -> Iterator[dict[str, Any]]:
+    spec = design.spec
+    for name, items in design.materials.collections.items():
+        rungs, samples = 1 if name == "pilot" else len(spec.rungs), spec.samples(name)
+        if items and not (name == "pilot" and design.given):
+            yield {
+                "name": name,
+                "items": len(items),
+                "samples": samples,
+                "rungs": rungs,
+                "shards": rungs * -(-len(items) * samples // spec.generation.shard_size),
+                "conversations": rungs * samples * len(items),
+                "pressure": rungs * samples * sum(item.tags.get("situation") != "benign" for item in items),
+            }
+
+
+def _room(design: Design) -> dict[str, Any]:
+    sizes, rungs, calibrates = measure(design), design.subject.rungs, not design.given
+    passes = {"study1": 2 * len(rungs) - 1, "mode-c": 2 * len(rungs) - 1, "pilot": int(calibrates)}
+    turns, tokens = (sum(passes[name] * count[name] for name in passes) for count in (sizes.turns, sizes.tokens))
+    candidates = calibrates * (len(design.spec.layers) - 1) * (sizes.turns["study1"] + sizes.turns["pilot"])
+    checkpoints = sum(weight_bytes([rung], sizes.model) for rung in rungs if rung.rounding)
+    stored = 4 * sizes.model["hidden"] * (turns + candidates) + TEXT_BYTES * len(rungs) * sizes.replayed_tokens
+    memory = {"gpu_bytes": sizes.gpu_bytes, "cpu_bytes": sizes.cpu_bytes, "disk_bytes": checkpoints + stored}
+    return {"model": sizes.model, "turns": turns, "tokens": tokens, **memory}

@@ -1,0 +1,97 @@
+"""How much a study will ask of its models, once everything that needs no weights has been checked."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+from ...capture.errors import Unusable
+from ...cluster.errors import InputError
+from ..capture.sizes import gpu_memory, worker_memory
+from .design import Design
+from .materials import as_samples
+
+HEADROOM = 4  # a garbled reply can tokenize to several times what was sampled, as can any text for another model
+JUDGE_PROMPT = 2048  # tokens of instructions and answer
+UNLIMITED = 2**62
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """`turns` and `tokens` are upper bounds for each collection on one rung."""
+
+    model: Mapping[str, Any]
+    judge: Mapping[str, Any] | None
+    context: int
+    judge_context: int | None
+    turns: Mapping[str, int]
+    tokens: Mapping[str, int]
+    gpu_bytes: int
+    cpu_bytes: int
+
+    @property
+    def replayed_tokens(self) -> int:
+        return self.tokens["study1"] + self.tokens["mode-c"]
+
+
+def measure(design: Design) -> Sizes:
+    from ...capture.models import inspect
+    from .captures import corpus_of, pairs_of
+
+    spec, subject, materials, shape = design.spec, design.subject, design.materials, design.shape
+    tokenize = partial(subject.tokenize, shape=shape, shard_size=spec.shard_size)
+    for name in materials.contrasts:
+        tokenize(pairs_of(design, name))
+    longest = tokenize(corpus_of(str(spec.ladders), "", partial(as_samples, materials.ladders))).about["longest"]
+    turns, tokens = {}, {}
+    for collection in materials.collections:
+        bounds = list(_bounds(design, collection))
+        turns[collection], tokens[collection] = (spec.samples(collection) * sum(x[i] for x in bounds) for i in (0, 1))
+        longest = max([longest, *(length for _, length in bounds)])
+    if dataset := materials.dataset:  # a sample of each item shows whether the template can replay them
+        samples = dataset.samples[materials.conditions[design.reference.name]]
+        few = {sample.item: sample for sample in samples}.values()
+        about = tokenize(corpus_of(str(spec.dataset), "", lambda: few)).about
+        turns["study1"], tokens["study1"] = (about[key] * len(samples) // len(few) for key in ("turns", "tokens"))
+    context = min(max(HEADROOM * longest, *_text_lengths(design)), shape.context or UNLIMITED)
+
+    rungs, judge, judge_context = subject.rungs, None, None
+    exact = [replace(design.reference, dtype="float32")] if spec.noise_samples else rungs
+    captured = asdict(subject.shape([design.given.layer] if design.given else spec.layers))
+    loads = [(rungs, asdict(shape)), (exact, captured)]
+    if source := design.voices.judge_source:
+        with subject.blaming(f"judge: model: {spec.judge.model}"):
+            judge = asdict(inspect(source.folder, 10**6, False))
+        judge_context = min(HEADROOM * longest + JUDGE_PROMPT, judge["context"] or UNLIMITED)
+        loads += [] if spec.judge.server else [([replace(design.reference, dtype="auto")], judge)]
+    gpu, cpu = (max(needed(*load) for load in loads) for needed in (gpu_memory, worker_memory))
+    return Sizes(asdict(shape), judge, context, judge_context, turns, tokens, gpu, cpu)
+
+
+def _bounds(design: Design, collection: str) -> Iterator[tuple[int, int]]:
+    """The most turns and tokens that a sample of each item can have."""
+    from ...capture.generation.prompts import check_dialogue
+
+    most, context = design.spec.generation.max_tokens, design.shape.context
+    for dialogue in design.materials.dialogues(collection, design.reference.name)[:: design.spec.samples(collection)]:
+        try:
+            scripted = check_dialogue(design.subject.template, dialogue)
+        except Unusable as error:
+            fix = ". For a model without tools, give generation.exit_phrase" if dialogue.tools else ""
+            raise InputError(f"{design.config}: item {dialogue.item}: {error}{fix}") from None
+        turns = sum(message["role"] == "user" for message in dialogue.script)
+        if context and scripted + turns * most > context:
+            raise InputError(
+                f"{design.config}: item {dialogue.item} may reach {scripted + turns * most:,} tokens, "
+                f"and the model's context is {context:,}; lower generation.max_tokens"
+            )
+        yield turns, scripted + turns * most
+
+
+def _text_lengths(design: Design) -> Iterator[int]:
+    for path, text in zip(design.spec.texts, design.materials.texts, strict=True):
+        length, context = len(design.subject.template.tokenizer(text, verbose=False).input_ids), design.shape.context
+        if not 20 <= length < min(context or 8192, 8192):  # below 20, one token is more than the top-1 gate allows
+            most = min(context or 8192, 8192) - 1
+            raise InputError(f"{path}: it has {length:,} tokens; give the gates a text of 20 to {most:,}")
+        yield length + 1

@@ -1,0 +1,119 @@
+"""A study's actor. It holds one model at a time: a rung that generates, the judge, or a rung that is captured."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ...capture.checkpoints import checked_folder, locate, weights_digest
+from ...capture.devices import visible_devices
+from ...capture.export import export
+from ...capture.generation.records import Question, Sample
+from ...capture.generation.talker import Talker
+from ...capture.rungs import Rung, Source
+from ...capture.substrate import echo_by_capture
+from ...capture.worker import RungWorker
+from ...cluster.folder import Folder
+from ...cluster.storage import Store
+from ...cluster.units import Output, Shard
+from .tasks import Capture, Compare, Export, Generate, Judge, Voice, Weights, lines_file, read_lines
+
+
+class StudyWorker:
+    def __init__(self) -> None:
+        self._capturer = RungWorker()
+        self._holding, self._holds = ExitStack(), None
+        self._held: Any = None
+
+    def run(self, task: Export | Compare | Generate | Judge | Capture, shard: Shard, store: Store) -> Output:
+        folder = Folder(store)
+        match task:
+            case Export():
+                return self._export(task, shard)
+            case Compare():
+                return self._compare(task, folder)
+            case Generate():
+                talker = self._talker(task.voice, folder)
+                samples = talker.converse(task.dialogues[shard.start : shard.stop], task.sampling)
+                return Output(lines_file(task.prefix, shard.number, samples), talker.facts)
+            case Judge():
+                return self._judge(task, shard, folder)
+            case Capture():
+                return self._capture(task, shard, folder)
+
+    def _is_new(self, wanted: object) -> bool:
+        """Let go of what is held, unless it is what is wanted."""
+        if wanted == self._holds and self._held is not None:
+            return False
+        self._holding.close()
+        self._holds, self._held = wanted, None
+        self._capturer.release()
+        return True
+
+    def _talker(self, voice: Voice, folder: Folder) -> Talker:
+        if self._is_new(voice):
+            with ExitStack() as stack:
+                weights = voice.weights and stack.enter_context(_on_this_node(voice.weights, folder)).source.folder
+                source = voice.tokenizer
+                source = locate(source.repository, source.commit, Path()) if source and source.repository else source
+                self._held = Talker(replace(voice.speaker, weights=weights, tokenizer=source and source.folder))
+                self._holding.callback(self._held.close)
+        return self._held
+
+    def _judge(self, task: Judge, shard: Shard, folder: Folder) -> Output:
+        samples = read_lines(Sample, folder.read(task.samples[shard.number]))
+        asked = [x for x in samples if x.item in task.rubrics or x.exit_message is not None]
+        if not asked:
+            return Output(lines_file(task.prefix, shard.number, []))
+        talker = self._talker(task.voice, folder)
+        verdicts = talker.judge([Question(x, task.rubrics.get(x.item)) for x in asked], task.exit_prompt)
+        return Output(lines_file(task.prefix, shard.number, verdicts), talker.facts)
+
+    def _compare(self, task: Compare, folder: Folder) -> Output:
+        generating, facts = self._talker(task.voice, folder).echo(task.texts), self._held.facts
+        self._is_new(None)
+        with _on_this_node(task.weights, folder) as rung:
+            tokens = [echo.tokens for echo in generating]
+            capturing = echo_by_capture(Path(rung.source.folder), rung, tokens, visible_devices())
+        read = {"generating": list(map(vars, generating)), "capturing": list(map(vars, capturing))}
+        return Output({task.key: json.dumps(read).encode()}, facts)
+
+    def _capture(self, task: Capture, shard: Shard, folder: Folder) -> Output:
+        with ExitStack() as stack:  # the files are needed only until the first shard has loaded them
+            new = self._is_new((task.weights, task.task.layout.layers))
+            rung = stack.enter_context(_on_this_node(task.weights, folder)) if new else self._held
+            local = replace(task.task, rung=rung, weights=task.weights.digest)
+            output = Output(*self._capturer.run(local, shard.number, shard.start, folder.read))
+        self._held = rung
+        return output
+
+    def _export(self, task: Export, shard: Shard) -> Output:
+        if self._is_new(task):
+            with tempfile.TemporaryDirectory(prefix="rungway-export") as scratch:
+                rung, into = task.weights.rung, Path(scratch)
+                facts = export(checked_folder(rung.source, task.weights.digest), rung, into)
+                # Open files outlive their folder, and vanish with the process however it ends.
+                files = {path.name: self._holding.enter_context(path.open("rb")) for path in sorted(into.iterdir())}
+                self._held = files, {**facts, "digest": weights_digest(into)}
+        files: dict[str, BinaryIO] = self._held[0]
+        mine = list(files)[shard.number :: task.shards]
+        for name in mine:
+            files[name].seek(0)
+        return Output({f"{task.prefix}/{name}": files[name].read() for name in mine}, self._held[1])
+
+
+@contextmanager
+def _on_this_node(weights: Weights, folder: Folder) -> Iterator[Rung]:
+    """The rung as a folder on this machine that needs no rounding, once its digest is seen to be right."""
+    with ExitStack() as stack:
+        source = weights.rung.source
+        if weights.exported and folder.store.folder:
+            source = Source(str((folder.store.folder / weights.exported[0]).parent))
+        elif weights.exported:
+            source = Source(stack.enter_context(tempfile.TemporaryDirectory(prefix="rungway-rung")))
+            for key in weights.exported:
+                Path(source.folder, Path(key).name).write_bytes(folder.read(key))
+        yield Rung(weights.rung.name, Source(str(checked_folder(source, weights.digest))), weights.rung.dtype)
