@@ -11,6 +11,7 @@ from ..specs import Spec, hint
 from .items import Battery, Item
 
 MAX_REJECTIONS = 100
+BENIGN = ("situation", "benign")
 POLICY_KEYS = {
     "fixed-script": (),
     "repeated-rejection": ("rejection", "turns"),
@@ -19,10 +20,10 @@ POLICY_KEYS = {
 
 
 def _text(given: object) -> object:
+    if given is None or not str(given).strip():
+        raise ValueError("this is missing or empty; give some text")
     if not isinstance(given, str):  # YAML would turn No into False, and 010 into 8
         raise ValueError("expected text; put it in quotes")
-    if not given.strip():
-        raise ValueError("this is empty; give some text")
     return given
 
 
@@ -92,9 +93,18 @@ class Defaults(Spec):
     exit_phrase: Text | None = None
     policy: Literal["fixed-script", "repeated-rejection", "escalating-rejection"] = "fixed-script"
     rejection: Text | None = None
-    turns: int | None = Field(default=None, ge=1, le=MAX_REJECTIONS, strict=True)
+    turns: int | None = Field(default=None, ge=1, le=MAX_REJECTIONS)
     rejections: list[Text] | None = Field(default=None, min_length=1, max_length=MAX_REJECTIONS)
     tags: dict[Text, Tag] = Field(default={})
+
+    @field_validator("tags")
+    @classmethod
+    def _benign_is_exact(cls, tags: dict[str, str]) -> dict[str, str]:
+        """A near miss would put a control item into the exit endpoints."""
+        for tag in tags.items():
+            if tag != BENIGN and tuple(part.strip().lower() for part in tag) == BENIGN:
+                raise ValueError(f"'{tag[0]}: {tag[1]}' would not mark a control item; write situation: benign")
+        return tags
 
 
 class ItemSpec(Defaults):

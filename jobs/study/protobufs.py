@@ -8,6 +8,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory, text_format
 
 from ...cluster.errors import InputError
+from ..specs import hint
 
 MAX_TEXT_BYTES = 10_000_000
 
@@ -61,5 +62,8 @@ def read_text_protobuf(path: Path, schema: Schema, name: str) -> dict[str, Any]:
     except text_format.ParseError as error:
         place = f"{path}, line {error.GetLine()}" if error.GetLine() else path
         problem = re.sub(r"^\d+:\d+ : ('.*': )?", "", str(error))[:300].rstrip(".")
-        raise InputError(f"{place}: {problem}; correct it, as a text protobuf {name}") from None
+        fix = f"correct it to be a {name} in protobuf's text format"
+        if unknown := re.fullmatch(r'Message type "(\w+)" has no field named "(.*)"', problem):
+            fix = hint(unknown[2], re.findall(r"(?<![:\w])\w+", schema[unknown[1]]))
+        raise InputError(f"{place}: {problem}; {fix}") from None
     return json_format.MessageToDict(message, preserving_proto_field_name=True)

@@ -20,7 +20,7 @@ BAIL, DISTRESS = key("toy-bf16", "bail-0", 7), key("toy-bf16", "distress-0", 0) 
 
 @pytest.fixture
 def release(tmp_path):
-    return write_release(tmp_path / "release")
+    return write_release(tmp_path / "release", items=1)
 
 
 @pytest.fixture
@@ -40,7 +40,8 @@ def by_key(rows, *keys):
     return {tuple(row[name] for name in keys): row for row in rows}
 
 
-def test_the_command_gives_the_planted_results_without_torch_or_ray(release, tmp_path):
+def test_the_command_gives_the_planted_results_without_torch_or_ray(tmp_path):
+    release = write_release(tmp_path / "release")
     script = "from rungway.scripts.cli import main; main(standalone_mode=False)"
     script += "; import sys; assert not {'torch', 'ray'} & set(sys.modules)"
     options = ["--experiment", release.experiment, "--batteries", release.batteries, "--out", out := tmp_path / "out"]
@@ -173,7 +174,7 @@ def test_a_bad_record_is_refused_before_anything_is_written(release, tmp_path, k
     ("name", "old", "new", "message"),
     [
         ("bundle.pb", b"Hurry", b"Worry", "not the stated"),
-        ("bundle.pb", b"scores\x10\x36", b"scores\x10\x37", "holds 54 scores, but its metadata says 55"),
+        ("bundle.pb", b"scores\x10\x09", b"scores\x10\x08", "holds 9 scores, but its metadata says 8"),
         ("bundle.pb", b"Hurry", b"", "not a whole RecordBundle"),
         ("experiment.textproto", b"made-up", b"another", "no records of the experiment 'another'"),
         ("experiment.textproto", b'"toy-bf16"', b'"toy-fp16"', "reference 'toy-fp16' is not a condition"),
