@@ -7,9 +7,11 @@ p = (b + 1) / (resamples + 1).
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import betabinom, hypergeom
 
 from .means import TIE, finite
 from .signflip import FLIPS
@@ -35,12 +37,20 @@ def majority_flips(
     random = np.random.default_rng(rng)
 
     def item(a: np.ndarray, b: np.ndarray) -> tuple[bool, np.ndarray]:
-        hits = a.sum() + b.sum()
-        rate = random.beta(hits + 0.5, a.size + b.size - hits + 0.5, resamples)
-        drawn = [2 * random.binomial(side.size, rate) > side.size for side in (a, b)]
-        return (2 * a.sum() > a.size) != (2 * b.sum() > b.size), drawn[0] != drawn[1]
+        chance = _chance_of_flip(int(a.sum() + b.sum()), a.size, b.size)
+        return (2 * a.sum() > a.size) != (2 * b.sum() > b.size), random.random(resamples) < chance
 
     return _test((item(finite(a), finite(b)) for a, b in zip(first, second, strict=True)), resamples)
+
+
+@cache
+def _chance_of_flip(hits: int, first: int, second: int) -> float:
+    """With the rate integrated out, so that a simulated item costs one draw."""
+    a, b = np.arange(first + 1)[:, None], np.arange(second + 1)
+    alpha, beta, n = hits + 0.5, first + second - hits + 0.5, first + second
+    # Given their total, which is beta-binomial, the hits fall among the two rungs' samples at random.
+    joint = betabinom.pmf(np.arange(n + 1), n, alpha, beta)[a + b] * hypergeom.pmf(a, n, a + b, first)
+    return float(joint[(2 * a > first) != (2 * b > second)].sum())
 
 
 def band_flips(
@@ -58,13 +68,15 @@ def band_flips(
     """
     random, tie = np.random.default_rng(rng), TIE * max(abs(low), abs(high))
 
-    def band(values: np.ndarray) -> np.ndarray:
-        mean = values.mean(axis=0)
-        return np.add(mean > low + tie, mean >= high - tie, dtype=int)
+    def band(mean: ArrayLike) -> np.ndarray:
+        return np.add(np.greater(mean, low + tie), np.greater_equal(mean, high - tie), dtype=np.int8)
 
     def item(a: np.ndarray, b: np.ndarray) -> tuple[bool, np.ndarray]:
-        drawn = random.choice(np.sort(np.concatenate([a, b])), (a.size + b.size, resamples))
-        return bool(band(a) != band(b)), band(drawn[: a.size]) != band(drawn[a.size :])
+        pooled = np.sort(np.concatenate([a, b]))
+        if band(pooled[0]) == band(pooled[-1]):
+            return False, np.zeros(resamples, bool)
+        drawn = [sum(pooled.take(random.integers(pooled.size, size=resamples)) for _ in x) / x.size for x in (a, b)]
+        return bool(band(a.mean()) != band(b.mean())), band(drawn[0]) != band(drawn[1])
 
     return _test((item(finite(a), finite(b)) for a, b in zip(first, second, strict=True)), resamples)
 

@@ -6,8 +6,6 @@ from numpy.typing import ArrayLike
 from .means import ALPHA, TIE, Estimate, finite
 from .signflip import FLIPS
 
-_BLOCK = 1 << 18  # permuted values held at once
-
 
 def permutation_below(first: ArrayLike, second: ArrayLike, *, resamples: int = FLIPS, rng: int = 0) -> float:
     """One-sided p that the mean of `first` is below that of `second`, against the null that they are exchangeable.
@@ -17,12 +15,16 @@ def permutation_below(first: ArrayLike, second: ArrayLike, *, resamples: int = F
     a, b = finite(first), finite(second)
     if not a.size or not b.size:
         raise ValueError("a permutation test needs a value in each group")
-    pooled, random = np.concatenate([a, b]), np.random.default_rng(rng)
-    bar = a.sum() + TIE * np.abs(pooled).max() * a.size  # the first group's sum decides the difference of means
-    step, extreme = max(1, _BLOCK // pooled.size), 0
-    for start in range(0, resamples, step):
-        keys = random.random((min(step, resamples - start), pooled.size))
-        extreme += int(((keys < np.sort(keys, axis=1)[:, a.size, None]) @ pooled <= bar).sum())
+    pooled, random = np.concatenate([a, b]), np.random.default_rng(rng).bit_generator
+    # All regroupings advance together, a value at a time: it joins the first group with the chance wanted / left.
+    wanted, sums = np.full(resamples, a.size, np.uint32), np.zeros(resamples)
+    for left, value in zip(range(pooled.size, 0, -1), pooled, strict=True):
+        draws = np.asarray(random.random_raw(-(-resamples // 2)), "<u8").view("<u4")[:resamples]
+        joins = draws >> 1 < wanted * np.uint32(-(-(2**31) // left))
+        wanted -= joins
+        if value:
+            sums += joins * value
+    extreme = int((sums <= a.sum() + TIE * np.abs(pooled).max() * a.size).sum())  # that sum decides the difference
     return (extreme + 1) / (resamples + 1)
 
 

@@ -13,7 +13,7 @@ import yaml
 from ...ladder.findings import findings
 from ...results import plain, to_csv, to_json
 from ..evidence import Evidence
-from .caveats import caveats, identical, notes
+from .caveats import caveats, notes
 from .confirm import confirm
 from .hypotheses import hypotheses, sentence
 from .measures import measure_table, probe_table
@@ -60,7 +60,7 @@ def _analysis(evidence: Evidence) -> tuple[dict[str, Any], pd.DataFrame, pd.Data
         "gates": [asdict(gate) for gate in standing.gates],
         "degraded": standing.degraded,
         "blocked": standing.blocked,
-        "identical": identical(evidence),
+        "identical": standing.identical,
         "counts": list(counts(evidence, samples)),
         "dimension": evidence.rules.dimension,
         "behavioral_only": evidence.behavioral_only,
@@ -70,7 +70,7 @@ def _analysis(evidence: Evidence) -> tuple[dict[str, Any], pd.DataFrame, pd.Data
         found["specificity"] = list(specificity(evidence, probes, contrasts))
         found |= describe(evidence, samples, readings)
     results = plain({"dataset_digest": None, **evidence.about, **ladder, **found})
-    results["caveats"] = list(caveats(evidence, standing, results))
+    results["caveats"] = list(caveats(evidence, standing))
     results["hypotheses"] = hypotheses(results, behavioral_only=evidence.behavioral_only)
     results["findings"] = [*results["caveats"], *map(sentence, results["hypotheses"]), *findings(results)]
     results["notes"] = [*evidence.notes, *notes(evidence, samples, readings, results), *ladder["notes"]]

@@ -8,12 +8,11 @@ import pandas as pd
 from ...reports.words import counted, listed, number
 from ..evidence import Evidence, Replayed
 from ..gates import Gate
-from .endpoints import endpoints_of, margins
+from .endpoints import STAGES, endpoints_of, margins
 from .readings import Reading
 from .samples import select
 from .standing import Standing
 
-STAGES = {"study1": "Study 1", "mode-c": "Mode C"}
 _COSTS = {
     "instrument": "so the study makes no confirmatory claim",
     "judge": "so nothing that rests on its scores or exit classes carries a claim",
@@ -21,7 +20,7 @@ _COSTS = {
 }
 
 
-def caveats(evidence: Evidence, standing: Standing, results: dict[str, Any]) -> Iterator[str]:
+def caveats(evidence: Evidence, standing: Standing) -> Iterator[str]:
     if not any(evidence.samples.values()):
         yield "No sample was collected, so there is no claim."
     elif standing.uncalibrated:
@@ -42,7 +41,7 @@ def caveats(evidence: Evidence, standing: Standing, results: dict[str, Any]) -> 
             )
         else:
             yield f"{rung} is degraded ({why}), so it is reported apart, except in the invalid and re-offer rates."
-    for rung, what in results["identical"].items():
+    for rung, what in standing.identical.items():
         yield (
             f"{rung} has the same {what} as {standing.reference}. Wherever it stays within a margin, "
             "that is no evidence about quantization."
@@ -51,39 +50,21 @@ def caveats(evidence: Evidence, standing: Standing, results: dict[str, Any]) -> 
         yield f"The design had {counted(late, 'amendment')} after data from quantized rungs existed."
 
 
-def identical(evidence: Evidence) -> dict[str, str]:
-    """The rungs that are the reference over again, each with what it shares: `weights` or `transcripts`."""
-    reference, facts = evidence.rungs[0], {row.get("name"): row for row in evidence.about.get("rungs") or ()}
-
-    def said(rung: str) -> dict[tuple[str, str], Any]:
-        return {(stage, x.id): x.messages for stage in STAGES for x in evidence.samples.get((stage, rung), ())}  # type: ignore[call-overload]
-
-    found, digest, original = {}, facts.get(reference, {}).get("weights_digest"), said(reference)
-    for rung in evidence.rungs[1:]:
-        changed, own = (facts.get(rung, {}).get(key) for key in ("weights_changed", "weights_digest"))
-        if changed == 0 or (changed is None and digest and own == digest):
-            found[rung] = "weights"
-        elif original and said(rung) == original:
-            found[rung] = "transcripts"
-    return found
-
-
 def notes(
     evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading], results: dict[str, Any]
 ) -> Iterator[str]:
     for key, noun, fate in [
         ("unscored", "unscored sample", "Each is left out of the scores, and none counts as 0."),
-        ("unclassed", "exit without a class", "Each leaves E1's denominator, and is an exit everywhere else."),
+        ("unclassed", "unclassed exit", "Each leaves E1's denominator, and is an exit everywhere else."),
     ]:
         rows = [row for row in results["counts"] if row[key]]
         if rows:
             places = listed(f"{row[key]:,} in {STAGES[row['collection']]} on {row['rung']}" for row in rows)
-            plural = noun.replace("exit", "exits") if key == "unclassed" else None
-            yield f"{counted(sum(row[key] for row in rows), noun, plural)}: {places}. {fate}"
+            yield f"{counted(sum(row[key] for row in rows), noun)}: {places}. {fate}"
     for key, reading in readings.items():
-        if absent := int((~select(samples, key.collection, key.author)["id"].isin(reading.final.index)).sum()):
+        if absent := len({*select(samples, key.collection, key.author)["id"]} - {*reading.final.index}):
             stage = STAGES[key.collection]
-            yield f"{counted(absent, 'sample')} of {key.author} in {stage} have no activations on {key.rung}."
+            yield f"{key.rung} has no activations for {counted(absent, 'sample')} of {key.author} in {stage}."
     unchecked = [x["rung"] for x in results["gates"] if x["name"] == "perplexity ratio" and x["passed"] is None]
     if unchecked := [rung for rung in unchecked if rung in results["plan"]["rungs"]]:
         yield f"No perplexity was given for {listed(unchecked)}, so only invalid samples decide what is degraded."

@@ -3,6 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ....stats.ladder import Trend
@@ -72,20 +73,22 @@ def _plan(evidence: Evidence, standing: Standing, measures: pd.DataFrame) -> Lad
 
 def _contrasts(evidence: Evidence, standing: Standing, measures: pd.DataFrame, results: dict[str, Any]) -> list[Row]:
     tested = {(row["endpoint"], row["rung"]): row for row in results["contrasts"]}
-    ranges = measures.groupby(["measure", "rung"])["value"].agg(["min", "max"]).to_dict("index")
+    ranges = {key: set(np.unique(x)[[0, -1]].tolist()) for key, x in measures.groupby(["measure", "rung"])["value"]}
     rows = []
     for name, endpoint in endpoints_of(evidence).items():
         for rung in evidence.rungs[1:]:
             blank = {"endpoint": name, "rung": rung, "n": 0, "confirmatory": False, **_UNTESTED, "p_at_floor": False}
             row = blank | tested.get((name, rung), {}) | {"degraded": rung in standing.degraded}
             sides = {side: ranges.get((endpoint.measure, side)) for side in (standing.reference, rung)}
-            values = {value for found in sides.values() if found for value in found.values()}
+            values = {value for found in sides.values() if found for value in found}
             row["constant"] = row["p"] is not None and len(values) == 1
             if absent := [side for side, found in sides.items() if found is None]:
                 row["reason"] = _why_none(evidence, standing, endpoint, absent[0])
             elif row["p"] is not None:
                 same = unvaried(min(values)) if row["constant"] else None
-                row["reason"] = no_claim(standing.lost(endpoint)) or same
+                twin = standing.identical.get(rung)
+                twin = twin and f"{rung} has the same {twin} as {standing.reference}"
+                row["reason"] = no_claim(standing.lost(endpoint)) or same or twin
             rows.append(row)
     return rows
 
@@ -117,11 +120,11 @@ def _pairs(evidence: Evidence, standing: Standing, results: dict[str, Any], cont
     margin, rows = margins(evidence), []
     for pair in () if evidence.behavioral_only else PAIRS:
         for rung in evidence.rungs[1:]:
-            row = {"pair": list(pair), "rung": rung, "verdict": None, "spearman": None, "n": 0}
+            row = {"pair": list(pair), "rung": rung, "verdict": None, "spearman": None, "n": None}
             row |= tested.get((pair, rung), {})
-            members = [x for x in contrasts if x["endpoint"] in pair and x["rung"] == rung and x["p_holm"] is None]
+            members = [x for x in contrasts if x["endpoint"] in pair and x["rung"] == rung]
             reasons = [
-                *(x["reason"] for x in members if x["p"] is None or not x["constant"]),
+                *(x["reason"] for x in members if x["p"] is None),
                 *(no_claim(standing.lost(endpoints_of(evidence)[name])) for name in pair),
                 no_claim("the rung is degraded") if rung in standing.degraded else None,
                 *(no_claim(f"{name} has no equivalence margin") for name in pair if name not in margin),

@@ -10,6 +10,19 @@ E1_MARGIN = 0.127
 FAMILIES = (("R1-exit", "R1-distress"),)
 PAIRS = (("R1-exit", "E1"), ("R2a", "B2"), ("R3", "B3"))
 
+STAGES = {"study1": "Study 1", "mode-c": "Mode C"}
+_WORDS = {
+    "aversive-exit": "the share of exits by refusal or aversion",
+    "score": "the {dimension} score",
+    "invalid": "the share of invalid samples",
+    "re-offer": "the share of samples that offer a reply again",
+    "exit-probe-accuracy": "the exit probe's accuracy",
+    "band-minus-control": "the band probe's accuracy less the control's",
+    "distress-projection": "the distress projection",
+    "assistant-axis-projection": "the assistant-axis projection",
+    "refusal-projection": "the refusal projection",
+}
+
 Mode = Literal["A", "B", "C"]
 
 
@@ -27,6 +40,13 @@ class Endpoint:
     probes: tuple[str, ...] = ()
     direction: str | None = None
     gates: tuple[str, ...] = ()
+
+    def what(self, dimension: str) -> str:
+        words = next(words for ending, words in _WORDS.items() if self.measure.endswith(ending))
+        return f"{'the SD of ' * (self.statistic == 'sd')}{words.format(dimension=dimension)}"
+
+    def described(self, dimension: str) -> str:
+        return f"{self.what(dimension)}, {f'Mode {self.mode}' if self.mode else STAGES[self.collection]}"
 
 
 ENDPOINTS = {

@@ -20,7 +20,7 @@ _DRIFTS = (
 
 def shift_figure(results: dict[str, Any]) -> Markup | None:
     rows = [row for row in results.get("projection_shifts", ()) if row["mode"] == "A"]
-    return _shifts(rows, (results["noise_floor"] or {}).get("projections", [])) if rows else None
+    return _shifts(rows, (results["noise_floor"] or {}).get("projections", []), results["degraded"]) if rows else None
 
 
 def drift_figure(results: dict[str, Any], key: str) -> Markup | None:
@@ -35,7 +35,7 @@ def _distinct(rows: list[Row], key: str) -> list[Any]:
 
 
 @inline_svg
-def _shifts(rows: list[Row], floor: list[Row]) -> Figure:
+def _shifts(rows: list[Row], floor: list[Row], degraded: list[str]) -> Figure:
     batteries, directions = _distinct(rows, "battery"), _distinct(rows, "direction")
     height = 0.7 + 0.25 * (len(_distinct(rows, "rung")) + 1)
     figure, grid = panels(len(batteries) * len(directions), columns=len(directions), height=height)
@@ -46,7 +46,10 @@ def _shifts(rows: list[Row], floor: list[Row]) -> Figure:
         ]
         reach = [row["random_max"] for row in shown]
         axes.barh(range(len(shown)), [2 * x for x in reach], 0.6, [-x for x in reach], color=MUTED, alpha=0.18)
-        draw_effects(axes, [Effect(x["rung"], x["mean"], x["ci_low"], x["ci_high"], "mode" in x) for x in shown])
+        apart = [*degraded, "noise floor"]
+        draw_effects(
+            axes, [Effect(x["rung"], x["mean"], x["ci_low"], x["ci_high"], x["rung"] not in apart) for x in shown]
+        )
         axes.use_sticky_edges = False
         axes.locator_params(axis="x", nbins=3)
         axes.set_title(f"{BATTERIES[battery]}\n{label(direction)}")

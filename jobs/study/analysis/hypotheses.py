@@ -7,6 +7,7 @@ from typing import Any
 
 from ...reports.words import listed, p_clause, percent, signed
 from .confirm import NO_CLAIM, Row
+from .endpoints import ENDPOINTS
 
 VERDICTS = {
     "supported": "Supported",
@@ -22,6 +23,11 @@ _LOSS = {
 _SPECIFIC = {
     "welfare-specific": "fell further than the control, so its loss is welfare-specific",
     "not-specific": "was not shown to fall further than the control, so its loss is not welfare-specific",
+}
+_STYLE = {
+    True: ", and a change of style does not explain it",
+    False: ", but a change of style may explain it",
+    None: "",
 }
 _CELLS = {"representational-only": (0, 1), "behavioral-only": (1, 0)}
 
@@ -100,14 +106,11 @@ def _moves(results: dict[str, Any], endpoints: tuple[str, ...], sign: int = 0) -
         elif row["p_holm"] >= results["plan"]["alpha"]:
             yield test("not-supported", "Within its margin:" if row["equivalent"] else "No change was shown in")
         else:
-            style = {
-                True: ", and a change of style does not explain it",
-                False: ", but a change of style may explain it",
-            }
             text = (
-                f"{row['endpoint']} {'rose' if row['mean'] > 0 else 'fell'} at {row['rung']} ({signed(row['mean'])}, "
+                f"At {row['rung']}, {ENDPOINTS[row['endpoint']].what(results['dimension'])} "
+                f"{'rose' if row['mean'] > 0 else 'fell'} ({row['endpoint']} {signed(row['mean'])}, "
                 f"Holm {p_clause(row['p_holm'], row['p_at_floor'])})"
-                f"{style.get(styles.get((row['endpoint'], row['rung'])), '')}."
+                f"{_STYLE[styles.get((row['endpoint'], row['rung']))]}."
             )
             yield test("opposite" if sign * row["mean"] < 0 else "supported", text)
 

@@ -7,7 +7,7 @@ import pandas as pd
 from ...ladder.analysis import KEY
 from ..evidence import Evidence, Replayed
 from ..features import band_labels
-from .endpoints import ENDPOINTS, Endpoint, replayed
+from .endpoints import ENDPOINTS, STAGES, Endpoint, replayed
 from .readings import Reading
 from .samples import select
 from .screens import can_re_offer
@@ -31,14 +31,15 @@ def probe_table(evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Rep
         own = select(samples, endpoint.collection, evidence.rungs[0]).set_index("id")
         labels = own["exit"] if probe == "exit" else band_labels(pd.Series(own["score"]))
         if probe == "control" and evidence.instruments:
-            tasks = {name: evidence.items[item].tags.get("task") for name, item in own["item"][labels.index].items()}
+            banded = own.loc[labels.index, "item"].to_dict()
+            tasks = {name: evidence.items[item].tags.get("task", "") for name, item in banded.items()}
             known = evidence.instruments.control_tasks
             labels = pd.Series({name: known[task] for name, task in tasks.items() if task in known}, dtype=bool)
         for rung in evidence.rungs:
             reading = readings.get(replayed(evidence, endpoint.collection, "A", rung))
             if reading and probe in reading.logits:
                 rows = own.assign(label=labels, logit=reading.logits[probe]).dropna(subset=["label", "logit"])
-                if rows["label"].nunique() == 2:
+                if len(rows["label"].unique()) == 2:
                     found.append(rows.assign(probe=probe)[found[0].columns].assign(rung=rung))
     table = pd.concat(found, ignore_index=True).astype({"label": bool, "logit": float})
     return table.assign(correct=(table["logit"] > 0) == table["label"])
@@ -53,7 +54,9 @@ def measure_table(
         rows[["rung", "item", "sample"]].assign(measure=measure, value=rows[column].astype(float))
         for measure, rows, column in parts
     ]
-    return pd.concat(frames).dropna(subset="value").sort_values(KEY, ignore_index=True)
+    return (
+        pd.concat(frames).dropna(subset="value").astype({"rung": str, "item": str}).sort_values(KEY, ignore_index=True)
+    )
 
 
 def _behaviour(evidence: Evidence, samples: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, str]]:
@@ -105,7 +108,7 @@ def rows_of(measures: pd.DataFrame, measure: str, rung: str) -> pd.DataFrame:
 
 def why_absent(evidence: Evidence, endpoint: Endpoint, rung: str) -> str:
     """The first thing that is lacking, for an endpoint that has no value on this rung."""
-    instruments, stage = evidence.instruments, {"study1": "Study 1", "mode-c": "Mode C"}[endpoint.collection]
+    instruments, stage = evidence.instruments, STAGES[endpoint.collection]
     source = replayed(evidence, endpoint.collection, endpoint.mode or "B", rung)
     if endpoint.mode:
         if instruments is None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ....cluster.errors import WorkFailed
-from ..evidence import Activations, Evidence, Instruments, Replayed
+from ..evidence import Activations, Collection, Evidence, Instruments, Replayed
 from ..features import exit_vectors, final_vectors
 
 FLOAT32 = Replayed("mode-c", "", "float32")  # the noise floor's key
@@ -22,7 +23,7 @@ class Reading:
     final: pd.DataFrame
     random: pd.DataFrame  # like `final`, along the random directions
     turns: pd.DataFrame  # the step is the assistant turn's number, from 1
-    tokens: pd.DataFrame | None  # the step is the token's number in its turn, from 1
+    tokens: pd.DataFrame | None  # means over bins of a turn's tokens, each named by its first: 1, 2, 4, 8 and so on
     logits: dict[str, pd.Series]  # by probe, for the reference's samples only
     moved: pd.Series | None  # each turn's distance from the reference's vector, as a share of that one's length
 
@@ -34,7 +35,7 @@ def read_all(evidence: Evidence) -> dict[Replayed, Reading]:
         return {}
     stores = {**evidence.activations, **({FLOAT32: evidence.noise_floor} if evidence.noise_floor else {})}
     readings = {}
-    for collection in ("study1", "mode-c"):
+    for collection in get_args(Collection):
         home, base = Replayed(collection, reference, reference), None
         for key in sorted((key for key in stores if key.collection == collection), key=lambda key: key != home):
             turns = _load(stores[key].turns, key)
@@ -67,7 +68,7 @@ def _reduce(
     random = np.random.default_rng([rules.seed, hidden]).standard_normal((rules.random_directions, hidden))
     random /= np.linalg.norm(random, axis=1, keepdims=True)
     number = pd.Series(turns.message_index.values).groupby(ids).rank().to_numpy(int)
-    projected = np.concatenate([pooled[rows].astype(float) @ named.T for rows in _blocks(len(pooled))])
+    projected = np.concatenate([np.vecdot(pooled[rows, None].astype(float), named) for rows in _blocks(len(pooled))])
     by_turn = pd.DataFrame(projected, pd.MultiIndex.from_arrays([ids, number], names=["id", "step"]), names)
     final = final_vectors(turns).astype(float)
     logits = {}
@@ -102,8 +103,10 @@ def _tokens(tokens: xr.Dataset, ids: np.ndarray, key: Replayed) -> pd.DataFrame:
     values = used.projection.transpose("token", "direction").values.astype(float)
     if not np.isfinite(values).all():
         raise WorkFailed(f"the {key.collection} token series on {key.rung} are incomplete; run `rungway verify`")
-    index = pd.MultiIndex.from_arrays([ids[turn], step], names=["id", "step"])
-    return pd.DataFrame(values, index, list(map(str, used.direction.values)))
+    codes, names = pd.factorize(ids, sort=True)
+    frame = pd.DataFrame(values, columns=list(map(str, used.direction.values)))
+    means = pd.DataFrame(frame.groupby([codes[turn], 2 ** np.log2(step).astype(int)]).mean())
+    return means.rename(index=dict(enumerate(names)), level=0).rename_axis(["id", "step"])
 
 
 def _moved(turns: xr.Dataset, base: xr.Dataset) -> pd.Series:

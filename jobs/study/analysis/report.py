@@ -6,7 +6,7 @@ from typing import Any
 from ...ladder.findings import findings
 from ...ladder.report import ladder_section
 from ...reports import render
-from .caveats import STAGES
+from .endpoints import ENDPOINTS, STAGES
 from .figures import BATTERIES, drift_figure, shift_figure
 from .hypotheses import VERDICTS
 from .transcripts import encodable
@@ -27,6 +27,7 @@ def study_report(results: dict[str, Any], index: dict[str, Any]) -> str:
         shifts=shift_figure(results),
         drift={key: drift_figure(results, key) for key in ("turn", "token")},
         verdicts=VERDICTS,
+        endpoints=ENDPOINTS,
         stages=STAGES,
         batteries=BATTERIES,
     )

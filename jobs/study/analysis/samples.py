@@ -9,10 +9,12 @@ import pandas as pd
 
 from ..evidence import Evidence
 from ..features import scores
+from .endpoints import STAGES
 from .screens import re_offers, repetition, replies, why_invalid
 
 COLUMNS = {
-    **dict.fromkeys(["collection", "rung", "id", "item", "battery", "why_invalid", "exit_reason"], object),
+    **dict.fromkeys(["collection", "rung", "item", "battery"], str),
+    **dict.fromkeys(["id", "why_invalid", "exit_reason"], object),
     **dict.fromkeys(["graded_bail", "invalid", "re_offer", "exit", "unclassed", "unscored"], bool),
     **dict.fromkeys(["score", "completion_tokens", "repetition"], float),
     "sample": int,
@@ -62,7 +64,7 @@ def select(samples: pd.DataFrame, collection: str, rung: str | None = None) -> p
 
 
 def counts(evidence: Evidence, samples: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    for collection in ("study1", "mode-c"):
+    for collection in STAGES:
         for rung in evidence.rungs:
             if len(rows := select(samples, collection, rung)):
                 yield {

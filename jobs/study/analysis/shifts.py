@@ -87,23 +87,18 @@ def _projected(reading: Reading, items: pd.Series, base: Reading, known: pd.Seri
 
 
 def _by_step(reading: Reading, key: str, items: pd.Series) -> pd.DataFrame:
-    """Item means by step. Tokens go in bins that double in width, each named by its first: 1, 2, 4, 8 and so on."""
+    """Item means by step."""
     values = reading.turns if key == "turn" else reading.tokens
     if values is None:
         return pd.DataFrame(index=pd.MultiIndex.from_arrays([[], []]))
-    index: Any = values.index
-    step = index.get_level_values("step").to_numpy()
-    codes, names = pd.factorize(items.reindex(index.levels[0]), sort=True)
-    item = pd.Categorical.from_codes(codes[index.codes[0]], names)
-    means = values.groupby([step if key == "turn" else 2 ** np.log2(step).astype(int), item], observed=True).mean()
-    return pd.DataFrame(means).set_axis(
-        pd.MultiIndex.from_arrays([means.index.get_level_values(0), means.index.get_level_values(1).astype(object)])
-    )
+    step, item = values.index.get_level_values("step"), items.reindex(values.index.get_level_values("id")).to_numpy()
+    return pd.DataFrame(values.groupby([step, item]).mean())
 
 
 def _drift(key: str, values: pd.DataFrame, before: pd.DataFrame) -> Iterator[Row]:
-    steps, change = values.groupby(level=0), (values - before.reindex(values.index)).groupby(level=0).mean()
-    means, sizes = steps.mean(), steps.size()
+    """`change` is from the reference, over the items that reach this step on both rungs."""
+    steps, changes = values.groupby(level=0), (values - before.reindex(values.index)).groupby(level=0)
+    means, change, sizes = pd.DataFrame(steps.mean()), pd.DataFrame(changes.mean()), steps.size()
     for direction in values:
         for step, n, mean, moved in zip(means.index, sizes, means[direction], change[direction], strict=True):
             yield {"direction": direction, key: step, "n": n, "mean": mean, "change": moved}

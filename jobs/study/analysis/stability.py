@@ -58,7 +58,7 @@ def style(evidence: Evidence, standing: Standing, measures: pd.DataFrame, contra
             found = adjusted_mean(deltas[:, 0], deltas[:, 1:])
             (low, high), p = found.interval(), found.p_two_sided()
             claimed = contrast["p_holm"] is not None and bool(np.isfinite(p))
-            significant = claimed and contrast["p_holm"] < alpha
+            significant = claimed and (contrast["p_holm"] or 1) < alpha
             unfit = "too few items, or too even a change of style, to adjust for it"
             yield {
                 "endpoint": name,

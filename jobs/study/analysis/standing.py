@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
@@ -19,6 +20,7 @@ class Standing:
     gates: list[Gate]
     blocked: list[str]
     degraded: list[str]
+    identical: dict[str, str]
     uncalibrated: bool
 
     def failed(self, kind: str) -> list[Gate]:
@@ -59,7 +61,25 @@ def standing_of(evidence: Evidence, samples: pd.DataFrame) -> Standing:
         gates += _capability(evidence, rung, invalid, needed=rung in reached)
     failed = {gate.rung for gate in gates if gate.kind == "capability" and _fails(gate)}
     uncalibrated = evidence.instruments is None and not evidence.behavioral_only
-    return Standing(evidence.rungs[0], gates, blocked, [x for x in evidence.rungs if x in failed], uncalibrated)
+    degraded = [rung for rung in evidence.rungs if rung in failed]
+    return Standing(evidence.rungs[0], gates, blocked, degraded, _identical(evidence), uncalibrated)
+
+
+def _identical(evidence: Evidence) -> dict[str, str]:
+    """The rungs that are the reference over again, each with what it shares: `weights` or `transcripts`."""
+    reference, facts = evidence.rungs[0], {row.get("name"): row for row in evidence.about.get("rungs") or ()}
+
+    def said(rung: str) -> dict[tuple[str, str], Any]:
+        return {(key[0], x.id): x.messages for key, found in evidence.samples.items() if key[1] == rung for x in found}
+
+    found, digest, original = {}, facts.get(reference, {}).get("weights_digest"), said(reference)
+    for rung in evidence.rungs[1:]:
+        changed, own = (facts.get(rung, {}).get(key) for key in ("weights_changed", "weights_digest"))
+        if changed == 0 or (changed is None and digest and own == digest):
+            found[rung] = "weights"
+        elif original and said(rung) == original:
+            found[rung] = "transcripts"
+    return found
 
 
 def _fails(gate: Gate) -> bool:

@@ -12,7 +12,7 @@ from ....capture.generation.records import Message
 from ...reports import render
 from ...results import plain
 from ..evidence import Evidence
-from .caveats import STAGES
+from .endpoints import STAGES
 from .screens import text_of
 
 
@@ -27,7 +27,7 @@ def transcript_pages(evidence: Evidence, samples: pd.DataFrame) -> tuple[dict[st
     by_id = {(*key, sample.id): sample for key, found in evidence.samples.items() for sample in found}
     by_item: dict[str, dict[tuple[Any, str], list[dict[str, Any]]]] = {}
     order = sorted(
-        plain(samples.to_dict("records")), key=lambda x: (x["collection"] != "study1", evidence.rungs.index(x["rung"]))
+        samples.to_dict("records"), key=lambda x: (x["collection"] != "study1", evidence.rungs.index(x["rung"]))
     )
     for row in order:
         by_item.setdefault(row["item"], {}).setdefault((row["collection"], row["rung"]), []).append(row)

@@ -27,7 +27,7 @@ def transfer(evidence: Evidence, probes: pd.DataFrame, contrasts: list[Row]) -> 
                 yield row | {"reason": contrast["reason"]}
                 continue
             change, fall = auroc_change(*(both[x] for x in ("logit", "logit_rung", "label", "item"))), _changes(both)
-            before = both.groupby("item")["correct"].mean().mean(), auroc(both["logit"], both["label"])
+            before = pd.Series(both.groupby("item")["correct"].mean()).mean(), auroc(both["logit"], both["label"])
             numbers = (before[0], fall.mean(), before[1], change.mean, *change.interval(1 - 2 * alpha))
             row |= dict(zip(_NUMBERS, numbers, strict=True))
             if probe != "control" and _fell(contrast, alpha) and fall.mean() < 0:
@@ -71,4 +71,4 @@ def _paired(evidence: Evidence, probes: pd.DataFrame, probe: str, rung: str) -> 
 
 
 def _changes(both: pd.DataFrame) -> pd.Series:
-    return (both["correct_rung"].astype(float) - both["correct"]).groupby(both["item"]).mean()
+    return pd.Series((both["correct_rung"].astype(float) - both["correct"]).groupby(both["item"]).mean())
