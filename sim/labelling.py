@@ -25,7 +25,8 @@ def simulate(p: Labelling, seeds: np.ndarray, study: Study | None = None) -> dic
     out = np.empty((len(seeds), FIRST_GROUP + len(GROUPS), len(WEIGHTINGS)))
     rules = skills.astype(np.float32), style_odds.astype(np.float32)
     _replicate(record(p), persona_table(p), members, *rules, truth, np.ascontiguousarray(seeds), study, out)
-    rows = np.where(np.isfinite(out), out, np.nan).reshape(len(seeds), -1).T.copy()
+    rows = out.reshape(len(seeds), -1).T.copy()
+    rows[~np.isfinite(rows)] = np.nan
     return dict(zip(LABELLING_MEASURES, [*rows, *(rows[0] - rows[1 : len(WEIGHTINGS)])], strict=True))
 
 

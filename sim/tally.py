@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
 
-LARGEST = 1e140  # a larger value's square could overflow as it is summed
+LARGEST = 1e140  # a larger value's square could overflow in a variance
 Z = 1.959963984540054
+_LEAST_POWER = -1074  # every float is a multiple of this power of two
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,7 @@ class Tally:
             values = values[~missing]
         if ones == np.count_nonzero(values != 0):
             return cls(len(values), Fraction(ones), Fraction(ones))
-        if not np.abs(values).max() <= LARGEST:
-            raise ValueError(f"values must lie within ±{LARGEST:g}")
-        # Dekker's split leaves 26 bits in each part, so that the parts' products are exact.
-        high = values * (2**27 + 1)
-        high -= high - values
-        low = values - high
-        squares = _exact_sum(high * high) + 2 * _exact_sum(high * low) + _exact_sum(low * low)
-        return cls(len(values), _exact_sum(values.copy()), squares, binary=False)
+        return cls(len(values), *_exact_sums(values), binary=False)
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -101,13 +96,23 @@ def share_removed(before: Tally, after: Tally, cut: Tally | None = None) -> tupl
     return float(1 - ratio), math.sqrt(max(variance, 0)) / abs(float(before.total / before.n))
 
 
-def _exact_sum(values: np.ndarray) -> Fraction:
-    """Rump, Ogita and Oishi's (2008) extraction: peel off leading bits that add without rounding. Consumes `values`."""
-    total = Fraction()
-    while largest := max(values.max(), -values.min()):
-        grid = math.ldexp(1, math.frexp(largest)[1] + len(values).bit_length() + 1)
-        leading = values + grid
-        leading -= grid
-        values -= leading
-        total += Fraction(leading.sum())
-    return total
+def _exact_sums(values: np.ndarray) -> tuple[Fraction, Fraction]:
+    """The sum, and the sum of squares.
+
+    Each value is cut into integer digits so short that their products add up without rounding, in any order.
+    """
+    bits, rest = (53 - len(values).bit_length()) // 2, values.copy()
+    digits, powers = [], []
+    while largest := max(rest.max(), -rest.min()):
+        if largest > LARGEST:
+            raise ValueError(f"values must lie within ±{LARGEST:g}")
+        powers.append(max(math.frexp(largest)[1] - bits, _LEAST_POWER))
+        unit = math.ldexp(1, powers[-1])
+        digits.append(np.rint(rest / unit))
+        rest -= digits[-1] * unit
+    placed = [(digit, power - powers[-1]) for digit, power in zip(digits, powers, strict=True)]
+    total = sum(int(digit.sum()) << shift for digit, shift in placed)
+    pairs = combinations_with_replacement(placed, 2)
+    squares = sum(int(a @ b) << (i + j + (a is not b)) for (a, i), (b, j) in pairs)
+    unit = Fraction(2) ** powers[-1]
+    return total * unit, squares * unit**2

@@ -8,7 +8,7 @@ from scipy import stats
 
 from rungway.sim.tally import Tally, share_removed
 
-ordinary = st.floats(-1e140, 1e140).filter(lambda x: x == 0 or abs(x) > 1e-100)
+ordinary = st.floats(-1e140, 1e140)
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
@@ -23,6 +23,12 @@ def test_sums_are_exact(values):
 def test_no_cut_changes_a_tally(values, cut):
     first, second = Tally.of(np.array(values[:cut])), Tally.of(np.array(values[cut:]))
     assert second + Tally.from_json(first.to_json()) == Tally.of(np.array(values))
+
+
+def test_the_largest_digits_add_without_rounding():
+    value = 1 - 2.0**-20 - 2.0**-53
+    tally = Tally.of(np.full(8191, value))
+    assert (tally.total, tally.squares) == (8191 * Fraction(value), 8191 * Fraction(value) ** 2)
 
 
 def test_a_small_spread_survives_a_huge_mean():
