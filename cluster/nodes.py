@@ -5,13 +5,13 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import ray
 import ray.exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .errors import InputError, WorkFailed
+from .package import ROOT, WORKER_FOLDERS
 from .placement import Node
 from .storage import Store
 
@@ -21,10 +21,8 @@ SURVEY_SECONDS = 120
 @cache
 def code_digest() -> str:
     """Names the rungway that this process runs."""
-    root, digest = Path(__file__).parents[1], hashlib.sha256()
-    for path in sorted(
-        path for folder in ("capture", "cluster", "jobs", "sim", "stats") for path in (root / folder).rglob("*.py")
-    ):
+    digest = hashlib.sha256()
+    for path in sorted(path for folder in WORKER_FOLDERS for path in (ROOT / folder).rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 

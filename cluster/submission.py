@@ -20,8 +20,8 @@ import ray.exceptions
 from ray.job_submission import JobDetails, JobSubmissionClient
 
 from .errors import InputError, WorkFailed
+from .package import FOLDERS, ROOT
 
-FOLDERS = ("capture", "cluster", "configs", "jobs", "scripts", "sim", "stats")
 MOST_BYTES = 100_000_000  # Ray's dashboard takes 100 MiB, and rungway itself goes too
 ARCHIVE = "submitted.zip"
 LABEL = "rungway"
@@ -114,9 +114,7 @@ def _copy_rungway(into: Path) -> list[Path]:
     installed = distribution("rungway")
     package, about = into / "rungway", into / f"rungway-{installed.version}.dist-info"
     for folder in FOLDERS:
-        shutil.copytree(
-            Path(__file__).parents[1] / folder, package / folder, ignore=shutil.ignore_patterns("__pycache__")
-        )
+        shutil.copytree(ROOT / folder, package / folder, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "__init__.py").touch()  # so that no part of an installed rungway is mixed in
     headers = [("Metadata-Version", "2.1"), ("Name", "rungway"), ("Version", installed.version)]
     headers += [("Requires-Dist", requirement) for requirement in installed.requires or ()]
