@@ -9,7 +9,7 @@ from typing import Any
 from ...cluster.errors import WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.options import Options
-from ...cluster.storage import digest, record
+from ..conclusions import Conclusion, concluded
 from ..reports.words import counted
 from ..results import to_json
 from ..specs import read_yaml
@@ -17,8 +17,6 @@ from . import findings, paper
 from .engine import Answered, checked, read_experiments, run_experiments
 from .experiment import load_experiment
 from .results import results_of
-
-DRAWN = "job/report.json"  # what report.html was drawn from
 
 
 def plan(config: Path) -> dict[str, Any]:
@@ -68,21 +66,15 @@ def summary(results: dict[str, Any]) -> list[str]:
 def _write(folder: Folder, answered: Answered, *, afresh: bool = False) -> dict[str, Any]:
     is_paper = bool(answered[0][0].prefix)
     results = paper.results(answered) if is_paper else results_of(*answered[0])
-    text = to_json(results).encode()
+    text, place = to_json(results), str(folder.store)
 
-    def seal(page: bytes | None) -> list[str]:
-        return [digest(text), digest(page or b""), str(folder.store)]
-
-    if afresh or folder.store.get_record(DRAWN) != seal(folder.store.get("report.html")):
+    def drawn() -> Conclusion:
         from .report import paper_page, simulation_page  # drawing takes longer than the rest of a finished resume
 
-        page = (paper_page(results) if is_paper else simulation_page(results, str(folder.store))).encode(
-            errors="replace"
-        )
-        folder.store.put("report.html", page)
-        folder.store.put(DRAWN, record(seal(page)))
-    if folder.store.get("results.json") != text:
-        folder.store.put("results.json", text)
+        page = paper_page(results) if is_paper else simulation_page(results, place)
+        return results, {"report.html": page, "results.json": text}
+
+    concluded(folder, [text, place], drawn, afresh=afresh)
     return results
 
 
