@@ -3,6 +3,7 @@
 Queries are the rows that a sequence adds; its keys and values are every row on its path.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -36,6 +37,15 @@ class Layout:
         queries, keys = self.query_starts.tolist(), self.key_starts.tolist()
         return [x for x in zip(queries, queries[1:], keys, keys[1:], strict=False) if x[0] < x[1]]
 
+    @cached_property
+    def alike(self) -> list[tuple[Tensor, Tensor]]:
+        """Sequences that add as many rows to paths as long, as (sequence, position): those rows, and those paths."""
+        paths, groups = self.key_rows(torch.device("cpu")).long(), defaultdict(list)
+        for first, last, key_first, key_last in self.bounds:
+            groups[last - first, key_last - key_first].append(paths[key_first:key_last])
+        stacked = ((fresh, torch.stack(group)) for (fresh, _), group in groups.items())
+        return [(rows[:, -fresh:].contiguous(), rows) for fresh, rows in stacked]
+
 
 # Kept out of the operator's arguments so that a compiled layer depends on nothing but the number of rows.
 _layout: ContextVar[Layout] = ContextVar("layout")
@@ -59,8 +69,13 @@ def packed_attention(query: Tensor, key: Tensor, value: Tensor, scale: float, wi
 
     def plainly(first: int, last: int, key_first: int, key_last: int) -> Tensor:
         rows = layout.key_rows(query.device)[key_first:key_last]
-        return _attend(query[first:last], key[rows], value[rows], scale, window, softcap)
+        return _attend(query[None, first:last], key[None, rows], value[None, rows], scale, window, softcap)[0]
 
+    if query.device.type == "cpu":  # one call for many short sequences
+        for fresh, paths in layout.alike:
+            found = _attend(_take(query, fresh), _take(key, paths), _take(value, paths), scale, window, softcap)
+            out.index_copy_(0, fresh.flatten(), found.flatten(0, 1).to(out.dtype))
+        return out
     if not has_kernels(query.device, query.dtype):
         for bounds in layout.bounds:
             out[bounds[0] : bounds[1]] = plainly(*bounds)
@@ -79,15 +94,23 @@ def _(query: Tensor, *_rest: Any) -> Tensor:
     return query.new_empty(query.shape)
 
 
+def _take(values: Tensor, rows: Tensor) -> Tensor:
+    flat = rows.flatten()
+    in_a_run = bool((flat.diff() == 1).all())
+    return (values.narrow(0, int(flat[0]), len(flat)) if in_a_run else values[flat]).unflatten(0, rows.shape)
+
+
 def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, window: int, softcap: float) -> Tensor:
-    """One sequence, whose queries are its last positions, in float32."""
-    repeats = query.shape[1] // key.shape[1]
-    q = query.float().transpose(0, 1)[None]
-    k, v = (x.float().transpose(0, 1).repeat_interleave(repeats, 0)[None] for x in (key, value))
-    length, past = len(key), len(key) - len(query)
+    """Tensors are (sequence, position, head, channel), and the queries are the last positions. In float32."""
+    grouped = query.device.type == "cpu" and not softcap  # there the fused kernel shares key heads itself
+    repeats = 1 if grouped else query.shape[2] // key.shape[2]
+    fused = partial(scaled_dot_product_attention, scale=scale, enable_gqa=grouped)
+    q = query.float().transpose(1, 2)
+    k, v = (x.float().transpose(1, 2).repeat_interleave(repeats, 1) for x in (key, value))
+    length, past = key.shape[1], key.shape[1] - query.shape[1]
     window = window or length
     if not past and not softcap and window >= length:
-        return scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale)[0].transpose(0, 1)
+        return fused(q, k, v, is_causal=True).transpose(1, 2)
     position = torch.arange(length, device=query.device)
     blocks = []
     for start in range(past, length, QUERY_BLOCK):  # in blocks, so that the mask stays small
@@ -99,8 +122,8 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, window: int
             scores = torch.tanh(asking @ keys.mT * (scale / softcap)) * softcap
             blocks.append(scores.masked_fill(~visible, -torch.inf).softmax(-1) @ values)
         else:
-            blocks.append(scaled_dot_product_attention(asking, keys, values, visible, scale=scale))
-    return torch.cat(blocks, 2)[0].transpose(0, 1)
+            blocks.append(fused(asking, keys, values, visible))
+    return torch.cat(blocks, 2).transpose(1, 2)
 
 
 def _for_transformers(

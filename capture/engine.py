@@ -11,7 +11,7 @@ from torch import Tensor
 from .attention import PACKED, Layout, laid_out
 from .devices import has_kernels, upload
 from .gating import fuse_gating
-from .layers import WideProducts, compile_layer, decoder_layers
+from .layers import WideProducts, compile_layer, decoder_layers, in_blocks
 from .packing import Pack, Replay, packs, padded_batches
 from .pooling import Captured, Reading, Wanted
 
@@ -53,7 +53,9 @@ class Engine:
         causal = getattr(config, "is_causal", True) and not getattr(config, "use_bidirectional_attention", False)
         self.packed = causal and config.model_type in PACKABLE
         self._kernels = self.packed and has_kernels(self.device, decoder.dtype)
-        self._compilable = self._kernels and config.model_type in DENSE and not hasattr(config, "quantization_config")
+        plain = config.model_type in DENSE and not hasattr(config, "quantization_config")
+        self._compilable = self._kernels and plain
+        self._blockwise = self.packed and plain and self.device.type == "cpu"
         if self.packed:
             config._attn_implementation = PACKED
         elif getattr(config, "attn_logit_softcapping", None):
@@ -97,7 +99,7 @@ class Engine:
         readings = []
         for pack in self._packs(replays):
             readings.append(Reading(pack, replays, wanted, directions, self.device))
-            self._forward(pack, readings[-1].take)
+            self._forward(pack, readings[-1].take, readings[-1].rows() if self._blockwise else None)
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)  # the only wait: packs queue up behind each other
         first_span = np.cumsum([0, *(len(replay.spans) for replay in replays)])
@@ -115,7 +117,9 @@ class Engine:
             members = [i for i, replay in enumerate(replays) if (len(replay.tokens) > switch) == long]
             yield from (packs if self.packed else padded_batches)(replays, members, self.pack_tokens)
 
-    def _forward(self, pack: Pack, take: Callable[[int, Tensor], None]) -> None:
+    def _forward(self, pack: Pack, take: Callable[[int, Tensor], None], read: Tensor | None = None) -> None:
+        """Given `read`, the deepest layer's output is right in those rows alone."""
+
         def hook(slot: int) -> Callable[..., None]:
             def on_output(_layer: object, _inputs: object, output: Any) -> None:
                 take(slot, (output[0] if isinstance(output, tuple) else output).flatten(0, 1).to(self.device))
@@ -127,6 +131,9 @@ class Engine:
         with ExitStack() as stack, suppress(_Reached):
             for slot, layer in enumerate(self.layers):
                 stack.enter_context(decoder_layers(self.decoder)[layer].register_forward_hook(hook(slot)))
+            deepest = max(self.layers)
+            for number, layer in enumerate(decoder_layers(self.decoder) if self._blockwise else ()):
+                stack.enter_context(in_blocks(layer.get_submodule("mlp"), read if number == deepest else None))
             stack.enter_context(
                 WideProducts() if WideProducts.helps(self.device, self.decoder.dtype) else nullcontext()
             )

@@ -1,8 +1,10 @@
 """Running transformers' own decoder layers fast: compiled on a GPU, with float32 products on a CPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +12,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .errors import Unusable
+
+BLOCK_ROWS = 1_024  # for each thread
+FEWEST_CPU_ROWS = 16  # a product of fewer takes another routine, and a row's rounding would depend on its pack
 
 
 def decoder_layers(decoder: nn.Module) -> nn.ModuleList:
@@ -56,6 +61,28 @@ def _run_compiled(layer: nn.Module, *args: Any, **kwargs: Any) -> Tensor:
         if isinstance(tensor, Tensor) and tensor.ndim > 1:
             torch._dynamo.mark_dynamic(tensor, 1)
     return _compiled()(layer, *args, **kwargs)
+
+
+@contextmanager
+def in_blocks(mlp: nn.Module, rows: Tensor | None) -> Iterator[None]:
+    """Have an MLP take a block of rows at a time, so that its wide intermediates stay in a CPU's cache.
+
+    Given `rows`, it computes just those, and leaves the others zero.
+    """
+    whole = mlp.forward
+
+    def blockwise(hidden: Tensor) -> Tensor:
+        blocks = hidden.tensor_split(-(-hidden.shape[1] // (BLOCK_ROWS * torch.get_num_threads())), 1)
+        return torch.cat(list(map(whole, blocks)), 1) if len(blocks) > 1 else whole(hidden)
+
+    def forward(hidden: Tensor) -> Tensor:
+        if rows is None:
+            return blockwise(hidden)
+        enough = rows.repeat(-(-FEWEST_CPU_ROWS // len(rows)))
+        return torch.zeros_like(hidden).index_copy_(1, rows, blockwise(hidden[:, enough])[:, : len(rows)])
+
+    with mock.patch.object(mlp, "forward", forward):
+        yield
 
 
 class WideProducts(TorchFunctionMode):

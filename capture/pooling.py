@@ -55,6 +55,10 @@ class Reading:
                 counts = {member: len(rows) for member, rows in chosen.items()}
                 self._series[name] = counts, upload(np.concatenate(list(chosen.values())), device)
 
+    def rows(self) -> Tensor:
+        """The only rows of a layer's output that `take` reads."""
+        return self._rows.unique().long()
+
     def take(self, slot: int, hidden: Tensor) -> None:
         """Reduce one layer's output, (row, hidden), and start copying the results to the host."""
         hidden = hidden.float()

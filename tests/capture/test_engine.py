@@ -135,6 +135,18 @@ def test_layers_spread_over_two_devices(family):
     )
 
 
+@pytest.mark.parametrize("family", ["qwen3", "gemma2"])
+def test_prompts_of_one_length_with_one_token_spans_in_small_blocks(family, monkeypatch):
+    monkeypatch.setattr("rungway.capture.layers.BLOCK_ROWS", 16)
+    tails = np.random.default_rng(0).integers(3, 300, (6, 25))
+    replays = [Replay(np.r_[[7 + i % 2] * 4, tail].astype(np.int32), [(20, 21)]) for i, tail in enumerate(tails)]
+    model = tiny_model(family)
+    engine, rows = engine_for(model), []
+    engine.decoder.layers[2].mlp.down_proj.register_forward_pre_hook(lambda _, given: rows.append(given[0].shape[1]))
+    assert relative_errors(engine.capture(replays).pooled, plain_pooled(model, replays, LAYERS)).max() < 1e-4
+    assert sum(rows) < 29
+
+
 def test_no_layer_after_the_deepest_runs():
     engine = engine_for(tiny_model(), [1])
     engine.decoder.layers[2].register_forward_pre_hook(lambda *_: pytest.fail("layer 2 ran"))
