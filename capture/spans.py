@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from transformers import AutoTokenizer
 
 from .errors import Unusable
 from .packing import Replay
-from .templates import Rendered
+from .templates import Rendered, Turn, common_length
+
+LEAST_SHARED = 1_000  # characters; fewer are quicker to tokenize again
+
+
+class _Encoded(NamedTuple):
+    ids: np.ndarray
+    offsets: np.ndarray  # (token, 2): ranges of characters, for the last tokens or for all
 
 
 def load_tokenizer(folder: str | Path) -> Any:
@@ -28,13 +35,72 @@ def tokenize(tokenizer: Any, texts: Sequence[Rendered], special: bool) -> list[R
 
     A chat template writes its own special tokens, so `special` is for plain text only.
     """
-    if not texts:
-        return []
-    batch = tokenizer([text.text for text in texts], add_special_tokens=special, verbose=False)
-    replays = []
-    for text, encoding in zip(texts, batch.encodings, strict=True):
-        offsets = np.fromiter(chain.from_iterable(encoding.offsets), np.int32, 2 * len(encoding)).reshape(-1, 2)
-        inside = (np.flatnonzero((offsets[:, 1] > turn.start) & (offsets[:, 0] < turn.end)) for turn in text.turns)
-        spans = [(int(tokens[0]), int(tokens[-1]) + 1) if len(tokens) else (0, 0) for tokens in inside]
-        replays.append(Replay(np.array(encoding.ids, np.int32), spans))
-    return replays
+    encoded = _encode(tokenizer, [text.text for text in texts], special) if special else _encode_chats(tokenizer, texts)
+    return [Replay(each.ids, _spans(each, text.turns)) for text, each in zip(texts, encoded, strict=True)]
+
+
+def _encode(tokenizer: Any, texts: Sequence[str], special: bool = False) -> list[_Encoded]:
+    encodings = tokenizer(texts, add_special_tokens=special, verbose=False).encodings if texts else []
+    return [
+        _Encoded(
+            np.array(each.ids, np.int32),
+            np.fromiter(chain.from_iterable(each.offsets), np.int32, 2 * len(each)).reshape(-1, 2),
+        )
+        for each in encodings
+    ]
+
+
+def _encode_chats(tokenizer: Any, rendered: Sequence[Rendered]) -> list[_Encoded]:
+    """A template that rewrites turns gives a text for each, and most of each is the start of the conversation's last.
+
+    A tokenizer splits at special tokens before all else, so only what follows the last shared one is read again.
+    """
+    texts, shares, base = [each.text for each in rendered], {}, len(rendered) - 1
+    for i in reversed(range(len(texts) - 1)):
+        shared = common_length(texts[i], texts[base])
+        if shared > max(LEAST_SHARED, len(texts[i]) / 2):
+            shares[i] = base, min([shared, *(turn.start for turn in rendered[i].turns)])
+        else:
+            base = i
+    done: dict[int, _Encoded] = {}
+
+    def encode_whole(chosen: Sequence[int]) -> None:
+        done.update(zip(chosen, _encode(tokenizer, [texts[i] for i in chosen]), strict=True))
+
+    encode_whole([i for i in range(len(texts)) if i not in shares])
+    fences = _fences(tokenizer) if shares else []
+    places = {base: np.flatnonzero(np.isin(done[base].ids, fences)) for base in {base for base, _ in shares.values()}}
+    ends = {base: done[base].offsets[found, 1] for base, found in places.items()}
+    cuts = {}  # the base, and the place in it of that special token
+    for i, (base, shared) in shares.items():
+        if count := ends[base].searchsorted(shared, "right"):
+            cuts[i] = done[base], places[base][count - 1]
+    tails = _encode(tokenizer, [texts[i][whole.offsets[place, 0] :] for i, (whole, place) in cuts.items()])
+    for (i, (whole, place)), tail in zip(cuts.items(), tails, strict=True):
+        offsets = tail.offsets + whole.offsets[place, 0]
+        if (tail.ids[0], *offsets[0]) == (whole.ids[place], *whole.offsets[place]):
+            done[i] = _Encoded(np.concatenate([whole.ids[:place], tail.ids]), offsets)
+    encode_whole([i for i in shares if i not in done])
+    return [done[i] for i in range(len(texts))]
+
+
+def _fences(tokenizer: Any) -> list[int]:
+    """The special tokens that are matched whatever stands beside them. The model itself can give the unknown token."""
+    return [
+        number
+        for number, token in tokenizer.added_tokens_decoder.items()
+        if token.special and number != tokenizer.unk_token_id and not tokenizer.split_special_tokens
+        if not (token.normalized or token.lstrip or token.rstrip or token.single_word)
+    ]
+
+
+def _spans(encoded: _Encoded, turns: Sequence[Turn]) -> list[tuple[int, int]]:
+    (starts, ends), before = encoded.offsets.T, len(encoded.ids) - len(encoded.offsets)
+    # Offsets need not rise, since a token that the tokenizer adds has none. These bounds do, so they can be searched.
+    lows = np.maximum.accumulate(ends).searchsorted([turn.start for turn in turns], "right")
+    highs = np.minimum.accumulate(starts[::-1])[::-1].searchsorted([turn.end for turn in turns])
+    inside = (
+        before + low + np.flatnonzero((ends[low:high] > turn.start) & (starts[low:high] < turn.end))
+        for turn, low, high in zip(turns, lows, highs, strict=True)
+    )
+    return [(int(tokens[0]), int(tokens[-1]) + 1) if len(tokens) else (0, 0) for tokens in inside]

@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import os.path
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from .errors import Unusable
 Message = Mapping[str, Any]
 
 FEW_TURNS = 8  # up to here, rendering every prefix costs little
+MANY_TURNS = 24  # and up to here it costs less than splicing, for a template that rewrites turns
 _MARK = "zq{}qz"
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 
@@ -29,6 +29,13 @@ class Rendered(NamedTuple):
 
     text: str
     turns: list[Turn]
+
+
+class _Ending(NamedTuple):
+    """The render of a conversation that ends with a reply, and where that reply starts."""
+
+    text: str
+    start: int
 
 
 @dataclass(frozen=True)
@@ -52,9 +59,11 @@ class Template:
         replies = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
         if len(replies) > FEW_TURNS and (turns := chat.stitched_turns(messages, replies, whole.text)):
             return [Rendered(whole.text, turns)]
-        for index in replies:
-            through = chat.text(messages[: index + 1]) if index + 1 < len(messages) else whole.text
-            turn = Turn(index, chat.reply_start(messages[:index], through), len(through))
+        endings = chat.spliced_endings(messages, replies, whole.text) if len(replies) > MANY_TURNS else None
+        for index, (through, start) in zip(
+            replies, endings or chat.endings(messages, replies, whole.text), strict=True
+        ):
+            turn = Turn(index, start, len(through))
             if whole.text.startswith(through):
                 whole.turns.append(turn)
             else:
@@ -80,11 +89,47 @@ class _Chat:
         if before and through.startswith(before):
             return len(before)
         # The prompt is not a prefix of the turn. The reply is where a render with another reply first differs.
-        reply = _common(through, self.text([*earlier, {"role": "assistant", "content": "\ue000"}]))
-        header = before[_common(before, self.text(earlier)) :] if earlier else ""
+        reply = common_length(through, self.text([*earlier, {"role": "assistant", "content": "\ue000"}]))
+        header = before[common_length(before, self.text(earlier)) :] if earlier else ""
         if header and through.count(header, 0, reply) == before.count(header):
             return through.rindex(header, 0, reply) + len(header)
         return reply
+
+    def ending(self, messages: Sequence[Message], through: str | None = None) -> _Ending:
+        through = through or self.text(messages)
+        return _Ending(through, self.reply_start(messages[:-1], through))
+
+    def endings(self, messages: Sequence[Message], replies: list[int], whole: str) -> list[_Ending]:
+        """The definition, in quadratic time: render the conversation up to each reply."""
+        return [self.ending(messages[: i + 1], whole if i + 1 == len(messages) else None) for i in replies]
+
+    def spliced_endings(self, messages: Sequence[Message], replies: list[int], whole: str) -> list[_Ending] | None:
+        """The same from short renders, for a template that writes an exchange one way when last and another later.
+
+        None unless no exchange changes how the next is written, the earlier forms spell out the whole render, and
+        the definition agrees at the last reply and at half as far, a quarter as far and so on.
+        """
+        opening = messages[: replies[0] + 1]
+        exchanges = [messages[previous + 1 : index + 1] for previous, index in pairwise(replies)]
+        try:
+            alone = [self.ending([*opening, *exchange]) for exchange in exchanges]
+            paired = [self.ending([*opening, *first, *second]) for first, second in pairwise(exchanges)]
+        except Unusable:  # the template insists on an order of roles that an excerpt breaks
+            return None
+        head = end = common_length(*(text[:start] for text, start in alone))
+        if not whole.startswith(alone[0].text[:head]):
+            return None
+        endings = [self.ending(opening), alone[0]]
+        for (text, start), pair in zip(alone[1:], paired, strict=True):
+            added = len(pair.text) - len(text)
+            earlier = whole[end : end + added]
+            if added < 0 or pair != (text[:head] + earlier + text[head:], start + added):
+                return None
+            end += added
+            endings.append(_Ending(whole[:end] + text[head:], start + end - head))
+        checked = [(len(replies) - 1) >> halvings for halvings in range(len(replies).bit_length() - 1)]
+        agrees = self.endings(messages, [replies[i] for i in checked], whole) == [endings[i] for i in checked]
+        return endings if agrees else None
 
     def stitched_turns(self, messages: Sequence[Message], replies: list[int], whole: str) -> list[Turn] | None:
         """The turns in linear time: render each exchange right after the first, and lay the pieces end to end.
@@ -141,5 +186,11 @@ class _Chat:
                 raise Unusable(f"the chat template would drop {part}; remove it, or name another `chat_template`")
 
 
-def _common(a: str, b: str) -> int:
-    return len(os.path.commonprefix([a, b]))  # noqa: RUF071 - characters are what is compared
+def common_length(*texts: str) -> int:
+    """How many characters all the texts begin with."""
+    first, last = min(texts), max(texts)
+    low, high = 0, len(first)
+    while low < high:  # by halves, since comparing a slice is far quicker than a loop over its characters
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if last.startswith(first[low:middle], low) else (low, middle - 1)
+    return low

@@ -55,9 +55,41 @@ def test_spans_are_the_definition(texts):
 @pytest.mark.parametrize("name", REAL)
 def test_the_linear_way_through_a_long_conversation_gives_the_same_spans(name, reasoning, monkeypatch):
     messages = chat(*(reasoning * (i == 13) + "cat" * i for i in range(25)))
-    quick = render(real(name), messages)
+    assert_as_defined(real(name), messages, monkeypatch)
+
+
+def assert_as_defined(source, messages, monkeypatch):
+    monkeypatch.setattr(templates, "MANY_TURNS", 8)
+    monkeypatch.setattr("rungway.capture.spans.LEAST_SHARED", 0)
+    quick = render(source, messages)
     monkeypatch.setattr(templates, "FEW_TURNS", 100)
-    assert quick == render(real(name), messages)
+    monkeypatch.setattr(templates, "MANY_TURNS", 100)
+    assert quick == render(source, messages)
+    for text, replay in zip(quick, tokenize(TOKENIZER, quick, special=False), strict=True):
+        (alone,) = tokenize(TOKENIZER, [text], special=False)
+        assert (replay.tokens.tolist(), replay.spans) == (alone.tokens.tolist(), alone.spans)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "'!' if loop.last",
+        "loop.index if loop.last",
+        "'!' if loop.revindex < 6",
+        "'!' if loop.last and loop.length > 12",
+        "'!' if loop.last and (messages | selectattr('content', 'in', ['on', 'off']) | list | length) is odd",
+    ],
+)
+def test_a_template_that_looks_far_back_gives_the_same_spans(extra, monkeypatch):
+    messages = chat(*({14: "on", 18: "off"}.get(i, f"cat {i}") for i in range(24)))
+    assert_as_defined(CHATML.replace("{{ m.content }}", f"{{{{ m.content }}}}{{{{ {extra} }}}}"), messages, monkeypatch)
+
+
+def test_a_template_that_rewrites_turns_is_given_linearly_many_messages(monkeypatch):
+    given, text = [], templates._Chat.text
+    monkeypatch.setattr(templates._Chat, "text", lambda *a, **k: given.append(len(a[1])) or text(*a, **k))
+    assert len(render(real("qwen3"), chat(*(f"cat {i}" for i in range(200))))) == 100
+    assert sum(given) < 20 * 200
 
 
 @pytest.mark.parametrize("name", REAL)
