@@ -63,5 +63,5 @@ def widen_products(model: Any) -> None:
                 module.forward = partial(_wide_linear, module.weight.float(), bias)
 
 
-def _wide_linear(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
-    return nn.functional.linear(inputs.float(), weight, bias).to(inputs.dtype)
+def _wide_linear(weight: Tensor, bias: Tensor | None, input: Tensor) -> Tensor:
+    return nn.functional.linear(input.float(), weight, bias).to(input.dtype)

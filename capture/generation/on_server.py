@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from typing import Any
 
 import urllib3
+from urllib3.util import parse_url
 
 from ..errors import Unusable
 from .backend import TOO_LONG, Reply, Request, Then, echo_from_candidates
@@ -29,7 +30,7 @@ class OnServer:
         self._server, self.context = server, context
         self.facts: dict[str, Any] = {"engine": "server", "model": server.model}
         self.facts |= dict.fromkeys(("version", "device", "dtype"))  # the protocol does not tell them
-        address = urllib3.util.parse_url(server.url)
+        address = parse_url(server.url)
         if address.scheme not in ("http", "https") or address.auth:
             raise Unusable("a server's url starts with http:// or https://, and its key belongs in `key_variable`")
         self._key = os.environ.get(server.key_variable, "").strip() if server.key_variable else ""

@@ -135,7 +135,7 @@ class OnTransformers:
         places = {prompt: place for place, prompt in enumerate(dict.fromkeys(prompts))}
         tokens = pad_sequence([torch.tensor(prompt) for prompt in places], batch_first=True, padding_side="left")
         positions = torch.arange(-tokens.shape[1], 0) + torch.tensor([[len(prompt)] for prompt in places])
-        cache = DynamicCache(config=self._model.config)
+        cache: Any = DynamicCache(config=self._model.config)
         forward(self._model, cache, tokens, positions >= 0, positions.clamp(min=0))
         cache.reorder_cache(torch.tensor([places[prompt] for prompt in prompts]))
         return cache

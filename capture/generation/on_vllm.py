@@ -38,7 +38,7 @@ def import_vllm() -> Any:
 
 
 class OnVllm:
-    def __init__(self, speaker: Speaker) -> None:
+    def __init__(self, speaker: Speaker, context: int | None) -> None:
         self._vllm = vllm = import_vllm()
         from vllm.platforms import current_platform  # pyright: ignore[reportMissingImports]
 
@@ -48,14 +48,14 @@ class OnVllm:
             "tokenizer": speaker.tokenizer,
             "tokenizer_mode": "hf",
             "dtype": speaker.dtype,
-            "max_model_len": speaker.context,
+            "max_model_len": context if speaker.context else -1,  # as much of the model's own as fits in memory
             "generation_config": "vllm",
             "structured_outputs_config": {"backend": "guidance"},
             "worker_extension_cls": f"{__package__}.lifeline.Lifeline",
         }
         if on_cpu:  # its half-precision kernels need instructions that many processors lack
             settings |= {"dtype": "float32", "enforce_eager": True, "kv_cache_memory_bytes": CPU_CACHE_BYTES}
-            settings["max_model_len"] = min(speaker.context or CPU_CONTEXT, CPU_CONTEXT)
+            settings["max_model_len"] = context if speaker.context else min(context or CPU_CONTEXT, CPU_CONTEXT)
         elif (gpus := torch.cuda.device_count()) > 1:  # inside an actor it would ask Ray for GPUs of its own
             settings |= {"tensor_parallel_size": gpus, "distributed_executor_backend": "mp"}
         me = psutil.Process()

@@ -52,7 +52,7 @@ class Prefixes:
     def forget(self) -> None:
         self._known = {}
 
-    def prefill(self, prompts: Sequence[Tokens], room: int) -> Cache:
+    def prefill(self, prompts: Sequence[Tokens], room: int) -> Any:
         """A left-padded cache of the prompts, with `room` for more. Whatever was remembered is used, then dropped."""
         waiting = sorted(set(prompts))
         while waiting:

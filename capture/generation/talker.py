@@ -3,7 +3,6 @@
 import gc
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,7 +33,7 @@ class Talker:
             self._template = Template(tokenizer, speaker.chat_template, speaker.template_kwargs, speaker.template_date)
         limits = filter(None, [speaker.context, *map(_positions, self._folders[:1])])
         _release_memory()
-        self._backend: Backend | None = _start(replace(speaker, context=min(limits, default=None)), self._template)
+        self._backend: Backend | None = _start(speaker, min(limits, default=None), self._template)
         self.facts: dict[str, Any] = self._backend.facts
 
     def converse(self, dialogues: Sequence[Dialogue], sampling: Sampling) -> list[Sample]:
@@ -80,7 +79,7 @@ class Talker:
         return sorted(stops)
 
 
-def _start(speaker: Speaker, template: Template | None) -> Backend:
+def _start(speaker: Speaker, context: int | None, template: Template | None) -> Backend:
     engine = speaker.engine
     if engine == "auto":
         local = "vllm" if torch.cuda.is_available() and find_spec("vllm") else "transformers"
@@ -90,16 +89,16 @@ def _start(speaker: Speaker, template: Template | None) -> Backend:
 
         if not speaker.server:
             raise Unusable("the engine `server` needs a server's url and model")
-        return OnServer(speaker.server, speaker.context)
+        return OnServer(speaker.server, context)
     if not speaker.weights or not template:
         raise Unusable(f"the engine `{engine}` needs a model's weights and tokenizer")
     if engine == "vllm":
         from .on_vllm import OnVllm
 
-        return OnVllm(speaker)
+        return OnVllm(speaker, context)
     from .on_transformers import OnTransformers
 
-    return OnTransformers(speaker.weights, speaker.dtype, speaker.context, template.tokenizer)
+    return OnTransformers(speaker.weights, speaker.dtype, context, template.tokenizer)
 
 
 def _positions(folder: Path) -> int | None:
