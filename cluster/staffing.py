@@ -25,7 +25,7 @@ def staffed(
     """`claim` is the driver's store and its lock's key, which every node that would work must see."""
     with connected(options.address):
         admission, nodes = Admission(*claim, options.address and code_digest()), live_nodes()
-        if options.address or len(nodes) > 1:
+        if options.address or len(nodes) > 1 or not claim[0].folder:  # a caller's own Ray may lack the credentials
             surveyed = survey(admission)
         else:
             surveyed = [({**node, **local_gpu_memory()}, None) for node in nodes.values()]

@@ -157,7 +157,7 @@ def test_one_edited_byte_in_the_freeze_stops_the_run(study, name):
 def test_a_change_after_the_freeze_needs_an_amendment_which_the_report_shows(study):
     with (study.folder / "escalating.yaml").open("a") as battery:
         battery.write("\n")
-    with pytest.raises(jobs.InputError, match="changed since: the Mode C batteries; rules.alpha"):
+    with pytest.raises(jobs.InputError, match=r"changed since: the Mode C batteries; rules\.alpha"):
         study.run(rules={"resamples": 999, "alpha": 0.01})
     results = study.run(amendments=[{"date": TODAY, "reason": "Stricter <b>now</b>"}])
     (amendment,) = results["amendments"]
@@ -165,13 +165,13 @@ def test_a_change_after_the_freeze_needs_an_amendment_which_the_report_shows(stu
     assert amendment["after_quantized_data"] and results["plan"]["alpha"] == 0.01
     assert "Stricter &lt;b&gt;now" in (study.out / "report.html").read_text()
     assert study.run(amendments=None)["amendments"] == [amendment]  # it cannot be taken back
-    with pytest.raises(jobs.InputError, match="changed since: rules.alpha"):  # nor does it cover a later change
+    with pytest.raises(jobs.InputError, match=r"changed since: rules\.alpha"):  # nor does it cover a later change
         study.run(rules={"resamples": 999, "alpha": 0.1}, amendments=[{"date": TODAY, "reason": "Stricter <b>now</b>"}])
 
 
 def test_an_amendment_cannot_mix_samples_of_two_designs(study):
     warmer = study.config["generation"] | {"temperature": 1.0}
-    with pytest.raises(jobs.InputError, match="already holds .*the sampling settings"):
+    with pytest.raises(jobs.InputError, match=r"already holds .*the sampling settings"):
         study.run(generation=warmer, amendments=[{"date": TODAY, "reason": "Cooler"}])
     assert not (study.out / "job/units/amendments").exists()
 
@@ -199,7 +199,7 @@ def test_samples_that_come_out_differently_when_mended_are_judged_and_captured_a
 
 def test_a_reference_that_fails_the_substrate_gate_blocks_the_study(study):
     study.out = study.folder / "blocked"
-    with pytest.raises(jobs.WorkFailed, match="substrate gate .*pinned perplexity"):
+    with pytest.raises(jobs.WorkFailed, match=r"substrate gate .*pinned perplexity"):
         study.run(pinned_perplexity={"fp32": 2.0})
     results = json.loads((study.out / "results.json").read_text())
     assert {row["endpoint"] for row in results["contrasts"]} == set(ENDPOINTS)
