@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import Unusable
 from ..templates import Template
-from .backend import TOO_LONG, Backend, Form, Reply, Request
+from .backend import AT_ONCE, TOO_LONG, Backend, Form, Reply, Request
 from .prompts import Prompter
 from .records import EXIT_REASONS, Question, Rubric, Sample, Sampling, Verdict
 
@@ -78,7 +78,7 @@ def judge(
     exit_prompt: str | None,
 ) -> list[Verdict]:
     """Without a template, the messages go to a server's chat endpoint."""
-    prompter = template and Prompter(replace(template, kwargs={"enable_thinking": False, **template.kwargs}))
+    prompter = template and Prompter(replace(template, kwargs={**AT_ONCE, **template.kwargs}))
     special = template.tokenizer.added_tokens_decoder.values() if template else []
     markers = [token.content for token in special if token.special or token.content[0] in "<["]
     why = _Ask(exit_prompt or EXIT_PROMPT, {"reason": EXIT_REASONS})

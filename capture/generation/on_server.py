@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from queue import SimpleQueue
@@ -12,12 +12,13 @@ import urllib3
 from urllib3.util import parse_url
 
 from ..errors import Unusable
-from .backend import TOO_LONG, Reply, Request, Then, echo_from_candidates
+from .backend import AT_ONCE, TOO_LONG, Reply, Request, Then, echo_from_candidates
 from .records import Echo, Server
 
 BACKOFF = 1.0  # seconds, doubled at each retry
 _PASSING = (429, *range(500, 600))
-_EXTENSIONS = ("top_k", "min_p", "repetition_penalty", "stop_token_ids")  # vLLM's, which OpenAI's own API rejects
+# vLLM's, which OpenAI's own API rejects.
+_EXTENSIONS = ("top_k", "min_p", "repetition_penalty", "stop_token_ids", "chat_template_kwargs")
 _LENGTH = re.compile(r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|(prompt|input) is too long", re.I)
 
 
@@ -26,8 +27,8 @@ class _Rejected(Unusable):
 
 
 class OnServer:
-    def __init__(self, server: Server, context: int | None) -> None:
-        self._server, self.context = server, context
+    def __init__(self, server: Server, context: int | None, template_kwargs: Mapping[str, Any]) -> None:
+        self._server, self.context, self._template_kwargs = server, context, {**AT_ONCE, **template_kwargs}
         self.facts: dict[str, Any] = {"engine": "server", "model": server.model}
         self.facts |= dict.fromkeys(("version", "device", "dtype"))  # the protocol does not tell them
         address = parse_url(server.url)
@@ -109,7 +110,8 @@ class OnServer:
         return reply
 
     def _chat(self, request: Request) -> Reply:
-        body = {name: value for name, value in request.settings.items() if name not in self._unknown}
+        settings = request.settings | {"chat_template_kwargs": self._template_kwargs}
+        body = {name: value for name, value in settings.items() if name not in self._unknown}
         if request.form:
             schema = {"name": "answer", "strict": True, "schema": request.form.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}

@@ -89,7 +89,7 @@ def _start(speaker: Speaker, context: int | None, template: Template | None) -> 
 
         if not speaker.server:
             raise Unusable("the engine `server` needs a server's url and model")
-        return OnServer(speaker.server, context)
+        return OnServer(speaker.server, context, speaker.template_kwargs)
     if not speaker.weights or not template:
         raise Unusable(f"the engine `{engine}` needs a model's weights and tokenizer")
     if engine == "vllm":

@@ -89,6 +89,7 @@ def vllm_serve(folder):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} --served-model-name tiny --dtype float32 --enforce-eager"
+    options += ' --structured-outputs-config {"backend":"xgrammar","disable_any_whitespace":true}'
     options += " --gpu-memory-utilization 0.1"
     quiet = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": "tiny-key"}
     command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", str(folder), *options.split()]
