@@ -15,15 +15,18 @@ def permutation_below(first: ArrayLike, second: ArrayLike, *, resamples: int = F
     a, b = finite(first), finite(second)
     if not a.size or not b.size:
         raise ValueError("a permutation test needs a value in each group")
-    pooled, random = np.concatenate([a, b]), np.random.default_rng(rng).bit_generator
+    pooled, random = np.concatenate([a, b]), np.random.SFC64(rng)
     # All regroupings advance together, a value at a time: it joins the first group with the chance wanted / left.
     wanted, sums = np.full(resamples, a.size, np.uint32), np.zeros(resamples)
-    for left, value in zip(range(pooled.size, 0, -1), pooled, strict=True):
-        draws = np.asarray(random.random_raw(-(-resamples // 2)), "<u8").view("<u4")[:resamples]
-        joins = draws >> 1 < wanted * np.uint32(-(-(2**31) // left))
-        wanted -= joins
-        if value:
-            sums += joins * value
+    for start in range(0, pooled.size, 8):
+        subset, totals = np.zeros(resamples, np.uint8), np.zeros(1)  # which of 8 values join, and each subset's sum
+        for place, value in enumerate(pooled[start : start + 8], start):
+            draws = np.asarray(random.random_raw(-(-resamples // 2)), "<u8").view("<u4")[:resamples]
+            width = min(-(-(2**32) // (pooled.size - place)), 2**32 - 1)  # cuts the draws into `left` equal ranges
+            joins = (draws // np.uint32(width) < wanted).view(np.uint8)
+            wanted -= joins
+            subset, totals = subset + subset + joins, np.add.outer(totals, [0, value]).ravel()
+        sums += totals.take(subset)
     extreme = int((sums <= a.sum() + TIE * np.abs(pooled).max() * a.size).sum())  # that sum decides the difference
     return (extreme + 1) / (resamples + 1)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from ...reports.figures import COLORS, MUTED, Effect, draw_effects, inline_svg, label, panels
 from .confirm import Row
@@ -70,7 +70,7 @@ def _drift(views: list[tuple[str, str, list[Row]]], key: str, degraded: list[str
             (lines[label(rung + " (degraded)" * (rung in degraded))],) = axes.plot(*points, marks, c=color, ms=3)
         if key == "token":
             axes.set_xscale("log", base=4)
-            axes.xaxis.set_major_formatter(ScalarFormatter())
+            axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_locator(NullLocator())
         else:
             axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))

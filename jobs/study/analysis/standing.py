@@ -102,7 +102,8 @@ def _capability(evidence: Evidence, rung: str, invalid: pd.Series, *, needed: bo
         }
         limit = rules.perplexity_ratio
         for inherited, ratio in ratios.items():
-            yield Gate("capability", "perplexity ratio", rung, ratio, limit, bool(ratio <= limit), inherited)
+            value, reason = (ratio, None) if math.isfinite(ratio) else (None, "a perplexity is not finite")
+            yield Gate("capability", "perplexity ratio", rung, value, limit, bool(ratio <= limit), inherited, reason)
         if not ratios:
             passed = None if evidence.behavioral_only else unmeasured
             reason = "no perplexity for both this rung and the reference"
