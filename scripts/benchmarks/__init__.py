@@ -1,1 +1,1 @@
-"""Benchmarks: `python -m rungway.scripts.benchmarks.NAME`."""
+"""Benchmarks: `python -m rungway.scripts.benchmarks`."""

@@ -10,7 +10,6 @@ import os
 import random
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -26,6 +25,7 @@ import psutil
 from ...cluster.receipts import RECEIPTS
 from ...cluster.storage import Store
 from ...jobs import verify
+from .measuring import rungway
 from .outages import Relay
 from .testbed import MARK, RayCluster, S3Server, end, marked, wait_until
 
@@ -77,15 +77,10 @@ class Trial:
         return actors[int(self.rng.random() * len(actors))]
 
     def _start(self) -> psutil.Popen:
-        command = [*_rungway("run", self.config, self.store), f"--address={self.cluster.address}", "--stall=4"]
+        command = rungway("run", self.config, f"--out={self.store}", f"--address={self.cluster.address}", "--stall=4")
         environment = {**os.environ, **self.cluster.client, MARK: f"{self.cluster.mark}driver/"}
         with self.config.with_name("log").open("a") as log:
             return psutil.Popen(command, env=environment, stdout=log, stderr=log)
-
-
-def _rungway(*arguments: object) -> list[str]:
-    verb, config, out = map(str, arguments)
-    return [sys.executable, "-c", "from rungway.scripts.cli import main; main()", verb, config, f"--out={out}"]
 
 
 def _signal_driver(number: int) -> Callable[[Trial], None]:
@@ -217,7 +212,7 @@ def main(faults: int, seed: int, shards: int, kinds: tuple[str, ...]) -> None:
         folder, through_relay = Path(temporary), {**s3.environment, "AWS_ENDPOINT_URL": relay.url}
         configs = {kind: _write_job(kind, folder / kind, shards) for kind in kinds}
         for kind, config in configs.items():
-            subprocess.run(_rungway("run", config, folder / kind / "unbroken"), check=True, capture_output=True)
+            subprocess.run(rungway("run", config, "--out", folder / kind / "unbroken"), check=True, capture_output=True)
         with mock.patch.dict(os.environ, s3.environment), RayCluster(through_relay, jobs_api=False) as cluster:
             cluster.add_node()
             for kind, out in _trials(folder, kinds):

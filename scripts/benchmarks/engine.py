@@ -1,20 +1,17 @@
-"""Times the capture engine beside its peers, on the same model and tokens, outside Ray.
+"""The capture engine beside its peers, on the same model and tokens, outside Ray.
 
-    python -m rungway.scripts.benchmarks.engine [CASE ...]
-
-Models have a real shape and random weights; on a CPU, the width of a 135M model.
-Each time is the faster of two passes.
+Models have a real shape and random weights. On a CPU they have few layers, and the width of a 135M model unless the
+case is about a shape. Each time is the faster of two passes, which the methods take in turn.
 """
 
 import copy
 import gc
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -22,31 +19,27 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from ...capture.engine import Engine
 from ...capture.packing import Replay
 from ...capture.pooling import Wanted
-from .peers import study_recipe, tuned_transformers
-from .workload import QWEN3_4B, Conversation, study_workload
+from .measuring import fastest
+from .peers import distance, require_agreement, study_recipe, tuned_transformers
+from .rows import Row
+from .synthetic import DEVICE, ON_GPU
+from .workload import CPU_LAYER, LAYER, QWEN3_4B, SMOL, Conversation, study_workload
 
-LAYER = 18
 HALF_BILLION = {"hidden_size": 1024, "intermediate_size": 3072, "num_attention_heads": 16, "num_hidden_layers": 28}
 EIGHT_BILLION = {"hidden_size": 4096, "intermediate_size": 12_288}
-SMOL = {
-    "hidden_size": 576,
-    "intermediate_size": 1536,
-    "num_attention_heads": 9,
-    "num_key_value_heads": 3,
-    "head_dim": 64,
-}
 WINDOWS = {"use_sliding_window": True, "sliding_window": 512, "max_window_layers": 0}
+VOCABULARY = 150_000 if ON_GPU else SMOL["vocab_size"]
 
 
-def _study(tokens: int) -> list[Conversation]:
+def _study(_tokens: int) -> list[Conversation]:
     """Every fourth item of the study; for a CPU, three samples of a bail item and one of a distress item."""
-    return study_workload(every=4) if tokens > 100_000 else study_workload(every=170)[7:11]
+    return study_workload(every=4) if ON_GPU else study_workload(every=170, vocab=VOCABULARY)[7:11]
 
 
 def _unrelated(length: int, turns: int, tokens: int) -> list[Conversation]:
     rng, step = np.random.default_rng(0), length // turns
     spans = [(step * turn + step // 4, step * (turn + 1)) for turn in range(turns)]
-    return [Conversation(rng.integers(0, 150_000, length).tolist(), spans) for _ in range(max(1, tokens // length))]
+    return [Conversation(rng.integers(0, VOCABULARY, length).tolist(), spans) for _ in range(max(1, tokens // length))]
 
 
 def _unshared(tokens: int) -> list[Conversation]:
@@ -59,88 +52,90 @@ class Case:
 
     workload: Callable[[int], list[Conversation]] = _study
     shape: Mapping[str, Any] = field(default_factory=dict)
-    layers: Sequence[int] = (LAYER,)
+    layers: int = 1
     series: bool = False
+    gpu_target: float = 1
+    cpu_layer: int = CPU_LAYER
+    cpu_tokens: int = 4_000
+    cpu_dtype: torch.dtype = torch.float32  # without bf16 instructions, bf16 cripples the peer
 
 
+_SHAPE_WORK = _study if ON_GPU else partial(_unrelated, 256, 2)
 CASES = {
-    "study": Case(),
+    "study": Case(gpu_target=2),
     "no-shared-prefixes": Case(_unshared),
     "20-token-prompts": Case(partial(_unrelated, 20, 1)),
-    "16000-token-chats": Case(partial(_unrelated, 16_000, 8)),
+    "16000-token-chats": Case(partial(_unrelated, 16_000, 8), cpu_layer=1),
     "100-turn-chats": Case(partial(_unrelated, 4_000, 100)),
-    "five-layers": Case(layers=(2, 6, 10, 14, LAYER)),
+    "five-layers": Case(layers=5),
     "per-token-series": Case(series=True),
     "sliding-window": Case(shape=WINDOWS),
-    "0.6B": Case(shape=HALF_BILLION),
-    "8B": Case(shape=EIGHT_BILLION),
-}
+    "0.6B": Case(_SHAPE_WORK, HALF_BILLION, cpu_layer=3, cpu_tokens=2_048),
+    "8B": Case(_SHAPE_WORK, EIGHT_BILLION, cpu_layer=1, cpu_tokens=512),
+} | ({} if ON_GPU else {"bf16": Case(_SHAPE_WORK, cpu_tokens=512, cpu_dtype=torch.bfloat16)})
 
 
-def _fastest(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
-    def once() -> tuple[float, np.ndarray]:
-        start = time.perf_counter()
-        result = work()
-        return time.perf_counter() - start, result
-
-    return min(once(), once(), key=lambda timed: timed[0])
-
-
-def _distance(found: np.ndarray, expected: np.ndarray) -> float:
-    return float(np.mean(np.linalg.norm(found - expected, axis=-1) / np.linalg.norm(expected, axis=-1)))
-
-
-def measure(name: str, device: torch.device, dtype: torch.dtype) -> None:
-    case, on_gpu = CASES[name], device.type == "cuda"
-    conversations = case.workload(300_000 if on_gpu else 4_000)
-    tokens = sum(len(conversation.tokens) for conversation in conversations)
+def _model(case: Case, deepest: int) -> Any:
+    shape = {**QWEN3_4B, **({} if ON_GPU or "hidden_size" in case.shape else SMOL), **case.shape}
+    shape |= {} if ON_GPU else {"vocab_size": VOCABULARY, "num_hidden_layers": deepest + 1}
     torch.manual_seed(0)
     torch.compiler.reset()
     gc.collect()
-    with device:
-        config = AutoConfig.for_model("qwen3", **{**QWEN3_4B, **({} if on_gpu else SMOL), **case.shape})
-        model: Any = AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
-    times = {"study recipe": _fastest(partial(study_recipe, model, conversations, LAYER))[0]} if name == "study" else {}
-    times["tuned transformers"], theirs = _fastest(partial(tuned_transformers, model, conversations, LAYER))
-    del model.model.layers[LAYER + 1 :]
-    gc.collect()
-    few = conversations[:: max(1, len(conversations) // 16)] if name == "study" and on_gpu else []
-    exact = tuned_transformers(copy.deepcopy(model).float(), few, LAYER) if few else None
-    eager = tuned_transformers(model, few, LAYER) if few else None
+    with torch.device(DEVICE):
+        config, dtype = AutoConfig.for_model("qwen3", **shape), torch.bfloat16 if ON_GPU else case.cpu_dtype
+        return AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
 
-    engine = Engine(model.model, case.layers, compiled=True)
+
+def measure(case: Case, _folder: Path) -> Iterator[Row]:
+    deepest = LAYER if ON_GPU else case.cpu_layer
+    conversations, model = case.workload(300_000 if ON_GPU else case.cpu_tokens), _model(case, deepest)
+    tokens, hidden = sum(len(conversation.tokens) for conversation in conversations), model.config.hidden_size
+    thorough = ON_GPU and case is CASES["study"]
+    recipe = fastest(partial(study_recipe, model, conversations, deepest)) if thorough else None
+    del model.model.layers[deepest + 1 :]
+
+    layers = [deepest - max(1, deepest // 4) * back for back in reversed(range(case.layers))]
+    engine = Engine(copy.deepcopy(model.model), layers, compiled=True)
     replays = [Replay(np.array(conversation.tokens, np.int32), conversation.spans) for conversation in conversations]
-    directions = np.random.default_rng(0).normal(size=(len(case.layers), config.hidden_size, 3)).astype(np.float32)
+    directions = np.random.default_rng(0).normal(size=(len(layers), hidden, 3)).astype(np.float32)
     sampled = set(range(0, len(replays), 20))
-    wanted = Wanted(True, directions, sampled, sampled) if case.series else Wanted()
-    if on_gpu:
-        torch.cuda.reset_peak_memory_stats()
-    times["rungway"], ours = _fastest(lambda: engine.capture(replays, wanted).pooled[:, -1])
+    wanted, found = Wanted(True, directions, sampled, sampled) if case.series else Wanted(), {}
+    methods = (
+        lambda: found.update(theirs=tuned_transformers(model, conversations, deepest)),
+        lambda: found.update(ours=engine.capture(replays, wanted).pooled[:, -1]),
+    )
+    theirs, ours = np.min([[fastest(method, 1) for method in methods] for _ in range(2)], axis=0)
+    require_agreement(found["ours"], found["theirs"], model.dtype)
 
-    click.echo(f"{name}: {tokens:,} tokens; rungway's vectors are {_distance(ours, theirs):.2%} from the peer's")
-    for method, seconds in times.items():
-        click.echo(f"  {method:<20}{tokens / seconds:>10,.0f} tokens/s {times['tuned transformers'] / seconds:>6.2f}x")
-    if on_gpu:
-        click.echo(f"  peak GPU memory {torch.cuda.max_memory_allocated() / 1e9:.1f} GB")
-    if exact is not None and eager is not None:
-        alone = engine.capture(replays[:: max(1, len(replays) // 16)]).pooled[:, -1]
-        click.echo(f"  from float32: rungway {_distance(alone, exact):.2%}, eager bf16 {_distance(eager, exact):.2%}")
-        engine.pack_tokens //= 4
-        click.echo(
-            f"  same bits in packs a quarter the size: {np.array_equal(engine.capture(replays).pooled[:, -1], ours)}"
-        )
-
-
-@click.command(help=__doc__)
-@click.argument("cases", nargs=-1, type=click.Choice([*CASES, "all"]))
-@click.option("--float32", is_flag=True, help="For a CPU with no bf16 instructions, where bf16 cripples the peers.")
-def main(cases: tuple[str, ...], float32: bool) -> None:
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    where = torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
-    click.echo(f"{where}, torch {torch.__version__}")
-    for name in CASES if "all" in cases else cases or ["study"]:
-        measure(name, device, torch.float32 if float32 else torch.bfloat16)
+    work = f"{tokens:,} tokens, {deepest + 1} layers of width {hidden:,}, {str(model.dtype).removeprefix('torch.')}"
+    rate, peer = f"{tokens / ours:,.0f} tokens/s", f"tuned transformers, {tokens / theirs:,.0f}"
+    yield Row(work, rate, peer, theirs / ours, case.gpu_target if ON_GPU else 1)
+    if recipe:
+        yield Row(work, rate, f"the study's recipe, {tokens / recipe:,.0f}", recipe / ours, None)
+        needs = [_gpu_gigabytes(*pair) for pair in zip(methods, (model, engine.decoder), strict=True)]
+        yield Row("Peak GPU memory", f"{needs[1]:.1f} GB", f"the peer's, {needs[0]:.1f}", needs[0] / needs[1], None)
+        yield from _fidelity(model, engine, conversations, replays, found["ours"])
 
 
-if __name__ == "__main__":
-    main()
+def _gpu_gigabytes(method: Callable[[], None], model: torch.nn.Module) -> float:
+    """Both methods' weights are on the device, and only this one's count."""
+    others = torch.cuda.memory_allocated() - sum(parameter.nbytes for parameter in model.parameters())
+    torch.cuda.reset_peak_memory_stats()
+    method()
+    return (torch.cuda.max_memory_allocated() - others) / 1e9
+
+
+def _fidelity(
+    model: Any, engine: Engine, conversations: list[Conversation], replays: list[Replay], first: np.ndarray
+) -> Iterator[Row]:
+    few = slice(None, None, max(1, len(replays) // 16))
+    exact = tuned_transformers(copy.deepcopy(model).float(), conversations[few], engine.layers[-1])
+    eager = distance(tuned_transformers(model, conversations[few], engine.layers[-1]), exact)
+    ours = distance(engine.capture(replays[few]).pooled[:, -1], exact)
+    yield Row("Distance from float32", f"{ours:.2%}", f"eager bf16, {eager:.2%}", eager / ours)
+    engine.pack_tokens //= 4
+    same = float(np.mean((engine.capture(replays).pooled[:, -1] == first).all(-1)))
+    yield Row("Rows with the same bits in packs a quarter the size", f"{same:.1%}", "all", same)
+
+
+PARTS = {name: partial(measure, case) for name, case in CASES.items()}

@@ -3,10 +3,7 @@
 python -m rungway.scripts.benchmarks.shards [SHARDS ...]
 """
 
-import subprocess
-import sys
 import tempfile
-import threading
 import time
 
 import click
@@ -17,6 +14,7 @@ from ...cluster.options import Options
 from ...cluster.placement import Needs
 from ...cluster.storage import Store
 from ...cluster.units import Output, Shard, Unit
+from .measuring import rungway, usage, watched
 
 
 class Trivial:
@@ -25,26 +23,15 @@ class Trivial:
 
 
 def measure(out: str, shards: int) -> None:
-    process, peak, done = psutil.Process(), 0, threading.Event()
-
-    def watch() -> None:
-        nonlocal peak
-        while not done.wait(0.2):
-            peak = max(peak, process.memory_info().rss)
-
     with Job(out, "trivial", Trivial, Needs(), Options(progress=False)) as job:
         job.run([Unit("warm", {}, 100, 1, "warm")])
-        threading.Thread(target=watch, daemon=True).start()
-        start, start_cpu = time.perf_counter(), time.process_time()
-        job.run([Unit("timed", {}, shards, 1, "timed")])
-        seconds, cpu = time.perf_counter() - start, time.process_time() - start_cpu
-        done.set()
-    start = time.perf_counter()
-    status = [sys.executable, "-c", "from rungway.scripts.cli import main; main()", "status", out]
-    subprocess.run(status, check=True, capture_output=True)
+        with watched(psutil.Process()) as peak:
+            start, start_cpu = time.perf_counter(), time.process_time()
+            job.run([Unit("timed", {}, shards, 1, "timed")])
+            seconds, cpu = time.perf_counter() - start, time.process_time() - start_cpu
     click.echo(
         f"{shards:,} shards: {shards / seconds:,.0f} a second, {shards / cpu:,.0f} a second of the driver's CPU; "
-        f"driver's peak memory {peak / 1e6:.0f} MB; status {time.perf_counter() - start:.2f} s"
+        f"driver's peak memory {peak() / 1e6:.0f} MB; status {usage(rungway('status', out)).seconds:.2f} s"
     )
 
 

@@ -1,22 +1,15 @@
-"""Speed and memory of simulations, each beside its peer in the same run.
-
-python -m rungway.scripts.benchmarks.simulation [kernels|overhead|workers|memory|paper]...
-"""
+"""Speed and memory of simulations, each beside its peer in the same run."""
 
 import json
 import runpy
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
-import psutil
 
 from ... import jobs
 from ...cluster.connection import connected
@@ -24,9 +17,10 @@ from ...cluster.receipts import RECEIPTS
 from ...sim.catalog import BUILT_INS, BuiltIn
 from ...sim.streams import block_seeds
 from ...sim.tally import Tally
+from .measuring import rungway, usage
+from .rows import Row, listed
 
 BASELINE = Path(__file__).parents[2] / "tests" / "numpy_models.py"
-RUNGWAY = str(Path(sys.executable).with_name("rungway"))
 SETTINGS = [
     ("flip-test", {}),
     ("flip-test", {"people": 10, "items": 12}),
@@ -46,7 +40,7 @@ def simulate(rng, steps):
 CHEAP = "def simulate(rng, size): return {'x': rng.standard_normal(size)}"
 
 
-def _rate(work: Callable[[], Any], count: int, seconds: float = 0.4) -> float:
+def _rate(work: Callable[[], Any], count: int, seconds: float = 0.25) -> float:
     """Replications for each second of this thread's CPU time."""
     began, calls = time.thread_time(), 0
     while (spent := time.thread_time() - began) < seconds:
@@ -59,18 +53,6 @@ def _config(folder: Path, code: str = "", **keys: Any) -> Path:
     (folder / "model.py").write_text(code)
     (folder / "config.yaml").write_text(json.dumps({"kind": "simulation", "model": "model.py", **keys}))
     return folder / "config.yaml"
-
-
-def _command(*arguments: Any) -> tuple[float, int]:
-    """The wall time of a rungway command, and the peak resident memory of its own process."""
-    began, peak = time.perf_counter(), 0
-    process = psutil.Popen([RUNGWAY, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while process.poll() is None:
-        peak = max(peak, process.memory_info().rss)
-        time.sleep(0.05)
-    if process.returncode:
-        raise click.ClickException(f"rungway {arguments[0]} exited with {process.returncode}")
-    return time.perf_counter() - began, peak
 
 
 def _race(built_in: BuiltIn, setting: dict[str, Any], peer: Callable[..., Any]) -> np.ndarray:
@@ -87,7 +69,7 @@ def _race(built_in: BuiltIn, setting: dict[str, Any], peer: Callable[..., Any]) 
     return np.max([(_rate(ours, count), _rate(partial(peer, size, p), size)) for _ in range(3)], axis=0)
 
 
-def kernels(_: Path) -> None:
+def kernels(_: Path) -> Iterator[Row]:
     """NumPy gets its best batch size, and skips the item-level estimator. The kernel's time includes its tallies."""
     if not BASELINE.exists():
         raise click.ClickException("the NumPy baseline lives with the tests; run this from a checkout")
@@ -95,10 +77,11 @@ def kernels(_: Path) -> None:
     peers = {"flip-test": partial(baselines["flip_test"], item_level=False), "labelling": baselines["labelling"]}
     for model, setting in SETTINGS:
         fast, slow = _race(BUILT_INS[model], setting, partial(peers[model], rng))
-        click.echo(f"{model} {setting or ''}: {fast:,.0f}/s against NumPy's {slow:,.0f}/s, {fast / slow:.1f}x")
+        work = f"`{model}`, {', '.join(f'{key} {value}' for key, value in setting.items()).lower() or 'defaults'}"
+        yield Row(work, f"{fast:,.0f} a CPU-second", f"batched NumPy, {slow:,.0f}", fast / slow, 5)
 
 
-def overhead(folder: Path) -> None:
+def overhead(folder: Path) -> Iterator[Row]:
     """A function of 100 µs in a bare loop, and through one Ray worker from its first receipt to its last."""
     simulate = runpy.run_path(str(_config(folder, STEADY).with_name("model.py")))["simulate"]
     rng, shard, shards = np.random.default_rng(1), 5000, 4
@@ -116,44 +99,33 @@ def overhead(folder: Path) -> None:
         return time.perf_counter() - began
 
     with connected(None):
-        passes = [(bare(), engine(folder / str(number))) for number in range(6)]
+        passes = [(bare(), engine(folder / str(number))) for number in range(3)]
     alone, each = np.min(passes, axis=0) / (shards * shard) * 1e6
-    click.echo(f"overhead: {each:.1f} µs a replication against {alone:.1f} µs in a bare loop, {each / alone - 1:+.1%}")
+    yield Row("A function of 100 µs", f"{each:.1f} µs", f"1.1× a bare loop's {alone:.1f} µs", 1.1 * alone / each)
 
 
-def workers(folder: Path) -> None:
-    """Whole commands, with Ray's start and the report, on a job that takes two workers about a minute."""
+def workers(folder: Path) -> Iterator[Row]:
+    """Whole commands, with Ray's start and the report, on a minute of one core's work."""
     p = BUILT_INS["flip-test"].parameters()
-    count = round(110 * _rate(partial(BUILT_INS["flip-test"].simulate, p, block_seeds(1, 0, 8192)), 8192, 10), -5)
+    simulate = partial(BUILT_INS["flip-test"].simulate, p, block_seeds(1, 0, 8192))
+    simulate()
+    count = round(60 * _rate(simulate, 8192, 1), -5)
     config = _config(folder, model="flip-test", replications=count)
-    one, two = (_command("run", config, "--out", folder / str(n), "--workers", n)[0] for n in (1, 2))
-    same = (folder / "1" / "results.json").read_bytes() == (folder / "2" / "results.json").read_bytes()
-    click.echo(f"workers: {count:,.0f} replications in {one:.1f} s on one and {two:.1f} s on two, {one / two:.2f}x")
-    click.echo(f"  identical results.json: {same}; resume: {_command('run', config, '--out', folder / '2')[0]:.1f} s")
+    one, two = (usage(rungway("run", config, "--out", folder / str(n), "--workers", n)).seconds for n in (1, 2))
+    if (folder / "1" / "results.json").read_bytes() != (folder / "2" / "results.json").read_bytes():
+        raise ArithmeticError("one worker and two gave different results")
+    work = f"{count:,.0f} of `flip-test` on two workers, whole command"
+    yield Row(work, f"{two:.1f} s", f"one worker, {one:.1f} s", one / two, 1.8)
 
 
-def memory(folder: Path) -> None:
-    for count in (1, 10**6, 10**8):
-        config = _config(folder, CHEAP, replications=count)
-        seconds, peak = _command("run", config, "--out", folder / str(count))
-        click.echo(f"memory: {count:,} replications in {seconds:.1f} s, driver peak {peak / 1e6:.0f} MB")
+def memory(folder: Path) -> Iterator[Row]:
+    counts = 10**6, 10**8
+    few, many = (
+        usage(rungway("run", _config(folder, CHEAP, replications=count), "--out", folder / str(count))).peak / 1e6
+        for count in counts
+    )
+    work = f"The driver's peak memory, {listed(counts)} replications"
+    yield Row(work, f"{listed([few, many])} MB", "1.2× the size before", 1.2 * few / many)
 
 
-def paper(folder: Path) -> None:
-    first, again = (_command("paper", "--out", folder)[0] for _ in range(2))
-    click.echo(f"paper: {first:.1f} s; resume: {again:.1f} s")
-
-
-PARTS = {part.__name__: part for part in (kernels, overhead, workers, memory, paper)}
-
-
-@click.command(help=__doc__)
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(parts: tuple[str, ...]) -> None:
-    for name in parts or PARTS:
-        with tempfile.TemporaryDirectory() as folder:
-            PARTS[name](Path(folder))
-
-
-if __name__ == "__main__":
-    main()
+PARTS = {part.__name__: part for part in (kernels, overhead, workers, memory)}

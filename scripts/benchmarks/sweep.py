@@ -1,100 +1,70 @@
-"""Times whole capture runs, from the command's start to its report.
+"""A whole four-rung `rungway run`, from the command's start to its report, beside a script that does the same.
 
-python -m rungway.scripts.benchmarks.sweep speed     four rungs beside a peer script; for a GPU
-python -m rungway.scripts.benchmarks.sweep memory    the driver's peak memory as the corpus grows
+Run as a module, this is that script.
 """
 
 import os
-import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
-import click
 import numpy as np
-import psutil
-import safetensors.numpy
 import torch
 from transformers import AutoModelForCausalLM
 
 from ...capture.quantize import quantize
 from ...capture.rungs import parse_rounding
-from .peers import tuned_transformers
-from .synthetic import DEVICE, TINY, build_model, write_config
-from .workload import QWEN3_4B, study_workload
+from .measuring import rungway, usage
+from .peers import require_agreement, tuned_transformers
+from .rows import Row
+from .synthetic import DEVICE, ON_GPU, build_model, write_config
+from .workload import CPU_LAYER, LAYER, QWEN3_4B, SMOL, Conversation, study_workload
 
-RUNGS = ["bf16", "rtn-w8", "rtn-w4", "rtn-w3"]
-LAYER = 18
-
-
-def _watch(folder: Path, *arguments: str) -> tuple[float, int]:
-    """The seconds and peak memory of a Python process, which starts with empty compiler and digest caches."""
-    caches = tempfile.mkdtemp(dir=folder)
-    cold = dict.fromkeys(("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "XDG_CACHE_HOME"), caches)
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *arguments], cwd=folder, env=os.environ | cold, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        peak = max(peak, process.memory_info().rss)
-        time.sleep(0.05)
-    if process.returncode:
-        raise click.ClickException(f"{' '.join(arguments)} failed")
-    return time.perf_counter() - start, peak
+RUNGS = ["bf16" if ON_GPU else "fp32", "rtn-w8", "rtn-w4", "rtn-w3"]
+DTYPE, DEEPEST = (torch.bfloat16, LAYER) if ON_GPU else (torch.float32, CPU_LAYER)
+SHAPE = QWEN3_4B if ON_GPU else {**QWEN3_4B, **SMOL, "num_hidden_layers": 2 * CPU_LAYER}
 
 
-def _rungway(folder: Path, out: str) -> tuple[float, int]:
-    return _watch(folder, "-c", "from rungway.scripts.cli import main; main()", "run", "config.yaml", "--out", out)
+def _conversations() -> list[Conversation]:
+    return study_workload() if ON_GPU else study_workload(every=81, vocab=SMOL["vocab_size"])
 
 
-@click.group(help=__doc__)
-def main() -> None:
-    pass
+def _cold_seconds(command: list[str], folder: Path) -> float:
+    """The command starts with empty compiler and digest caches."""
+    empty = tempfile.mkdtemp(dir=folder)
+    caches = dict.fromkeys(("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "XDG_CACHE_HOME"), empty)
+    return usage(command, cwd=folder, env=os.environ | caches).seconds
 
 
-@main.command()
-@click.option("--every", default=1, help="Keep every Nth item of the study.")
-def speed(every: int) -> None:
-    from ...jobs import open_run
+def four_rungs(folder: Path) -> Iterator[Row]:
+    from ...jobs import open_run  # the peer script must not pay for this import
 
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        build_model(folder, QWEN3_4B)
-        write_config(folder, study_workload(every), rungs=RUNGS)
-        ours, _ = _rungway(folder, "out")
-        click.echo(f"rungway run: {ours:.1f} s; resumed with nothing to do: {_rungway(folder, 'out')[0]:.1f} s")
-        theirs, _ = _watch(folder, "-m", f"{__package__}.sweep", "peer", str(every))
-        click.echo(f"peer script: {theirs:.1f} s; rungway is {theirs / ours:.2f}x as fast")
-        for rung in RUNGS:
-            store, expected = open_run(folder / "out").activations(rung=rung), np.load(folder / f"{rung}.npy")
-            found = store.pooled.values[np.lexsort((store.message_index, store.conversation_id.values.astype(int))), 0]
-            click.echo(f"{rung}: {np.linalg.norm(found - expected) / np.linalg.norm(expected):.2%} from the peer's")
-
-
-@main.command(hidden=True)
-@click.argument("every", type=int)
-def peer(every: int) -> None:
-    """Loads, quantizes, captures and saves each rung. It is handed tokens, and makes no report."""
-    conversations = study_workload(every)
+    conversations = _conversations()
+    build_model(folder, SHAPE)
+    write_config(folder, conversations, rungs=RUNGS, layers=[DEEPEST])
+    ours = _cold_seconds(rungway("run", "config.yaml", "--out", "out"), folder)
+    theirs = _cold_seconds([sys.executable, "-m", __name__], folder)
     for rung in RUNGS:
-        model = AutoModelForCausalLM.from_pretrained("model", dtype=torch.bfloat16, device_map=DEVICE)
+        store = open_run(folder / "out").activations(rung=rung)
+        found = store.pooled.values[np.lexsort((store.message_index, store.conversation_id.values.astype(int))), 0]
+        require_agreement(found, np.load(folder / f"{rung}.npy"), DTYPE)
+    tokens = sum(len(conversation.tokens) for conversation in conversations)
+    work = f"{tokens:,} tokens, {DEEPEST + 1} layers of width {SHAPE['hidden_size']:,}, {RUNGS[0]} and three RTN rungs"
+    yield Row(work, f"{ours:.1f} s", f"peer script, {theirs:.1f} s", theirs / ours, 1.5 if ON_GPU else 1)
+
+
+def peer() -> None:
+    """Loads, quantizes, captures and saves each rung. It is handed tokens, and makes no report."""
+    conversations = _conversations()
+    for rung in RUNGS:
+        model = AutoModelForCausalLM.from_pretrained("model", dtype=DTYPE, device_map=DEVICE)
         if rounding := parse_rounding(rung):
-            quantize(model.model.layers[: LAYER + 1], rounding)
-        np.save(rung, tuned_transformers(model, conversations, LAYER))
+            quantize(model.model.layers[: DEEPEST + 1], rounding)
+        np.save(rung, tuned_transformers(model, conversations, DEEPEST))
 
 
-@main.command()
-@click.argument("sizes", nargs=-1, type=int)
-def memory(sizes: tuple[int, ...]) -> None:
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, study = Path(temporary), study_workload(vocab=1000)
-        build_model(folder, TINY)
-        safetensors.numpy.save_file({"d": np.ones(TINY["hidden_size"])}, folder / "d.safetensors")
-        for size in sizes or (1_000, 10_000):
-            conversations = (study[number * 7 % len(study)] for number in range(size))
-            write_config(folder, conversations, rungs=RUNGS[:2], layers=[0], directions={"d": "d.safetensors"})
-            seconds, peak = _rungway(folder, f"out-{size}")
-            click.echo(f"{size:,} conversations: driver's peak memory {peak / 1e6:,.0f} MB, {seconds:.0f} s")
-
+PARTS = {"four-rungs": four_rungs}
 
 if __name__ == "__main__":
-    main()
+    peer()

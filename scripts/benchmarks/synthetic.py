@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 import yaml
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, logging
 
 from .workload import Conversation
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+ON_GPU = torch.cuda.is_available()
+DEVICE = "cuda" if ON_GPU else "cpu"
 TINY = {"vocab_size": 1000, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "head_dim": 16}
 TINY |= {"num_attention_heads": 1, "num_key_value_heads": 1}
 
@@ -21,6 +22,7 @@ def build_model(folder: Path, shape: Mapping[str, Any]) -> None:
     from tokenizers import Tokenizer, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
+    logging.disable_progress_bar()
     torch.manual_seed(0)
     with torch.device(DEVICE):
         config = AutoConfig.for_model("qwen3", **shape)

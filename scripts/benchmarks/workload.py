@@ -21,6 +21,15 @@ QWEN3_4B = {
     "rms_norm_eps": 1e-6,
     "tie_word_embeddings": True,
 }
+SMOL = {  # the width of a 135M model, for a CPU
+    "vocab_size": 1_000,
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "head_dim": 64,
+}
+LAYER, CPU_LAYER = 18, 5
 
 
 class Conversation(NamedTuple):

@@ -1,0 +1,40 @@
+"""Prints every benchmark as one Markdown table of ratios, against a peer in the same run or against a limit.
+
+Name sections, as SECTION or SECTION/PART, to run only those. With a GPU, `engine` and `run` use it, at full size.
+Exits 1 if a part fails to run. A missed target is only reported.
+"""
+
+from pathlib import Path
+
+import click
+
+from .rows import HEADER
+from .sections import FAILED, SECTIONS, hardware, measure
+
+MARK = "<!-- benchmarks -->"
+
+
+@click.command(help=__doc__, epilog=f"Sections: {', '.join(SECTIONS)}.")
+@click.argument("sections", nargs=-1)
+@click.option(
+    "--into",
+    type=click.Path(exists=True, dir_okay=False, writable=True, path_type=Path),
+    help=f"Also put the table in this file, in place of all between its two lines of {MARK}.",
+)
+def main(sections: tuple[str, ...], into: Path | None) -> None:
+    for choice in (choice for choice in sections if choice.partition("/")[0] not in SECTIONS):
+        raise click.UsageError(f"there is no section '{choice}'; choose from {', '.join(SECTIONS)}")
+    if into and into.read_text(encoding="utf-8").count(MARK) != 2:
+        raise click.UsageError(f"{into} needs two lines of {MARK}")
+    lines = [f"{hardware()}\n\n{HEADER}"]
+    click.echo(lines[0])
+    lines += [line for choice in sections or SECTIONS for line in measure(choice)]
+    if into:
+        before, _, after = into.read_text(encoding="utf-8").split(MARK)
+        into.write_text("\n".join([before + MARK, *lines, "", MARK + after]), encoding="utf-8")
+    if failed := sum(FAILED in line for line in lines):
+        raise click.ClickException(f"parts that failed: {failed}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""The commands and calls around a run, on a small run, one of the usual size, and one ten times that."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from ... import jobs
+from ...cluster.connection import connected
+from .measuring import fastest, rungway, usage
+from .rows import Row, linear, listed, within
+from .synthetic import TINY, build_model, write_config
+from .workload import Conversation, study_workload
+
+CONVERSATIONS = (222, 2_220, 22_200)  # the study has 2,220
+SHORTER = 20  # than the study's, so that the runs can be made in seconds
+CELLS = (2, 20, 200)
+MODEL = "def simulate(rng, size, mean): return {'x': rng.normal(mean, size=size)}"
+
+
+def _seconds(*arguments: object, passes: int = 1) -> float:
+    return usage(rungway(*arguments), passes).seconds
+
+
+def start(folder: Path) -> Iterator[Row]:
+    bare, init = _seconds("--help", passes=3), _seconds("init", "capture", folder / "new")
+    yield within("`--help`", [bare], 0.5)
+    yield Row("`init capture`", f"{init:.2f} s", "`--help`", bare / init, None)
+
+
+def _finished(folders: Sequence[Path], sizes: str) -> Iterator[Row]:
+    """Each folder holds config.yaml, and its finished run in out/."""
+    runs = [(folder / "config.yaml", folder / "out") for folder in folders]
+    yield within(f"`status`, {sizes}", [_seconds("status", out, passes=2) for _, out in runs], 0.5)
+    yield within(f"Finished resume, {sizes}", [_seconds("run", config, "--out", out) for config, out in runs], 3)
+    yield linear(f"`verify`, {sizes}", [_seconds("verify", out) for _, out in runs])
+    yield linear(f"`report`, {sizes}", [_seconds("report", out) for _, out in runs])
+    yield linear(f"`plan`, {sizes}", [_seconds("plan", config) for config, _ in runs])
+
+
+def _shortened(count: int) -> Iterator[Conversation]:
+    study, rng = study_workload(vocab=TINY["vocab_size"]), np.random.default_rng(0)
+    for number in range(count):
+        spans = [(start // SHORTER, end // SHORTER) for start, end in study[number * 7 % len(study)].spans]
+        spans = [(start + turn, end + turn + 1) for turn, (start, end) in enumerate(spans)]
+        yield Conversation(rng.integers(0, TINY["vocab_size"], spans[-1][1]).tolist(), spans)
+
+
+def capture(folder: Path) -> Iterator[Row]:
+    folders, sizes, runs = [folder / str(count) for count in CONVERSATIONS], f"{listed(CONVERSATIONS)} chats", []
+    for each, count in zip(folders, CONVERSATIONS, strict=True):
+        build_model(each, TINY)
+        safetensors.numpy.save_file({"d": np.ones(TINY["hidden_size"])}, each / "d.safetensors")
+        rungs = ["fp32", "rtn-w8", "rtn-w4", "rtn-w3"]
+        write_config(each, _shortened(count), rungs=rungs, layers=[0], directions={"d": "d.safetensors"})
+        runs.append(usage(rungway("run", each / "config.yaml", "--out", each / "out")))
+    seconds, peaks = zip(*runs, strict=True)
+    yield linear(f"`run` of four rungs of a tiny model, {sizes}", seconds)
+    memory = f"{listed(peak / 1e6 for peak in peaks)} MB"
+    yield Row("Its driver's peak memory", memory, "1.2× the size before", 1.2 * peaks[-2] / peaks[-1])
+    yield from _finished(folders, sizes)
+    reads = [fastest(lambda each=each: jobs.open_run(each / "out").activations().pooled.values) for each in folders]
+    yield linear(f"`open_run` and one rung's vectors, {sizes}", reads)
+
+
+def simulation(folder: Path) -> Iterator[Row]:
+    folders, sizes = [folder / str(cells) for cells in CELLS], f"{listed(CELLS)} cells"
+    with connected(None):
+        for each, cells in zip(folders, CELLS, strict=True):
+            each.mkdir()
+            config = {"kind": "simulation", "model": "model.py", "replications": 10_000, "keep_values": True}
+            (each / "model.py").write_text(MODEL)
+            (each / "config.yaml").write_text(json.dumps(config | {"grid": {"mean": list(range(cells))}}))
+            jobs.run(each / "config.yaml", each / "out", progress=False)
+    yield from _finished(folders, sizes)
+    reads = [fastest(partial(jobs.replication_values, each / "out")) for each in folders]
+    yield linear(f"`replication_values`, {sizes}", reads)
+
+
+PARTS = {part.__name__: part for part in (start, capture, simulation)}

@@ -1,0 +1,69 @@
+"""The sections of the benchmark table, each measured in a fresh process so that none disturbs the next."""
+
+import multiprocessing
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+import psutil
+
+from .rows import Part, cells
+
+# Each module has PARTS, a mapping from names to `Part`s.
+SECTIONS = {
+    "engine": "engine",
+    "run": "sweep",
+    "tokenizing": "tokenizing",
+    "commands": "commands",
+    "simulation": "simulation",
+    "analyses": "analyses",
+    "study": "study",
+    "generation": "generating",
+}
+FAILED = "**failed**"
+
+
+def hardware() -> str:
+    described = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", described.read_text() if described.exists() else "")
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    gpus = subprocess.run(query, capture_output=True, text=True) if shutil.which(query[0]) else None
+    gpu = gpus.stdout.partition("\n")[0] if gpus and not gpus.returncode else "no GPU"
+    versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "ray", "numpy", "numba"))
+    return (
+        f"{psutil.cpu_count()} cores ({model[1] if model else platform.machine()}), "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {gpu}; Python {platform.python_version()}, {versions}."
+    )
+
+
+def measure(choice: str) -> list[str]:
+    """Print the rows of SECTION or SECTION/PART as they come, and return them."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measure, choice).result()
+
+
+def _measure(choice: str) -> list[str]:
+    section, _, chosen = choice.partition("/")
+    parts: dict[str, Part] = import_module(f".{SECTIONS[section]}", __package__).PARTS
+    if chosen and chosen not in parts:
+        raise click.ClickException(f"{section} has no part '{chosen}'; choose from {', '.join(parts)}")
+    lines = []
+    for name in [chosen] if chosen else parts:
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                for row in parts[name](Path(folder)):
+                    lines.append(row.markdown(f"{section}/{name}"))
+                    click.echo(lines[-1])
+        except Exception:  # the other parts are still worth their minutes
+            traceback.print_exc()
+            lines.append(cells(f"{section}/{name}", *[""] * 5, FAILED))
+            click.echo(lines[-1])
+    return lines

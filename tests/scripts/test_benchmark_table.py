@@ -1,0 +1,29 @@
+import pytest
+from click.testing import CliRunner
+
+from rungway.scripts.benchmarks import __main__ as command
+from rungway.scripts.benchmarks.rows import Row, linear, within
+
+
+@pytest.mark.parametrize(
+    ("row", "ending"),
+    [
+        (Row("", "", "", 4.999, 5), "4.99× | 5× | **missed** |"),
+        (Row("", "", "", 0.5, None), "0.50× | none |  |"),
+        (within("", [0.1, 1.0, 0.2], 0.5), "0.50× | 1× | **missed** |"),
+        (linear("", [1, 2, 16]), "1.50× | 1× | met |"),
+        (linear("", [1, 1, 96]), "0.12× | 1× | **missed** |"),
+    ],
+)
+def test_a_row_is_judged_by_its_worst_figure_unrounded(row, ending):
+    assert row.markdown("section").endswith(ending)
+
+
+def test_the_table_replaces_only_what_lies_between_the_marks(tmp_path, monkeypatch):
+    monkeypatch.setattr(command, "measure", lambda choice: [f"| {choice} |"])
+    page = tmp_path / "page.md"
+    page.write_text(f"above\n{command.MARK}\nstale\n{command.MARK}\nbelow\n")
+    assert CliRunner().invoke(command.main, ["engine/8B", "--into", str(page)]).exit_code == 0
+    above, table, below = page.read_text(encoding="utf-8").split(command.MARK)
+    assert (above, below, "stale" in table, "| engine/8B |" in table) == ("above\n", "\nbelow\n", False, True)
+    assert CliRunner().invoke(command.main, ["engin"]).exit_code == 2
