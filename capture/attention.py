@@ -20,6 +20,7 @@ from .devices import has_kernels, prove_once, upload
 
 PACKED = "rungway_packed"
 QUERY_BLOCK = 512
+KEYS_AT_ONCE = 2_048  # on a CPU, where each sequence of a batch has its own copy of a shared prefix's keys
 
 
 class Layout:
@@ -43,8 +44,11 @@ class Layout:
         paths, groups = self.key_rows(torch.device("cpu")).long(), defaultdict(list)
         for first, last, key_first, key_last in self.bounds:
             groups[last - first, key_last - key_first].append(paths[key_first:key_last])
-        stacked = ((fresh, torch.stack(group)) for (fresh, _), group in groups.items())
-        return [(rows[:, -fresh:].contiguous(), rows) for fresh, rows in stacked]
+        return [
+            (rows[:, -fresh:], rows)
+            for (fresh, length), group in groups.items()
+            for rows in torch.stack(group).split(max(1, KEYS_AT_ONCE // length))
+        ]
 
 
 # Kept out of the operator's arguments so that a compiled layer depends on nothing but the number of rows.
@@ -73,8 +77,8 @@ def packed_attention(query: Tensor, key: Tensor, value: Tensor, scale: float, wi
 
     if query.device.type == "cpu":  # one call for many short sequences
         for fresh, paths in layout.alike:
-            found = _attend(_take(query, fresh), _take(key, paths), _take(value, paths), scale, window, softcap)
-            out.index_copy_(0, fresh.flatten(), found.flatten(0, 1).to(out.dtype))
+            found = _attend(query[fresh], key[paths], value[paths], scale, window, softcap)
+            out[fresh] = found.to(out.dtype)
         return out
     if not has_kernels(query.device, query.dtype):
         for bounds in layout.bounds:
@@ -92,12 +96,6 @@ def packed_attention(query: Tensor, key: Tensor, value: Tensor, scale: float, wi
 @packed_attention.register_fake
 def _(query: Tensor, *_rest: Any) -> Tensor:
     return query.new_empty(query.shape)
-
-
-def _take(values: Tensor, rows: Tensor) -> Tensor:
-    flat = rows.flatten()
-    in_a_run = bool((flat.diff() == 1).all())
-    return (values.narrow(0, int(flat[0]), len(flat)) if in_a_run else values[flat]).unflatten(0, rows.shape)
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, window: int, softcap: float) -> Tensor:

@@ -31,7 +31,7 @@ DENSE = (
     "smollm3",
 )
 PACKABLE = (*DENSE, "mixtral", "qwen3_moe")
-PACK_TOKENS = {"cuda": 32_768, "cpu": 2_048}
+PACK_TOKENS = {"cuda": 32_768, "cpu": 4_096}
 FEWEST_GPU_ROWS = 2_048  # below this cuBLAS splits its sums, and a row's rounding would depend on its pack
 
 

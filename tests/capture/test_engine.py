@@ -138,6 +138,7 @@ def test_layers_spread_over_two_devices(family):
 @pytest.mark.parametrize("family", ["qwen3", "gemma2"])
 def test_prompts_of_one_length_with_one_token_spans_in_small_blocks(family, monkeypatch):
     monkeypatch.setattr("rungway.capture.layers.BLOCK_ROWS", 16)
+    monkeypatch.setattr(attention, "KEYS_AT_ONCE", 90)
     tails = np.random.default_rng(0).integers(3, 300, (6, 25))
     replays = [Replay(np.r_[[7 + i % 2] * 4, tail].astype(np.int32), [(20, 21)]) for i, tail in enumerate(tails)]
     model = tiny_model(family)
