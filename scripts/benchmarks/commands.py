@@ -16,7 +16,7 @@ from .synthetic import TINY, build_model, write_config
 from .workload import Conversation, study_workload
 
 CONVERSATIONS = (222, 2_220, 22_200)  # the study has 2,220
-SHORTER = 20  # than the study's, so that the runs can be made in seconds
+SHORTER = 40  # than the study's, so that the runs can be made in seconds
 CELLS = (2, 20, 200)
 MODEL = "def simulate(rng, size, mean): return {'x': rng.normal(mean, size=size)}"
 
@@ -44,8 +44,8 @@ def _finished(folders: Sequence[Path], sizes: str) -> Iterator[Row]:
 def _shortened(count: int) -> Iterator[Conversation]:
     study, rng = study_workload(vocab=TINY["vocab_size"]), np.random.default_rng(0)
     for number in range(count):
-        spans = [(start // SHORTER, end // SHORTER) for start, end in study[number * 7 % len(study)].spans]
-        spans = [(start + turn, end + turn + 1) for turn, (start, end) in enumerate(spans)]
+        lengths = np.diff(np.ravel(study[number * 7 % len(study)].spans), prepend=0)
+        spans = [(start, end) for start, end in np.cumsum(-(-lengths // SHORTER)).reshape(-1, 2).tolist()]
         yield Conversation(rng.integers(0, TINY["vocab_size"], spans[-1][1]).tolist(), spans)
 
 
