@@ -84,7 +84,7 @@ class Folder:
         return data
 
     def not_finished(self, problem: str) -> WorkFailed:
-        return WorkFailed(f"{self.store}: {problem}; the same `rungway run` does what is missing")
+        return WorkFailed(f"{self.store}: {problem}; the same `rungway run` (or `import`) does what is missing")
 
     def published(self, name: str) -> dict[str, str] | None:
         """The checksums of the files that were published under this name."""

@@ -77,7 +77,10 @@ def _parse(path: Path) -> tuple[dict[str, Any], yaml.Node]:
         if not isinstance(tree, yaml.MappingNode):
             raise InputError(f"{path}: expected lines of the form 'key: value'")
         _check_tree(path, tree)
-        return yaml.safe_load(data), tree
+        document = yaml.safe_load(data)
+        if isinstance(kind := document.get("kind"), str):
+            document["kind"] = kind.strip().lower()
+        return document, tree
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except yaml.reader.ReaderError:

@@ -8,11 +8,11 @@ from pydantic import Field, model_validator
 
 from ..stats.dissociation import VERDICTS
 from ..stats.ladder import Design, Endpoint, analyze
+from ..stats.mde import MDE_FACTOR
 from ..stats.means import ALPHA
 from ..stats.signflip import FLIPS
 from .parameters import Level, Parameters
 
-MDE_FACTOR = 2.801585  # z at 0.975 plus z at 0.8
 ENDPOINTS = {"representation": "", "behavior": "behavior_"}  # with the prefix of their parameters and measures
 
 Shift = Annotated[float, Field(ge=-1e9, le=1e9)]

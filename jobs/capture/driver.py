@@ -47,6 +47,7 @@ def plan(config: Path) -> dict[str, Any]:
 def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     inputs = Inputs(config)
     job = Job(out, "capture", _Worker, Needs(), options, WRITES)
+    inputs.subject.hash_ahead()
     sweep, rungs = Sweep(inputs, job), inputs.subject.rungs
     job.needs = Needs(gpu_memory(rungs, sweep.shape), worker_memory(rungs, sweep.shape), CPU_WORKERS_PER_NODE)
     for transcripts, unit in sweep.staged.items():

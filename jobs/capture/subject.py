@@ -1,10 +1,11 @@
 """A config's model and its rungs: found, named by content, and checked without loading weights."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 from ...capture.checkpoints import TOKENIZER_FILES, files_digest, locate, matching, weights_digest, weights_folder
@@ -58,10 +59,24 @@ class Subject:
                 dtype = DTYPES.get(rung.name) or self._reference_dtype()
                 self.rungs.append(Rung(rung.name, self.source, dtype, parse_rounding(rung.name)))
         self._weights: dict[Source, str] = {}
+        self._hashing: Thread | None = None
+
+    def hash_ahead(self) -> None:
+        """Have the digest cache learn the weights that are already on this machine, while other checks go on."""
+
+        def hash_each() -> None:
+            for folder in dict.fromkeys(Path(rung.source.folder) for rung in self.rungs):
+                with suppress(StopIteration, OSError):  # none yet, or a fault that `weights` will report
+                    weights_digest(folder)
+
+        self._hashing = Thread(target=hash_each, daemon=True)
+        self._hashing.start()
 
     def weights(self, source: Source) -> str:
         """The digest of a source's weights. The first call downloads them."""
         if source not in self._weights:
+            if self._hashing:
+                self._hashing.join()
             with self.blaming("rungs" if source != self.source else "model"):
                 self._weights[source] = weights_digest(weights_folder(source))
         return self._weights[source]

@@ -43,6 +43,7 @@ def plan(config: Path) -> dict[str, Any]:
 def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     design = Design(config)
     job = Job(out, "study", _worker, Needs(), options, WRITES)
+    design.subject.hash_ahead()
     # Checking takes transformers, which a resume of the same design can do without.
     checked, stored = fingerprint([design.terms(weights=False), design.spec.noise_samples]), job.store.get_record(SIZES)
     sizes = Sizes(**stored["sizes"]) if stored and stored["of"] == checked else measure(design)

@@ -118,7 +118,7 @@ def verify(out: str, as_json: bool) -> None:
     clean = "Every checksum matches." + (f" Shards not yet run: {left:,}." if left else "")
     _show({"damage": damage, "unfinished_shards": left}, as_json, damage or [clean])
     if damage:
-        raise jobs.WorkFailed(f"{out} is damaged; the same `rungway run` redoes just the damaged shards")
+        raise jobs.WorkFailed(f"{out} is damaged; the same `rungway run` (or `import`) redoes just the damaged shards")
 
 
 @click.command()
