@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 
 from ...capture.checkpoints import locate, weights_folder
@@ -77,6 +78,12 @@ def generate_batch(
     ]
 
 
+def cpu_seconds() -> float:
+    """Of this process and vLLM's. On a busy machine it is steadier than the clock."""
+    me = psutil.Process()
+    return sum(sum(process.cpu_times()[:2]) for process in [me, *me.children(recursive=True)])
+
+
 def speed(options: argparse.Namespace, source: Source, folder: Path) -> None:
     dialogues, sampling = workload(options.items, options.samples, options.turns), Sampling(max_tokens=options.tokens)
     tokenizer, context = load_tokenizer(source.folder), options.turns * (options.tokens + 64) + 64
@@ -96,11 +103,11 @@ def speed(options: argparse.Namespace, source: Source, folder: Path) -> None:
         for name in [*sides] * options.passes:
             if llm:
                 llm.reset_prefix_cache()
-            start, cpu = time.perf_counter(), time.process_time()
+            start, cpu = time.perf_counter(), cpu_seconds()
             tokens = sides[name]()
-            seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+            seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu
             best[name] = max(best[name], tokens / seconds)
-            print(f"{name}: {tokens} tokens in {seconds:.1f} s ({cpu:.1f} CPU-s in this process)", flush=True)
+            print(f"{name}: {tokens} tokens in {seconds:.1f} s ({cpu:.1f} CPU-s)", flush=True)
         print(json.dumps({**talker.facts, "tokens_per_second": best, "ratio": best["rungway"] / best["peer"]}))
 
 
@@ -108,7 +115,7 @@ def substrate(options: argparse.Namespace, source: Source, folder: Path) -> None
     text = options.text.read_text()[: options.characters]
     texts = [text[start : start + 1000] for start in range(0, len(text), 1000)]
     for name in options.rungs:
-        rung = Rung(name, source, DTYPES.get(name, options.dtype), parse_rounding(name))
+        rung = Rung(name, source, DTYPES.get(name, str(options.dtype)), parse_rounding(name))
         with tempfile.TemporaryDirectory() as exported:
             export(folder, rung, Path(exported))
             with closing(Talker(Speaker(options.engine, exported, source.folder, rung.dtype, context=2048))) as talker:
