@@ -1,6 +1,7 @@
 """What a device can do, and how work gets onto it."""
 
 import gc
+import platform
 from collections.abc import Callable
 from importlib.util import find_spec
 
@@ -14,6 +15,11 @@ _proven: set[tuple] = set()
 def visible_devices() -> list[torch.device]:
     """The GPUs that this actor was given, or else the CPU."""
     return [torch.device("cuda", n) for n in range(torch.cuda.device_count())] or [torch.device("cpu")]
+
+
+def device_name(on_gpu: bool) -> str:
+    cpu = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
+    return torch.cuda.get_device_name() if on_gpu else cpu
 
 
 def release_memory() -> None:

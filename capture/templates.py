@@ -45,15 +45,19 @@ class Template:
     kwargs: Mapping[str, Any]
     date: datetime.date
 
-    def render(self, messages: Sequence[Message], tools: Sequence[Any] | None) -> list[Rendered]:
-        """The whole conversation, and apart from it each turn that the template rewrites once a later one exists."""
+    def chat(self, tools: Sequence[Any] | None) -> "_Chat":
+        """What renders messages with these tools, on the pinned date."""
         if not self.source and not self.tokenizer.chat_template:
             raise Unusable("the model has no chat template; name one with `chat_template`, or give `text` lines")
         source = self.tokenizer.get_chat_template(self.source, tools)
         source = _TODAY.sub(lambda call: json.dumps(self.date.strftime(call[2])), source)
         if re.search(r"strftime_now\s*\(", source):
             raise Unusable("the chat template reads today's date in a way that cannot be pinned; edit a copy of it")
-        chat = _Chat(self, source, tools)
+        return _Chat(self, source, tools)
+
+    def render(self, messages: Sequence[Message], tools: Sequence[Any] | None) -> list[Rendered]:
+        """The whole conversation, and apart from it each turn that the template rewrites once a later one exists."""
+        chat = self.chat(tools)
         chat.check_nothing_is_dropped(messages)
         whole, apart = Rendered(chat.text(messages), []), []
         replies = [i for i, message in enumerate(messages) if message["role"] == "assistant"]

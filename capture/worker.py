@@ -1,6 +1,5 @@
 """Holds one rung at a time, and turns tokenized shards into chunks."""
 
-import platform
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ import torch
 import transformers
 
 from .checkpoints import checked_folder
-from .devices import release_memory, visible_devices
+from .devices import device_name, release_memory, visible_devices
 from .directions import project
 from .engine import Engine
 from .models import load
@@ -69,10 +68,8 @@ class RungWorker:
         return self._held[1:]
 
     def _setup(self, engine: Engine) -> dict[str, Any]:
-        on_gpu = engine.device.type == "cuda"
-        cpu = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
         return {
-            "device": torch.cuda.get_device_name() if on_gpu else cpu,
+            "device": device_name(engine.device.type == "cuda"),
             "kernels": engine.kernels,
             "torch": str(torch.__version__),
             "transformers": transformers.__version__,

@@ -1,11 +1,8 @@
 """The little that an engine must do. Dialogues, tools and judging are written once, above it."""
 
-import platform
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Protocol
-
-import torch
 
 from .records import Echo, Message, Sampling
 
@@ -69,8 +66,3 @@ def echo_from_candidates(tokens: Sequence[int], candidates: Sequence[dict[int, f
     """From vLLM's log-probabilities of each token after the first and of its best rival. Ties go as in argmax."""
     logprobs = [found[token] for token, found in zip(tokens[1:], candidates, strict=True)]
     return Echo(list(tokens), logprobs, [max(sorted(found), key=found.__getitem__) for found in candidates])
-
-
-def device_name(on_gpu: bool) -> str:
-    cpu = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
-    return torch.cuda.get_device_name() if on_gpu else cpu

@@ -10,10 +10,11 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
+from ..devices import device_name
 from ..engine import is_out_of_memory
 from ..errors import Unusable
 from ..models import read
-from .backend import Reply, Request, Then, device_name
+from .backend import Reply, Request, Then
 from .constraints import Constraints
 from .logits import check_finite, draw, echo_of, widen_products
 from .prefixes import Prefixes, Tokens, cache_argument, forward

@@ -10,8 +10,9 @@ from typing import Any
 import psutil
 import torch
 
+from ..devices import device_name
 from ..errors import Unusable
-from .backend import Reply, Request, Then, device_name, echo_from_candidates
+from .backend import Reply, Request, Then, echo_from_candidates
 from .records import Echo, Speaker
 
 CPU_CONTEXT = 4_096

@@ -1,12 +1,11 @@
 """Between messages and tokens: the prompt for a reply, and the message that a reply stands for."""
 
-import json
 import re
 from collections.abc import Sequence
 from functools import cached_property
 
 from ..errors import Unusable
-from ..templates import _TODAY, Template, _Chat
+from ..templates import Template
 from .calls import FORMATS, Call, Format, offered
 from .records import Dialogue, Message
 
@@ -33,9 +32,7 @@ class Prompter:
         self._template, self._tools = template, list(tools) if tools else None
         self._offered = offered(tools or ())
         *_, example = template.render([_USER, _REPLY], self._tools)
-        source = template.tokenizer.get_chat_template(template.source, self._tools)
-        source = _TODAY.sub(lambda call: json.dumps(template.date.strftime(call[2])), source)
-        self._chat = _Chat(template, source, self._tools)
+        self._chat = template.chat(self._tools)
         self._opening = self._chat.text([_USER], prompt=True)
         self._before, _, self._ending = example.text.rpartition(_MARK)
         self._opens_reasoning = self._opening.rstrip().endswith("<think>")

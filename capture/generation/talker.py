@@ -1,6 +1,5 @@
 """A model that converses, judges and reads texts, on whichever engine its speaker names."""
 
-import gc
 import json
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import Any
 import torch
 from transformers import AutoConfig
 
+from ..devices import release_memory
 from ..errors import Unusable
 from ..spans import load_tokenizer
 from ..templates import Template
@@ -32,7 +32,7 @@ class Talker:
             tokenizer = load_tokenizer(speaker.tokenizer)
             self._template = Template(tokenizer, speaker.chat_template, speaker.template_kwargs, speaker.template_date)
         limits = filter(None, [speaker.context, *map(_positions, self._folders[:1])])
-        _release_memory()
+        release_memory()
         self._backend: Backend | None = _start(speaker, min(limits, default=None), self._template)
         self.facts: dict[str, Any] = self._backend.facts
 
@@ -52,7 +52,7 @@ class Talker:
         if self._backend:
             self._backend.close()
         self._backend = None
-        _release_memory()
+        release_memory()
 
     @property
     def _running(self) -> Backend:
@@ -106,8 +106,3 @@ def _positions(folder: Path) -> int | None:
         return None
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
     return getattr(config, "max_position_embeddings", None)
-
-
-def _release_memory() -> None:
-    gc.collect()
-    torch.cuda.empty_cache()  # vLLM's processes cannot use what this one's allocator holds

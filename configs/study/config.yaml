@@ -2,7 +2,7 @@
 # A model this small will probably fail the gates. The report then says so, and makes no confirmatory claim.
 kind: study
 model: HuggingFaceTB/SmolLM2-135M-Instruct
-rungs: [bf16, rtn-w8, rtn-w6, rtn-w3]   # the reference first; at 4 bits this model is already degraded
+rungs: [bf16, rtn-w8, rtn-w6, rtn-w4]   # the reference first
 layers: [12, 18]                        # calibration freezes one of these
 
 study1: [bail.yaml, distress.yaml]      # generated on every rung, then replayed (Modes A and B)
@@ -22,6 +22,7 @@ noise_samples: 8
 generation:
   samples: 3                            # the registered design has 10, of up to 512 tokens a reply
   max_tokens: 32
+  temperature: 1.0                      # at the default 0.7, this model mostly repeats its last reply
   shard_size: 24                        # conversations per checkpoint
 
 judge:

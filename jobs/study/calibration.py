@@ -169,7 +169,7 @@ def calibrate(
 
 
 def _probe_gates(aurocs: Mapping[str, float], rules: Rules) -> Iterator[Gate]:
-    why = "it needs both of its classes among the training items and among the held-out ones"
+    why = "the training or the held-out items lack a class"
     for name, value in aurocs.items():
         yield measured("instrument", f"{name} probe AUROC", value, ">=", rules.probe_auroc, unmeasured=why)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from ...capture.rungs import Rung
 from ...cluster.folder import Folder
-from ..reports.words import listed
 from ..results import plain
 from .spec import DIRECTIONS
 from .stages import CONFIRMATORY, Study
@@ -86,7 +85,3 @@ def _notes(study: Study, folder: Folder) -> Iterator[str]:
                 f"The weights of {design.reference.name} are not those that the dataset names ({stated}), "
                 "so Study 1's transcripts are replayed through another model than wrote them."
             )
-    if blocked := [
-        rung.name for rung in design.subject.rungs if rung.name in study.perplexity and rung not in study.rungs
-    ]:
-        yield f"Nothing was generated or captured on {listed(blocked)}: the two engines did not agree there."

@@ -16,6 +16,7 @@ from transformers import AutoTokenizer
 from workspace import contents, stamps
 
 from rungway import jobs
+from rungway.cluster.storage import digest, record
 
 ENDPOINTS = [
     "E1",
@@ -177,8 +178,6 @@ def test_an_amendment_cannot_mix_samples_of_two_designs(study):
 
 
 def test_samples_that_come_out_differently_when_mended_are_judged_and_captured_again(study):
-    from rungway.cluster.storage import digest, record
-
     # Stands in for an engine that draws other text: the shard is replaced, with a receipt to match.
     key = "samples/mode-c/rtn-w8/1.jsonl"
     rows = [json.loads(line) for line in (study.out / key).open()]
@@ -195,6 +194,14 @@ def test_samples_that_come_out_differently_when_mended_are_judged_and_captured_a
     turns = jobs.open_run(study.out).activations("mode-c.rtn-w8").sel(layer=layer)
     found = turns.pooled.values[turns.final.values & (turns.conversation_id.values == rows[0]["id"])][0]
     np.testing.assert_allclose(found, final_vectors(study, rows[:1], layer, 8)[rows[0]["id"]], atol=1e-4)
+
+
+def test_rungs_that_were_captured_on_different_devices_are_said_to_be(study):
+    assert not any("alike" in note for note in study.results["notes"])
+    receipt = study.out / "job/receipts/activations/mode-c.fp32/rtn-w4/0.json"
+    fields = json.loads(receipt.read_text())["record"]
+    receipt.write_bytes(record(fields | {"facts": fields["facts"] | {"device": "A100"}}))
+    assert any("not all captured alike (device: A100; CPU" in note for note in study.run()["notes"])
 
 
 def test_a_reference_that_fails_the_substrate_gate_blocks_the_study(study):

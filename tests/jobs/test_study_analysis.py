@@ -189,6 +189,12 @@ def test_a_degraded_reference_leaves_only_the_mechanical_endpoints():
     assert set(verdicts(results).values()) == {"no-claim"}
 
 
+def test_a_study_wide_failure_is_the_reason_given_even_when_a_rung_is_blocked(tiny):
+    gates = [Gate("instrument", "a probe", None, 0.5, 0.75, False), Gate("substrate", "top-1", "rtn-w8", 0, 1, False)]
+    texts = {row["text"] for row in analyze(replace(tiny, gates=gates))["hypotheses"]}
+    assert texts == {"That is because the instrument gate failed."}
+
+
 def test_what_is_missing_keeps_its_rows(tiny):
     instruments = replace(tiny.instruments, probes={}, margins={"R2a": 0.5, "B2": 0.0}, refusal_promoted=True)
     results = analyze(replace(tiny, instruments=instruments))

@@ -55,7 +55,7 @@ def test_the_report_gives_verdicts_first_and_links_every_item(concluded):
     page = files["report.html"]
     places = [page.index(x) for x in ("judge gate failed", "H1.", "H5.", "(inherited)", "A slip.", "<svg", "by token")]
     assert places == sorted(places)
-    assert "did not share one device" in page and results["model"] == ABOUT["model"]
+    assert results["model"] == ABOUT["model"]
     assert "<script" not in page and not re.search(r"https?://|\bNone\b|\bnan\b", page)
     links = set(re.findall(r'<a href="([^"]*)"', page))
     assert len(links) == 28 and links == {name for name in files if name.startswith("transcripts/")}

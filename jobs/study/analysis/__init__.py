@@ -71,7 +71,7 @@ def _analysis(evidence: Evidence) -> tuple[dict[str, Any], pd.DataFrame, pd.Data
         found |= describe(evidence, samples, readings)
     results = plain({"dataset_digest": None, **evidence.about, **ladder, **found})
     results["caveats"] = list(caveats(evidence, standing))
-    results["hypotheses"] = hypotheses(results, behavioral_only=evidence.behavioral_only)
+    results["hypotheses"] = hypotheses(results, standing.why_no_claim())
     results["findings"] = [*results["caveats"], *map(sentence, results["hypotheses"]), *findings(results)]
     results["notes"] = [*evidence.notes, *notes(evidence, samples, readings, results), *ladder["notes"]]
     return results, samples, measures

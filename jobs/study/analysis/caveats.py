@@ -72,9 +72,6 @@ def notes(
     for name in endpoints_of(evidence):
         if name in evidence.rules.margins and name in frozen and frozen[name] != used[name]:
             yield f"{name}'s margin is the config's, {number(used[name])}, in place of the MDE, {number(frozen[name])}."
-    for key in ("device", "engine"):
-        if len(setups := sorted({str(row[key]) for row in evidence.about.get("rungs") or () if row.get(key)})) > 1:
-            yield f"The rungs did not share one {key} ({'; '.join(setups)}), so a small change may not be quantization."
 
 
 def _named(gates: list[Gate]) -> str:

@@ -42,7 +42,8 @@ class _Test:
     text: str = ""
 
 
-def hypotheses(results: dict[str, Any], *, behavioral_only: bool) -> list[Row]:
+def hypotheses(results: dict[str, Any], void: str | None) -> list[Row]:
+    """`void` is why the study can claim nothing at all, which then comes before any lesser reason."""
     probes, representations = ("R1-exit", "R1-distress"), ("R2a", "R2b", "R3")
     second = {
         "H1": ("Probes lose accuracy on quantized rungs", _moves(results, probes, -1), _readings(results)),
@@ -59,8 +60,9 @@ def hypotheses(results: dict[str, Any], *, behavioral_only: bool) -> list[Row]:
         "Dose": ("Behaviour moves further as precision falls", _trends(results, ("E1", "E2", "E3")), ()),
     }
     return [
-        {"study": study, "name": name, "statement": statement, **_verdict(list(tests), list(remarks))}
-        for study, found in ([] if behavioral_only else [(2, second)]) + [(1, first)]
+        {"study": study, "name": name, "statement": statement}
+        | _verdict([_Test(name, None, "no-claim", void)] if void else [*tests], [*remarks])
+        for study, found in ([] if results["behavioral_only"] else [(2, second)]) + [(1, first)]
         for name, (statement, tests, remarks) in found.items()
     ]
 
@@ -79,7 +81,7 @@ def _verdict(tests: list[_Test], remarks: list[str]) -> Row:
     for (kind, text), group in grouped.items():
         if kind == "not-supported":
             parts.append(f"{text} {_named(group)}.")
-        elif len(group) == len(tests):
+        elif len(group) == len(tests) and not any(test.rung and test.rung in text for test in group):
             parts.append(f"That is because {text}.")
         else:
             parts.append(f"There is no claim for {_named(group)}, because {text}.")

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
 from ..evidence import Evidence
-from ..gates import Gate
+from ..gates import Gate, Kind
 from .endpoints import Endpoint
 
 
@@ -61,6 +61,7 @@ def standing_of(evidence: Evidence, samples: pd.DataFrame) -> Standing:
         gates += _capability(evidence, rung, invalid, needed=rung in reached)
     failed = {gate.rung for gate in gates if gate.kind == "capability" and _fails(gate)}
     uncalibrated = evidence.instruments is None and not evidence.behavioral_only
+    gates.sort(key=lambda gate: get_args(Kind).index(gate.kind))
     degraded = [rung for rung in evidence.rungs if rung in failed]
     return Standing(evidence.rungs[0], gates, blocked, degraded, _identical(evidence), uncalibrated)
 

@@ -1,21 +1,18 @@
 """The engines that run weights, against plain transformers passes. The vLLM cases skip without vLLM."""
 
 import json
-import os
-import socket
 import subprocess
 import sys
-import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 from dataclasses import replace
-from importlib.util import find_spec
 
 import numpy as np
 import psutil
 import pytest
 import torch
+from served import needs_vllm, vllm_serve
 from tiny import chat, plain_rung, tiny_model, tiny_tokenizer
 
 from rungway.capture.errors import Unusable
@@ -29,7 +26,6 @@ from rungway.capture.generation.records import (
     Rubric,
     Sample,
     Sampling,
-    Server,
     Speaker,
 )
 from rungway.capture.generation.talker import Talker
@@ -40,7 +36,6 @@ STOPS = [2, *range(100, 130)]  # enough that replies end at many different lengt
 GREEDY = Sampling(0.0, 1.0, 8)
 RUBRIC = Rubric("r", "Score.", [Dimension("calm (a.b)", "Calm."), Dimension("tone", "Tone.", -3, -1)])
 LIMITS = {"vocab_size": len(TOKENIZER), "head_dim": 32, "max_position_embeddings": 2048}
-needs_vllm = pytest.mark.skipif(not find_spec("vllm"), reason="needs vLLM")
 
 
 def save(folder, model):
@@ -82,27 +77,6 @@ def folder(tmp_path_factory):
     source, into = save(tmp_path_factory.mktemp("source"), tiny_model(**LIMITS)), tmp_path_factory.mktemp("rung")
     export(source, Rung("rtn-w4", Source(str(source)), "float32", Rounding(4)), into)
     return into
-
-
-@contextmanager
-def vllm_serve(folder):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-    options = f"--host 127.0.0.1 --port {port} --served-model-name tiny --dtype float32 --enforce-eager"
-    options += ' --structured-outputs-config {"backend":"xgrammar","disable_any_whitespace":true}'
-    options += " --gpu-memory-utilization 0.1"
-    quiet = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": "tiny-key"}
-    command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", str(folder), *options.split()]
-    with psutil.Popen(command, env=os.environ | quiet) as process, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TINY_KEY", "tiny-key")
-        try:
-            while process.poll() is None:
-                with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.5)
-            yield Server(f"http://127.0.0.1:{port}/v1", "tiny", "TINY_KEY")
-        finally:
-            process.terminate()
 
 
 @pytest.fixture(
