@@ -75,10 +75,10 @@ def receipt_numbers(store: Store, unit: str) -> Iterator[int]:
 def damaged_files(store: Store, files: Checksums) -> Iterator[str]:
     """A sentence for each file that is not what its checksum says."""
     for key, expected in files.items():
-        data = store.get(key)
-        if data is None:
+        found = store.checksum(key)
+        if found is None:
             yield f"{key} is missing"
-        elif digest(data) != expected:
+        elif found != expected:
             yield f"{key} fails its checksum"
 
 

@@ -81,6 +81,15 @@ class Store:
 
         return self._patiently(f"read {key}", read) if self._may_hold("") else None
 
+    def checksum(self, key: str) -> str | None:
+        """The digest of what a key holds. A large local file is not copied into memory for it."""
+        with suppress(OSError):
+            if self.folder and (path := self.folder / key).stat().st_size > 2**20:
+                with path.open("rb") as file:
+                    return hashlib.file_digest(file, "sha256").hexdigest()
+        data = self.get(key)
+        return None if data is None else digest(data)
+
     def put(self, key: str, data: bytes) -> None:
         self._write(key, data, "overwrite")
 

@@ -77,7 +77,7 @@ def _parse(path: Path) -> tuple[dict[str, Any], yaml.Node]:
         if not isinstance(tree, yaml.MappingNode):
             raise InputError(f"{path}: expected lines of the form 'key: value'")
         _check_tree(path, tree)
-        document = yaml.safe_load(data)
+        document = yaml.SafeLoader("").construct_document(tree)
         if isinstance(kind := document.get("kind"), str):
             document["kind"] = kind.strip().lower()
         return document, tree

@@ -1,3 +1,4 @@
+import hashlib
 import resource
 import threading
 import uuid
@@ -31,6 +32,13 @@ def test_a_folder_and_a_bucket_behave_alike(store, monkeypatch):
     store.delete("a/z")
     store.delete("a/z")
     assert list(store.map(store.get, keys)) == [b"first", b"second", b"first", None, b"first"]
+
+
+def test_a_checksum_is_of_the_whole_file_small_or_large(store):
+    for key, data in (("small", b"x"), ("a b/é+%.bin", bytes(range(256)) * 5000)):
+        store.put(key, data)
+        assert store.checksum(key) == hashlib.sha256(data).hexdigest()
+    assert store.checksum("absent") is None
 
 
 def test_of_many_drivers_that_start_at_once_one_gets_the_folder(store):
