@@ -1,5 +1,6 @@
 """The `rungway` command."""
 
+import gc
 import signal
 from typing import Any
 
@@ -12,6 +13,7 @@ from .commands import analyze, datasets, feedback, remote, runs, simulations
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as for Ctrl-C, letting go of the folder
+        gc.set_threshold(100_000)  # at the default of 700, collections take a tenth of the time of large imports
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

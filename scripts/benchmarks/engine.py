@@ -104,7 +104,7 @@ def measure(case: Case, _folder: Path) -> Iterator[Row]:
         lambda: found.update(theirs=tuned_transformers(model, conversations, deepest)),
         lambda: found.update(ours=engine.capture(replays, wanted).pooled[:, -1]),
     )
-    theirs, ours = np.min([[fastest(method, 1) for method in methods] for _ in range(2)], axis=0)
+    theirs, ours = np.min([[fastest(method, 1) for method in methods] for _ in range(2 if ON_GPU else 4)], axis=0)
     require_agreement(found["ours"], found["theirs"], model.dtype)
 
     work = f"{tokens:,} tokens, {deepest + 1} layers of width {hidden:,}, {str(model.dtype).removeprefix('torch.')}"
