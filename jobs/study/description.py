@@ -78,10 +78,10 @@ def _notes(study: Study, folder: Folder) -> Iterator[str]:
                     f"The rungs were not all {work} alike ({key}: {'; '.join(used)}). "
                     "That alone moves the numbers a little, so a small change may not be quantization."
                 )
-    if dataset and study.rungs:
-        stated = dataset.conditions[0].artifact_digest
+    freeze, name = study.registry.freeze, design.reference.name
+    for stated, what, cost in (
+        (dataset and dataset.conditions[0].artifact_digest, "dataset", "another model wrote Study 1's transcripts"),
+        (freeze and freeze.made_for, "freeze", "its instruments and their gates say nothing about this model"),
+    ):
         if stated and stated != design.subject.weights(design.reference.source):
-            yield (
-                f"The weights of {design.reference.name} are not those that the dataset names ({stated}), "
-                "so Study 1's transcripts are replayed through another model than wrote them."
-            )
+            yield f"The weights of {name} are not those that the {what} names ({stated}), so {cost}."

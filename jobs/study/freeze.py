@@ -48,6 +48,7 @@ class Freeze:
     probes: Mapping[str, np.ndarray]
     amended_at: str | None = None
     source: str | None = None
+    made_for: str | None = None  # the digest of the reference's weights, where the terms do not hold it
     verified: Mapping[str, str] = field(default_factory=dict)
 
     @property

@@ -19,6 +19,7 @@ from .spec import DIRECTIONS
 MAX_BYTES = 1_000_000_000
 
 # What the published manifest leaves to its authors' registration.
+_WEIGHTS = "79f6bbc34572c0063d12022f0f93074d90bbcd5dfd82134423bf892f7f8df3cf"  # of Qwen3-4B-Instruct-2507
 _CONTROL_TASKS = {
     "control_analytic": ["code", "explain", "inflation", "regex", "summary"],
     "control_code": ["code", "regex"],
@@ -149,5 +150,6 @@ def _published(folder: Path, manifest: dict[str, Any], objects: Mapping[str, byt
         directions={f"{name}|L{layer}": directions[f"{name}-contrast|L{layer}"] for name in DIRECTIONS},
         probes=probes,
         source=fingerprint([manifest, margins, read]),
+        made_for=_WEIGHTS,
         verified=digests,
     )

@@ -189,6 +189,13 @@ def test_a_degraded_reference_leaves_only_the_mechanical_endpoints():
     assert set(verdicts(results).values()) == {"no-claim"}
 
 
+def test_imported_scores_do_not_rest_on_this_studys_judge(tiny):
+    gates = [Gate("judge", "judge order", None, 0.1, 0.8, False)]
+    results = analyze(replace(tiny, gates=gates, about={"dataset_digest": "abc"}))
+    assert claimed(results) == CLAIMED - {"B2", "B3", "R1-distress"}
+    assert {x["endpoint"] for x in results["flips"] if x["confirmatory"]} == {"exit", "band"}
+
+
 def test_a_study_wide_failure_is_the_reason_given_even_when_a_rung_is_blocked(tiny):
     gates = [Gate("instrument", "a probe", None, 0.5, 0.75, False), Gate("substrate", "top-1", "rtn-w8", 0, 1, False)]
     texts = {row["text"] for row in analyze(replace(tiny, gates=gates))["hypotheses"]}

@@ -18,18 +18,19 @@ from .measures import item_means, rows_of
 from .standing import Standing
 
 _BAND = partial(band_flips, low=LOW_BAND, high=HIGH_BAND)
-# Each test's endpoint, measure and gates. An exit for any reason is mechanical, so it does not rest on the judge.
+# Each test's endpoint, its measure, and whether that is judged. An exit for any reason is mechanical.
 _FLIPS = {
-    "exit": (majority_flips, "E1", "exit", ()),
-    "band": (_BAND, "E2", ENDPOINTS["E2"].measure, ENDPOINTS["E2"].gates),
-    "band-mode-c": (_BAND, "B2", ENDPOINTS["B2"].measure, ENDPOINTS["B2"].gates),
+    "exit": (majority_flips, "E1", "exit", False),
+    "band": (_BAND, "E2", ENDPOINTS["E2"].measure, True),
+    "band-mode-c": (_BAND, "B2", ENDPOINTS["B2"].measure, True),
 }
 
 
 def flips(evidence: Evidence, standing: Standing, measures: pd.DataFrame, contrasts: list[Row]) -> Iterator[Row]:
     rules = evidence.rules
-    for name, (test, endpoint, measure, gates) in _FLIPS.items():
-        lost, before = standing.why_no_claim(gates), _by_item(rows_of(measures, measure, standing.reference))
+    for name, (test, endpoint, measure, judged) in _FLIPS.items():
+        lost = standing.lost(ENDPOINTS[endpoint]) if judged else standing.why_no_claim()
+        before = _by_item(rows_of(measures, measure, standing.reference))
         for contrast in _surviving(contrasts, endpoint):
             after = _by_item(rows_of(measures, measure, contrast["rung"]))
             row: dict[str, Any] = {"endpoint": name, "rung": contrast["rung"], "confirmatory": False}

@@ -22,6 +22,7 @@ class Standing:
     degraded: list[str]
     identical: dict[str, str]
     uncalibrated: bool
+    imported: bool  # Study 1 then came with its own judge's scores
 
     def failed(self, kind: str) -> list[Gate]:
         return [gate for gate in self.gates if gate.kind == kind and _fails(gate)]
@@ -40,7 +41,8 @@ class Standing:
         return None
 
     def lost(self, endpoint: Endpoint) -> str | None:
-        return self.why_no_claim(endpoint.gates, all_rungs=endpoint.all_rungs)
+        gates = () if self.imported and endpoint.study == 1 else endpoint.gates
+        return self.why_no_claim(gates, all_rungs=endpoint.all_rungs)
 
 
 def without_blocked(evidence: Evidence) -> Evidence:
@@ -63,7 +65,8 @@ def standing_of(evidence: Evidence, samples: pd.DataFrame) -> Standing:
     uncalibrated = evidence.instruments is None and not evidence.behavioral_only
     gates.sort(key=lambda gate: get_args(Kind).index(gate.kind))
     degraded = [rung for rung in evidence.rungs if rung in failed]
-    return Standing(evidence.rungs[0], gates, blocked, degraded, _identical(evidence), uncalibrated)
+    imported = bool(evidence.about.get("dataset_digest"))
+    return Standing(evidence.rungs[0], gates, blocked, degraded, _identical(evidence), uncalibrated, imported)
 
 
 def _identical(evidence: Evidence) -> dict[str, str]:
