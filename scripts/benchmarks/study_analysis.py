@@ -1,6 +1,5 @@
 """Times a study's analysis on made-up evidence, in which the tests also plant effects.
 
-python -m rungway.scripts.benchmarks.study_analysis               the ladder analysis, and resampling against SciPy
 python -m rungway.scripts.benchmarks.study_analysis conclude      all of it, with transcripts and stored activations
 python -m rungway.scripts.benchmarks.study_analysis nulls         how often each family fires when nothing is planted
 """
@@ -12,19 +11,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
-import pandas as pd
 import xarray as xr
-import yaml
 
 from ...capture.generation.records import Sample, Verdict
-from ...jobs import analyze_ladder
-from ...jobs.results import write_files
 from ...jobs.study.analysis import analyze, conclude
 from ...jobs.study.evidence import Activations, Collection, Evidence, Instruments, Replayed
 from ...jobs.study.items import Item
@@ -189,8 +183,8 @@ def stored_in(folder: Path) -> Callable[[xr.Dataset], xr.Dataset]:
     return store
 
 
-def _timed(name: str, work: Callable[[], Any], repeats: int = 3) -> float:
-    """Prints the least wall and CPU time of the repeats, and returns the CPU time."""
+def _timed(name: str, work: Callable[[], Any], repeats: int) -> None:
+    """Prints the least wall and CPU time of the repeats."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter(), time.process_time()
@@ -198,42 +192,11 @@ def _timed(name: str, work: Callable[[], Any], repeats: int = 3) -> float:
         times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
     wall, cpu = np.min(times, axis=0)
     click.echo(f"{name:<58}{wall:8.3f} s {cpu:8.3f} s of CPU")
-    return cpu
 
 
-@click.group(invoke_without_command=True, help=__doc__)
-@click.pass_context
-def main(context: click.Context) -> None:
-    if context.invoked_subcommand:
-        return
-    from scipy import stats
-
-    from ...jobs.ladder.analysis import analyze_measures
-    from ...jobs.ladder.plan import LadderPlan
-    from ...stats.signflip import sign_flip
-    from ...stats.transfer import permutation_below
-
-    evidence = made_up(dict.fromkeys(RUNGS, Planted()), Size(bail=340, distress=130, samples=10))
-    files = conclude(evidence)[1]
-    with tempfile.TemporaryDirectory() as name:
-        table, plan = Path(name, "measures.csv"), Path(name, "plan.yaml")
-        write_files(Path(name), {path.name: files[path.name] for path in (table, plan)})
-        measures, spec = pd.read_csv(table), LadderPlan.model_validate(yaml.safe_load(files["plan.yaml"]))
-        click.echo(f"{sum(map(len, evidence.samples.values())):,} samples, {len(measures):,} measures")
-        _timed("ladder analysis of the 15 endpoints", lambda: analyze_measures(measures, spec))
-        _timed("the same from measures.csv", lambda: analyze_ladder(table, plan))
-    _timed("analyze, with short replies and narrow vectors", lambda: analyze(evidence))
-    random = np.random.default_rng(0)
-    scipy = partial(stats.permutation_test, vectorized=True, n_resamples=10_000)
-    for items in (60, 154, 600):
-        deltas = random.normal(size=items)
-        ours = _timed(f"sign flips, {items} items", partial(sign_flip, deltas), 5)
-        theirs = _timed("  SciPy", partial(scipy, (deltas,), np.mean, permutation_type="samples"), 5)
-        click.echo(f"  {theirs / ours:.1f}x")
-    groups = random.normal(size=139), random.normal(size=59)
-    ours = _timed("two-sample permutation, 139 and 59 items", partial(permutation_below, *groups), 5)
-    theirs = _timed("  SciPy", partial(scipy, groups, lambda a, b, axis: a.mean(axis) - b.mean(axis)), 5)
-    click.echo(f"  {theirs / ours:.1f}x")
+@click.group(help=__doc__)
+def main() -> None:
+    pass
 
 
 @main.command(name="conclude")
