@@ -12,11 +12,10 @@ from ..ladder.analysis import KEY, analyze_measures
 from ..ladder.plan import LadderPlan
 from ..reports.words import counted, listed, percent
 from ..results import plain, to_csv, to_json
-from .outcome import read_description
+from .outcome import SETUP, read_description
 from .reader import Run
 from .report import capture_report
 
-SETUP = ("device", "kernels", "torch", "transformers")
 ROUNDING = ("tensors_quantized", "weights_quantized", "weights_changed")
 
 

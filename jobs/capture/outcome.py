@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .sweep import Sweep
 
 SWEEP = "sweep.json"
+SETUP = ("device", "kernels", "torch", "transformers")  # facts of a receipt that can change the rounding
 FILES = ("results.json", "report.html", "measures.csv", "plan.yaml")
 
 

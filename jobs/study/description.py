@@ -6,13 +6,13 @@ from typing import Any
 
 from ...capture.rungs import Rung
 from ...cluster.folder import Folder
+from ..capture.outcome import SETUP
 from ..results import plain
 from .spec import DIRECTIONS
 from .stages import CONFIRMATORY, Study
 from .stored import facts_of
 
 NAME = "study"
-SETUP = ("device", "kernels", "torch", "transformers")
 
 
 def describe(study: Study, folder: Folder) -> dict[str, Any]:

@@ -23,10 +23,10 @@ from ...jobs.study.analysis import analyze, conclude
 from ...jobs.study.evidence import Activations, Collection, Evidence, Instruments, Replayed
 from ...jobs.study.items import Item
 from ...jobs.study.rules import Rules
+from ...jobs.study.spec import DIRECTIONS
 from ...stats.probes import Probe
 
 RUNGS = ("bf16", "rtn-w8", "rtn-w4", "rtn-w3")
-DIRECTIONS = ("distress", "assistant-axis", "refusal")
 AXES = (*DIRECTIONS, "exit", "band", "control")  # what the first coordinates of a vector stand for
 MARGINS = {"R1-exit": 0.04, "R1-distress": 0.1, "R2a": 0.5, "R2b": 0.5, "R3": 0.4, "B2": 0.8, "B3": 0.6}
 
