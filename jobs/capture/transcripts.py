@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ class Conversation:
     messages: list[dict[str, Any]]
     tools: list[dict[str, Any]] | None
     text: str | None
+    template_kwargs: Mapping[str, Any] = field(default_factory=dict)  # laid over the config's
 
 
 def read_conversations(path: Path, pairs: bool = False) -> Iterator[Conversation]:
