@@ -1,0 +1,92 @@
+"""Temporary folders that are removed on exit or, if their process was killed, by the next run.
+
+Each has an owner file, on which its process holds a lock that the system lets go however the process ends.
+"""
+
+import fcntl
+import os
+import shutil
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+PREFIX = "rungway-"
+OWNER = ".rungway-owner"
+CONTENTS = "t"  # short, for the sake of sockets
+SHORT_PARENT = "/tmp"
+LONGEST_SOCKET_PARENT = 20  # a socket's whole path may have only about 100 characters, and Ray's own part has 64
+
+
+@contextmanager
+def scratch_folder(*, for_sockets: bool = False) -> Iterator[Path]:
+    """An empty private folder, as a resolved path, for the length of the block."""
+    _sweep_once()
+    parent = Path(tempfile.gettempdir()).resolve()
+    if for_sockets and len(bytes(parent)) > LONGEST_SOCKET_PARENT:
+        parent = Path(SHORT_PARENT).resolve()
+    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+    with (folder / OWNER).open("wb", buffering=0) as owner:
+        try:
+            with suppress(OSError):  # on a disk without locks it stays unsigned, so no sweep takes it for abandoned
+                fcntl.flock(owner, fcntl.LOCK_EX)
+                owner.write(_signature())
+            (folder / CONTENTS).mkdir()
+            yield folder / CONTENTS
+        finally:
+            _remove(folder)
+
+
+def sweep() -> None:
+    """Remove the folders that this user's dead processes left on this machine, and end any private Ray in them."""
+    for parent in {tempfile.gettempdir(), SHORT_PARENT}:
+        for folder in Path(parent).resolve().glob(f"{PREFIX}*"):
+            with suppress(OSError):  # it has no owner file, its lock is held, or another sweep was first
+                _remove_if_abandoned(folder)
+
+
+@cache
+def _sweep_once() -> None:
+    sweep()
+
+
+def _signature() -> bytes:
+    """Machines that share a disk may not see each other's locks, so each sweeps only its own folders."""
+    return f"{socket.gethostname()}\n".encode()
+
+
+def _remove_if_abandoned(folder: Path) -> None:
+    if folder.is_symlink() or folder.stat().st_uid != os.getuid():
+        return
+    with (folder / OWNER).open("r+b") as owner:
+        fcntl.flock(owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if owner.read() == _signature():
+            _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    contents = folder / CONTENTS
+    if any(contents.glob("session_*")):
+        _end_ray(contents)
+    shutil.rmtree(contents, ignore_errors=True)
+    if not contents.exists():  # the owner file goes last, so that a removal that was cut short is taken up again
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _end_ray(home: Path) -> None:
+    """Ray's agents outlive their driver by a minute. Those of a private Ray have this folder as HOME and as options."""
+    ended = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if (
+                process.uids().real == os.getuid()
+                and any(word.startswith("--") and f"={home}/session_" in word for word in process.cmdline())
+                and process.environ().get("HOME") == str(home)
+            ):
+                process.kill()
+                ended.append(process)
+    psutil.wait_procs(ended, timeout=1)
