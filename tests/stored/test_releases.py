@@ -41,8 +41,16 @@ def assert_kept(old, new, place="results"):
 
 def work(out):
     """The receipts, and all the data that they vouch for."""
-    folders = ("job/receipts/", "activations/", "directions/", "inputs/", "pairs/", "values/")
+    folders = ("job/receipts/", "activations/", "directions/", "inputs/", "pairs/", "values/", "dataset/")
+    folders += ("checkpoints/", "freeze/", "samples/", "substrate/", "verdicts/")
     return {name: stamp for name, stamp in stamps(out).items() if name.startswith(folders)}
+
+
+def resume(stored):
+    if (stored / "config.yaml").exists():
+        return jobs.run(stored / "config.yaml", stored / "out", workers=1, progress=False)
+    design = {"experiment": "experiment.textproto", "batteries": "batteries", "perplexity": "perplexity.json"}
+    return jobs.import_dataset(stored / "bundle.pb", out=stored / "out", **{k: stored / v for k, v in design.items()})
 
 
 @archives()
@@ -53,7 +61,7 @@ def test_it_verifies_resumes_with_nothing_redone_and_reports_the_same_numbers(st
 
     assert jobs.verify(out) == []
     assert jobs.status(out)["state"] == "complete"
-    assert_kept(old, jobs.run(stored / "config.yaml", out, progress=False))
+    assert_kept(old, resume(stored))
     for name in ("results.json", "report.html"):
         (out / name).unlink()
     assert_kept(old, jobs.report(out))
@@ -70,6 +78,20 @@ def test_its_arrays_read_as_they_did(stored):
         part, *rung, name = key.split("/")
         found = getattr(run, part)(rung=rung[0])[name] if rung else run.direction(name)
         assert found.values.tolist() == expected.tolist(), key
+
+
+@archives("study")
+def test_a_studys_activations_read_as_they_did(stored):
+    run = jobs.open_run(stored / "out")
+    for key, expected in np.load(stored / "opened.npz").items():
+        np.testing.assert_array_equal(run.activations(*key.split("/")).pooled, expected)
+
+
+@archives("dataset")
+def test_a_dataset_opens_with_its_digest_and_every_sample(stored):
+    dataset = jobs.open_dataset(stored / "out")
+    assert dataset.digest == json.loads((stored / "out/results.json").read_text())["dataset_digest"]
+    assert [len(samples) for samples in dataset.samples.values()] == [18, 18, 18]
 
 
 @archives("simulation")
