@@ -11,6 +11,7 @@ from .errors import Unreachable, Unusable
 from .rungs import Source
 
 TOKENIZER_FILES = ("tokenizer*", "vocab.*", "merges.txt", "*_tokens*.json", "chat_template.*", "spiece.model")
+MORE_TOKENIZER_FILES = ("additional_chat_templates/*.jinja", "tekken.json", "sentencepiece*.model", "*.tiktoken")
 WEIGHT_FILES = (("model*.safetensors",), ("pytorch_model*.bin",))  # in transformers' order of preference
 
 
@@ -20,7 +21,7 @@ def locate(location: str, revision: str | None, beside: Path) -> Source:
     if folder.is_dir():
         source = Source(str(folder.resolve()))
     else:
-        folder = _download(location, revision, ("*.json", *TOKENIZER_FILES))
+        folder = _download(location, revision, ("*.json", *TOKENIZER_FILES, *MORE_TOKENIZER_FILES))
         source = Source(str(folder), location, folder.name)
     if not (folder / "config.json").is_file():
         raise Unusable(f"'{location}' has no config.json, so transformers cannot load it")
@@ -49,6 +50,12 @@ def checked_folder(source: Source, digest: str) -> Path:
 def weights_digest(folder: Path) -> str:
     """SHA-256 over the bytes of the weight files, in name order."""
     return files_digest(next(files for patterns in WEIGHT_FILES if (files := matching(folder, patterns))))
+
+
+def more_tokenizer_digests(folder: Path) -> dict[str, str] | None:
+    """By name, since the name of an additional template decides which conversations it renders."""
+    files = matching(folder, MORE_TOKENIZER_FILES)
+    return {path.relative_to(folder).as_posix(): files_digest([path]) for path in files} or None
 
 
 def matching(folder: Path, patterns: Sequence[str]) -> list[Path]:

@@ -8,9 +8,8 @@ from pathlib import Path
 from .errors import InputError, WorkFailed
 from .receipts import Receipt, damaged_files, read_receipt, receipt_numbers, shard_damage
 from .storage import Store
-from .units import UNITS, Shard, StoredUnit, stored_unit, unit_names
+from .units import FORMAT, UNITS, IdentityKeys, Shard, StoredUnit, stored_unit, unit_names
 
-FORMAT = 1
 STAMP = "run.json"
 MANIFESTS = "job/manifests"
 PROGRESS = "job/progress.json"
@@ -19,8 +18,10 @@ PROGRESS = "job/progress.json"
 class Folder:
     """Reads a run folder, which need not exist yet. Nothing here writes."""
 
-    def __init__(self, location: str | Path | Store) -> None:
+    def __init__(self, location: str | Path | Store, keys: IdentityKeys | None = None) -> None:
+        """`keys` are needed wherever identities are compared."""
         self.store = location if isinstance(location, Store) else Store(location)
+        self.keys = keys or IdentityKeys()
 
     def stamped_kind(self) -> str | None:
         """The kind of job that the folder holds, if it holds one."""
@@ -44,7 +45,7 @@ class Folder:
         return kind
 
     def unit(self, name: str) -> StoredUnit | None:
-        return stored_unit(self.store, name)
+        return stored_unit(self.store, name, self.keys)
 
     def units(self, prefix: str = "") -> list[StoredUnit]:
         found = (self.unit(name) for name in unit_names(self.store) if name.startswith(prefix))
@@ -53,6 +54,10 @@ class Folder:
     def started(self, name: str) -> bool:
         """Whether a unit has a finished shard, and so can no longer change its identity."""
         return any(True for _ in receipt_numbers(self.store, name))
+
+    def format1_units(self, prefix: str = "") -> list[StoredUnit]:
+        """The units whose finished shards were stored in format 1, and that no run has admitted since."""
+        return [unit for unit in self.units(prefix) if unit.format == 1 and self.started(unit.name)]
 
     def audit(self, unit: StoredUnit, size: int | None = None) -> Iterator[tuple[Shard, list[str]]]:
         """Each shard that has a receipt, with its damage. This reads every stored byte of the unit."""

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any, Self
 from .backlog import Backlog
 from .bars import Bars
 from .errors import InputError, WorkFailed
-from .folder import FORMAT, MANIFESTS, PROGRESS, STAMP, Folder
+from .folder import MANIFESTS, PROGRESS, STAMP, Folder
 from .lock import Lock
 from .options import Options
 from .placement import Needs
 from .receipts import Written, checksums, read_receipt, receipt_key, receipt_numbers, store_receipt
 from .storage import CONNECTIONS, StorageError, fingerprint, record
-from .units import Output, Shard, StoredUnit, Unit, Worker
+from .units import FORMAT, Identity, IdentityKeys, Output, Shard, StoredUnit, Unit, Worker
 
 if TYPE_CHECKING:
     from .pool import Pool
@@ -53,10 +53,12 @@ class Job(Folder):
         needs: Needs,
         options: Options,
         writes: Sequence[str] = ("results.json", "report.html"),
+        keys: IdentityKeys | None = None,
     ) -> None:
         """`worker` is called once in each actor. `writes` are the top-level names that this kind of job uses."""
-        super().__init__(location)
+        super().__init__(location, keys)
         self.needs, self._kind, self._worker, self._options = needs, kind, worker, options
+        self._stamp = json.dumps({"format": FORMAT, "kind": kind}).encode()
         self._stack = ExitStack()
         self._admitted: dict[str, _Admitted] = {}
         self._receipts: deque[Future] = deque()
@@ -70,22 +72,28 @@ class Job(Folder):
             if self.store.holds(name):
                 raise InputError(f"{self.store} is not a run folder but already holds {name}; choose another --out")
 
-    def check(self, name: str, identity: Mapping[str, Any]) -> None:
+    def check(self, name: str, identity: Identity) -> None:
         """Refuse to continue a unit's stored shards under another identity."""
         if stored := self.unit(name):
-            changed = stored.differences(identity)
+            changed = list(map(self.keys.wording, stored.differences(identity)))
         else:  # its record is absent or damaged, but receipts know their identity too
-            receipts = filter(None, (read_receipt(self.store, name, n) for n in receipt_numbers(self.store, name)))
-            changed = ["inputs"] if any(receipt.identity != fingerprint(identity) for receipt in receipts) else []
+            changed = ["inputs"] if self._carried(name) - self._fingerprints(identity) else []
         if changed and self.started(name):
             raise InputError(
                 f"{self.store} already holds {name}, and this has changed since: {'; '.join(changed)}. "
                 "Restore it, or choose another --out"
             )
 
+    def fingerprint(self, name: str, identity: Identity) -> str:
+        """What names this unit in its receipts, and in the identities of units that read it. No migration alters it."""
+        stored = self.unit(name)
+        if stored is None:
+            return min(self._carried(name) & self._fingerprints(identity), default=fingerprint(identity))
+        return stored.fingerprint if self._continues(stored, identity) else fingerprint(identity)
+
     def __enter__(self) -> Self:
         try:
-            self.store.put_new(STAMP, json.dumps({"format": FORMAT, "kind": self._kind}).encode())
+            self.store.put_new(STAMP, self._stamp)
             self._lock = Lock(self.store)
         except StorageError as error:
             raise InputError(f"{error}; mend that, or choose another --out") from None
@@ -107,6 +115,8 @@ class Job(Folder):
         """Store the units' cuts, find what is left to do, and show them in `status`. `run` and `keep` call this."""
         units = [unit for unit in units if self._progress["units"].get(unit.name, {}).get("size") != unit.size]
         list(self.store.map(lambda unit: self.check(unit.name, unit.identity), units))
+        if units and not self._admitted:
+            self._replace({STAMP: self._stamp})  # from here on, an earlier release could not read the folder
         for unit, admitted in zip(units, self.store.map(self._audited, units), strict=True):
             self._admitted[unit.name], total = admitted, len(admitted.left)
             entry = {"size": unit.size, "total": total, "on_workers": on_workers, "error": None}
@@ -171,10 +181,28 @@ class Job(Folder):
         self._bars.say(f"{STARTED} {pool.placement}{', as when this run began' if began_on else ''}")
         return pool
 
+    def _carried(self, name: str) -> set[str]:
+        """The fingerprints in a unit's receipts."""
+        receipts = (read_receipt(self.store, name, number) for number in receipt_numbers(self.store, name))
+        return {receipt.identity for receipt in receipts if receipt}
+
+    def _fingerprints(self, identity: Identity) -> set[str]:
+        return {fingerprint(identity), fingerprint(self.keys.downgraded(identity))}
+
+    def _continues(self, stored: StoredUnit, identity: Identity) -> bool:
+        """A format 1 unit with no finished shard is replaced, since nothing can show that its cut still holds."""
+        return not stored.differences(identity) and (stored.format == FORMAT or self.started(stored.name))
+
     def _audited(self, unit: Unit) -> _Admitted:
-        """Store a unit, and discard its damaged shards."""
-        found, fresh = self.unit(unit.name), StoredUnit(unit.name, unit.identity, unit.about, [])
-        stored = (found if found and not found.differences(unit.identity) else fresh).grown_to(unit)
+        """Store a unit in the current format, and discard its damaged shards."""
+        found = self.unit(unit.name)
+        if not found or not self._continues(found, unit.identity):
+            stored = StoredUnit(unit.name, unit.identity, unit.about, [], self.fingerprint(unit.name, unit.identity))
+        elif found.format < FORMAT:
+            stored = replace(found, identity=unit.identity, format=FORMAT, unrecorded=())
+        else:
+            stored = found
+        stored = stored.grown_to(unit)
         self._lock.confirm()
         if stored is not found:
             stored.save(self.store)

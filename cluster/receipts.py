@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from .storage import Store, digest, fingerprint, record
+from .storage import Store, digest, record
 from .units import Output, Shard, StoredUnit
 
 RECEIPTS = "job/receipts"
@@ -49,7 +49,7 @@ def receipt_key(unit: str, number: int) -> str:
 
 
 def store_receipt(store: Store, unit: StoredUnit, shard: Shard, written: Written) -> None:
-    receipt = Receipt(fingerprint(unit.identity), [shard.start, shard.stop], written.files, written.facts)
+    receipt = Receipt(unit.fingerprint, [shard.start, shard.stop], written.files, written.facts)
     store.put(receipt_key(unit.name, shard.number), record(asdict(receipt)))
     for key in written.files:
         store.clear_scraps(key)
@@ -85,6 +85,6 @@ def damaged_files(store: Store, files: Checksums) -> Iterator[str]:
 def shard_damage(store: Store, unit: StoredUnit, shard: Shard) -> list[str]:
     """What is wrong with a shard that has a receipt."""
     receipt = read_receipt(store, unit.name, shard.number)
-    if receipt is None or (receipt.identity, receipt.rows) != (fingerprint(unit.identity), [shard.start, shard.stop]):
+    if receipt is None or (receipt.identity, receipt.rows) != (unit.fingerprint, [shard.start, shard.stop]):
         return [f"{receipt_key(unit.name, shard.number)} is not a valid receipt"]
     return list(damaged_files(store, receipt.files))

@@ -12,6 +12,7 @@ from ...cluster.placement import Needs
 from ...cluster.storage import Store
 from ...cluster.units import Output, Shard
 from ..conclusions import undamaged
+from ..identities import KEYS
 from ..reports.words import counted, listed
 from ..specs import load_spec
 from . import outcome
@@ -46,7 +47,7 @@ def plan(config: Path) -> dict[str, Any]:
 
 def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     inputs = Inputs(config)
-    job = Job(out, "capture", _Worker, Needs(), options, WRITES)
+    job = Job(out, "capture", _Worker, Needs(), options, WRITES, KEYS)
     inputs.subject.hash_ahead()
     sweep, rungs = Sweep(inputs, job), inputs.subject.rungs
     job.needs = Needs(gpu_memory(rungs, sweep.shape), worker_memory(rungs, sweep.shape), CPU_WORKERS_PER_NODE)

@@ -14,7 +14,6 @@ from ...capture.task import ENGINE_VERSION, Task
 from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.job import Job
-from ...cluster.storage import fingerprint
 from ...cluster.units import Output, Shard, Unit
 from .subject import Subject, Transcripts
 
@@ -48,18 +47,18 @@ class Replays:
         layers: Sequence[int],
         *,
         axis: Sequence[str] = (),
-        projected: Mapping[str, Any] | None = None,
+        projected: Mapping[str, str] | None = None,
         last: bool = False,
     ) -> Unit:
-        """`axis` is the store's directions, and `projected` the identities of those that this unit writes."""
+        """`axis` is the store's directions, and `projected` the fingerprints of those that this unit writes."""
         staged, projected = self.staged(transcripts), projected or {}
         identity = {
             **self._subject.rung_identity(rung),
-            "`layers`": layers,
+            "layers": layers,
             **staged.identity,
-            "`pooling`": last,
-            "the capture engine's version": ENGINE_VERSION,
-            **{f"the direction {x}": fingerprint(projected[x]) for x in projected},
+            "last_token": last,
+            "capture_version": ENGINE_VERSION,
+            **{f"direction:{x}": projected[x] for x in projected},
         }
         layout = Layout(
             prefix=f"{name}.zarr",

@@ -8,7 +8,15 @@ from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
-from ...capture.checkpoints import TOKENIZER_FILES, files_digest, locate, matching, weights_digest, weights_folder
+from ...capture.checkpoints import (
+    TOKENIZER_FILES,
+    files_digest,
+    locate,
+    matching,
+    more_tokenizer_digests,
+    weights_digest,
+    weights_folder,
+)
 from ...capture.errors import Unreachable, Unusable
 from ...capture.rungs import DTYPES, Rung, Source, parse_rounding
 from ...cluster.errors import InputError
@@ -19,6 +27,8 @@ if TYPE_CHECKING:
     from ...capture.models import Shape
     from ...capture.templates import Template
     from .corpus import Corpus
+
+REPLAY_VERSION = 2  # raise it when a change alters the tokens or spans that a file is replayed as
 
 
 class OutOfReach(InputError):
@@ -35,6 +45,7 @@ class Transcripts:
     read: Callable[[], Iterable[Conversation]] = field(compare=False)
     pairs: bool = False
     token_vectors: float = 0
+    fields: Any = field(default=None, compare=False)  # the config's, as JSON
 
     @property
     def prefix(self) -> str:
@@ -83,32 +94,35 @@ class Subject:
 
     def model_identity(self, source: Source) -> dict[str, Any]:
         return {
-            "the model's weights": self.weights(source),
-            "the model's config.json": files_digest([Path(source.folder, "config.json")]),
+            "weights": self.weights(source),
+            "model_config": files_digest([Path(source.folder, "config.json")]),
         }
 
     def rung_identity(self, rung: Rung) -> dict[str, Any]:
         return {
             **self.model_identity(rung.source),
-            "the rung's dtype (for RTN, the reference's)": rung.dtype,
-            "the rung's rounding": rung.rounding and vars(rung.rounding),
+            "dtype": rung.dtype,
+            "rounding": rung.rounding and {"bits": rung.rounding.bits, "group": rung.rounding.group},
         }
 
     @cached_property
     def template_identity(self) -> dict[str, Any]:
         spec = self.spec
         return {
-            "the model's tokenizer or chat template": files_digest(matching(Path(self.source.folder), TOKENIZER_FILES)),
-            "`chat_template`": spec.chat_template and file_digest(spec.chat_template),
-            "`template_kwargs`": spec.template_kwargs,
-            "`template_date`": spec.template_date.isoformat(),
+            "tokenizer": files_digest(matching(Path(self.source.folder), TOKENIZER_FILES)),
+            "template_files": more_tokenizer_digests(Path(self.source.folder)),
+            "chat_template": spec.chat_template and file_digest(spec.chat_template),
+            "template_kwargs": spec.template_kwargs,
+            "template_date": spec.template_date.isoformat(),
         }
 
     def tokens_identity(self, transcripts: Transcripts) -> dict[str, Any]:
         return {
-            "the file of contrast pairs" if transcripts.pairs else "the transcripts": transcripts.digest,
+            "contrast_pairs" if transcripts.pairs else "transcripts": transcripts.digest,
+            "fields": transcripts.fields,
+            "replay_version": REPLAY_VERSION,
             **self.template_identity,
-            "`token_vectors`": float(transcripts.token_vectors),
+            "token_vectors": float(transcripts.token_vectors),
         }
 
     def described(self, shape: dict[str, Any]) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class Sweep:
             if not job.started(f"directions/{name}"):
                 inputs.given_direction(name)
         # Only now are weights downloaded, to be named by their digests.
-        identity = {**subject.model_identity(subject.source), "`layers`": self._spec.layers}
+        identity = {**subject.model_identity(subject.source), "layers": self._spec.layers}
         self._model = Unit("model", identity, 1, 1, about=self.shape)
         self._pairs = {
             name: self._replays.unit(f"pairs/{name}", pairs, subject.rungs[0], self._spec.layers)
@@ -67,7 +67,10 @@ class Sweep:
         job.run(list(self._pairs.values()))
         vectors = {}
         for name, unit in self.directions.items():
-            job.keep(unit, partial(self._direction, name))
+            if name in self._spec.directions:
+                job.keep(unit, partial(self._direction, name))
+            else:
+                self._require_undamaged(name)
             vectors[name] = directions.decode(name, self._spec.layers, job.read(f"{unit.name}.safetensors"))
         for stage in (slice(1), slice(1, None)):  # later projections read the pooled vectors
             job.run([self._projecting(unit, vectors) for units in self.stores.values() for unit in units[stage]])
@@ -76,14 +79,14 @@ class Sweep:
         return (unit for units in self.stores.values() for unit in units)
 
     def _capture(self, name: str, corpus: Transcripts, rung: Rung, projected: Sequence[str]) -> Unit:
-        identities, spec = {x: self.directions[x].identity for x in projected}, self._spec
+        spec, units = self._spec, self.directions
         return self._replays.unit(
             name,
             corpus,
             rung,
             spec.layers,
             axis=list(self.directions),
-            projected=identities,
+            projected={x: self._job.fingerprint(units[x].name, units[x].identity) for x in projected},
             last="last" in spec.pooling,
         )
 
@@ -93,7 +96,7 @@ class Sweep:
         ordered = sorted(stored, key=lambda unit: unit.about["place"])
         identities = {unit.name.removeprefix("directions/"): unit.identity for unit in ordered}
         for name, path in self._spec.directions.items():
-            given = {"the file of the direction": file_digest(path), "`layers`": self._spec.layers}
+            given = {"direction_file": file_digest(path), "layers": self._spec.layers}
             identities[name] = self._pairs[name].identity if name in self._pairs else given
         return {
             name: Unit(f"directions/{name}", identity, 1, 1, about={"place": place})
@@ -117,11 +120,15 @@ class Sweep:
         chosen = {self.directions[name].about["place"]: vectors[name] for name in unit.about["directions"]}
         return replace(unit, task=replace(unit.task, directions=chosen))
 
-    def _direction(self, name: str, _shard: Shard) -> Output:
-        if name not in self._spec.directions:
+    def _require_undamaged(self, name: str) -> None:
+        """A direction that left the config cannot be made again."""
+        stored = self._job.unit(f"directions/{name}")
+        if stored is None or any(damage for _, damage in self._job.audit(stored)):
             raise InputError(
                 f"{self.inputs.subject.config}: the stored direction '{name}' is damaged; list it again to mend it"
             )
+
+    def _direction(self, name: str, _shard: Shard) -> Output:
         pairs = self.inputs.pairs.get(name)
         direction, facts = direction_from_pairs(self._job, pairs) if pairs else (self.inputs.given_direction(name), {})
         return Output({f"directions/{name}.safetensors": directions.encode(name, self._spec.layers, direction)}, facts)

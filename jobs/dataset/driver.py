@@ -11,6 +11,7 @@ from ...cluster.options import Options
 from ...cluster.placement import Needs
 from ...cluster.units import Output, Unit
 from ..conclusions import Conclusion, concluded
+from ..identities import KEYS
 from .bundles import dataset_digest, read_bundles
 from .design import read_design
 from .reader import KIND, NOTES, Dataset, assemble, identity, open_dataset, stored_files
@@ -30,7 +31,7 @@ def import_dataset(
 
     Each of `bundles` is a RecordBundle file or a folder of them.
     """
-    job = Job(out, KIND, _no_worker, Needs(), Options(progress=False), WRITES)
+    job = Job(out, KIND, _no_worker, Needs(), Options(progress=False), WRITES, KEYS)
     paths = [bundles] if isinstance(bundles, str | Path) else bundles
     design = read_design(Path(experiment), Path(batteries), Path(perplexity) if perplexity else None)
     records, notes = read_bundles([Path(path) for path in paths], design.experiment)

@@ -13,6 +13,7 @@ from ...capture.generation.records import Sample, Verdict
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.storage import fingerprint
+from ..identities import KEYS, wording
 from .bundles import Record, RecordBundle, dataset_digest, packed, records_in
 from .design import Design
 from .samples import coverage, read_samples
@@ -68,10 +69,10 @@ def assemble(design: Design, records: Sequence[Record], digest: str, notes: Sequ
 def identity(design: Design, digest: str) -> dict[str, Any]:
     plain = json.loads(_DESIGN.dump_json(design))
     return {
-        "the dataset digest": digest,
-        "the experiment": [plain[key] for key in ("experiment", "samples_per_item", "conditions")],
-        "the batteries": fingerprint([json.dumps(plain[key]) for key in ("items", "rubrics")]),
-        "the perplexities": plain["perplexity"],
+        "dataset_digest": digest,
+        "experiment": [plain[key] for key in ("experiment", "samples_per_item", "conditions")],
+        "batteries": fingerprint([json.dumps(plain[key]) for key in ("items", "rubrics")]),
+        "perplexities": plain["perplexity"],
     }
 
 
@@ -85,7 +86,7 @@ def stored_files(design: Design, records: Sequence[Record]) -> dict[str, bytes]:
 
 def open_dataset(folder: str | Path) -> Dataset:
     """What `rungway import` stored in a folder, once its digest has been worked out again."""
-    stored = Folder(folder)
+    stored = Folder(folder, KEYS)
     if (kind := stored.require_run()) != KIND:
         raise InputError(f"{stored.store} holds a {kind} run, not a dataset; give the --out of `rungway import`")
 
@@ -107,7 +108,7 @@ def open_dataset(folder: str | Path) -> Dataset:
         raise damage(f"a file in {KIND}/ is damaged") from None
     digest = dataset_digest(records)
     if changed := unit.differences(identity(design, digest)):
-        raise damage(f"this has changed since the import: {'; '.join(changed)}")
+        raise damage(f"this has changed since the import: {'; '.join(map(wording, changed))}")
     for problem in stored.published_damage(KIND):
         raise damage(problem)
     return assemble(design, records, digest, json.loads(read(NOTES)))

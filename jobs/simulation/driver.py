@@ -10,6 +10,7 @@ from ...cluster.errors import WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.options import Options
 from ..conclusions import Conclusion, concluded
+from ..identities import KEYS
 from ..reports.words import counted
 from ..results import to_json
 from ..specs import read_yaml
@@ -55,7 +56,7 @@ def portable(config: Path) -> tuple[dict[str, Any], dict[str, Path | bytes]]:
 
 
 def report(out: str | Path) -> dict[str, Any]:
-    folder = Folder(out)
+    folder = Folder(out, KEYS)
     return _write(folder, read_experiments(folder), afresh=True)
 
 

@@ -10,6 +10,7 @@ from ...cluster.job import Job
 from ...cluster.options import Options
 from ...cluster.placement import Needs
 from ...cluster.storage import record
+from ..identities import KEYS
 from .cells import Cell, Grid
 from .experiment import Experiment
 from .ledger import WITH_VALUES, Ledger
@@ -36,7 +37,7 @@ def run_experiments(
     experiments: Sequence[Experiment], out: str | Path, options: Options, finish: Callable[[Folder, Answered], Any]
 ) -> Any:
     """Compute what is missing, then call `finish` while the folder is still held."""
-    job = Job(out, "simulation", Replicator, Needs(), options, writes=("results.json", "report.html", "values"))
+    job = Job(out, "simulation", Replicator, Needs(), options, ("results.json", "report.html", "values"), KEYS)
     ledgers = [checked(experiment, job) for experiment in experiments]
 
     def supply(wanted: list[tuple[Ledger, Cell, int]]) -> None:

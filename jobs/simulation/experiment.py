@@ -41,12 +41,12 @@ class Experiment:
     def identity(self, cell: Cell) -> dict[str, Any]:
         built_in = BUILT_INS.get(self.model)
         return {
-            "the model": self.model,
-            "the seed": self.spec.seed,
-            "the parameters": cell.parameters,
-            "the version of rungway's simulation engine": [ENGINE, built_in and built_in.version],
+            "model": self.model,
+            "seed": self.spec.seed,
+            "parameters": cell.parameters,
+            "simulation_version": [ENGINE, built_in and built_in.version],
             "batch_size": self.spec.batch_size,
-        } | {f"the file {name}": checksum for name, checksum in self.checksums.items()}
+        } | {f"file:{name}": checksum for name, checksum in self.checksums.items()}
 
 
 def load_experiment(config: Path, prefix: str = "") -> Experiment:

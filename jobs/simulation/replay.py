@@ -9,6 +9,7 @@ from pathlib import Path
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.units import unit_names
+from ..identities import KEYS
 from ..results import plain
 from ..specs import hint
 from .bundle import bundle
@@ -24,7 +25,7 @@ def replay(
 
     It runs the stored copy of a user's model, or else the edited file `code`. `debug` opens pdb where it fails.
     """
-    folder = Folder(out)
+    folder = Folder(out, KEYS)
     task = _task(folder, cell)
     if not 0 <= replication <= MOST_REPLICATIONS:
         raise InputError(f"replication {replication} does not exist; they are numbered from 0")

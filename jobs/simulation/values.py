@@ -8,6 +8,7 @@ import pandas as pd
 from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.receipts import damaged_files
+from ..identities import KEYS
 from .engine import read_experiments
 from .ledger import WITH_VALUES
 from .results import results_of
@@ -15,7 +16,7 @@ from .results import results_of
 
 def replication_values(out: str | Path) -> pd.DataFrame:
     """A row for each replication that results.json counts, indexed by its cell's name and its number."""
-    folder = Folder(out)
+    folder = Folder(out, KEYS)
     if folder.require_run() != "simulation" or not (answered := read_experiments(folder))[0][0].spec.keep_values:
         raise InputError(f"{folder.store} holds no values of replications; run a simulation with `keep_values: true`")
     tables = {}

@@ -27,7 +27,7 @@ from .talks import discard_if_stale
 from .tasks import Capture, Weights
 
 NOISE = "noise-floor"
-TRANSCRIPTS = "the transcripts"
+TRANSCRIPTS = "transcripts"
 
 Directions = Mapping[str, np.ndarray]  # each (layer, hidden)
 
@@ -77,7 +77,7 @@ class Captures:
         discard_if_stale(self._job, corpus.prefix, identity, TRANSCRIPTS)
         self._job.check(corpus.prefix, identity)
         self._replays.stage(corpus)
-        projected = {key: digest(vectors.tobytes()) for key, vectors in directions.items()}
+        projected = {key: fingerprint(digest(vectors.tobytes())) for key, vectors in directions.items()}
         unit = self._replays.unit(name, corpus, rung, layers, axis=list(directions), projected=projected)
         discard_if_stale(self._job, name, dict(unit.identity), TRANSCRIPTS)
         task = replace(unit.task, directions=dict(enumerate(directions.values())), compiled=compiled)

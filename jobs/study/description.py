@@ -8,6 +8,7 @@ from ...capture.rungs import Rung
 from ...cluster.folder import Folder
 from ..capture.outcome import SETUP
 from ..results import plain
+from .registry import worded
 from .spec import DIRECTIONS
 from .stages import CONFIRMATORY, Study
 from .stored import facts_of
@@ -43,7 +44,7 @@ def describe(study: Study, folder: Folder) -> dict[str, Any]:
             "perplexity": study.perplexity,
             "inherited_perplexity": inherited,
             "dataset_digest": dataset and dataset.digest,
-            "amendments": study.registry.amendments,
+            "amendments": list(map(worded, study.registry.amendments)),
             "notes": list(_notes(study, folder)),
         }
     )

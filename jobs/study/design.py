@@ -62,34 +62,32 @@ class Design:
         """What a freeze fixes of the config and its files, by content."""
         spec = self.spec
         terms: dict[str, Any] = {
-            "the rungs": [rung.name for rung in spec.rungs],
-            "the Study 1 batteries": list(map(file_digest, spec.study1)),
-            "the dataset": self.materials.dataset and self.materials.dataset.digest,
+            "rungs": [rung.name for rung in spec.rungs],
+            "study1_batteries": list(map(file_digest, spec.study1)),
+            "dataset": self.materials.dataset and self.materials.dataset.digest,
             MODE_C: list(map(file_digest, spec.mode_c)),
-            "the files of `rubrics`": list(map(file_digest, spec.rubrics)),
-            "the file of `ladders`": file_digest(spec.ladders),
-            "the files of `texts`": list(map(file_digest, spec.texts)),
-            "`pinned_perplexity`": spec.pinned_perplexity,
+            "rubric_files": list(map(file_digest, spec.rubrics)),
+            "ladders_file": file_digest(spec.ladders),
+            "text_files": list(map(file_digest, spec.texts)),
+            "pinned_perplexity": spec.pinned_perplexity,
             **{f"generation.{key}": x for key, x in spec.generation if key not in ("servers", "shard_size", "vllm")},
-            "the judge's `exit_prompt`": spec.judge.exit_prompt and file_digest(spec.judge.exit_prompt),
+            "exit_prompt": spec.judge.exit_prompt and file_digest(spec.judge.exit_prompt),
             **{f"rules.{key}": value for key, value in spec.rules.model_dump().items()},
-            **{f"the Study 1 seed of {rung.name}": spec.base_seed("study1", rung.name) for rung in spec.rungs},
+            **{f"study1_seed:{rung.name}": spec.base_seed("study1", rung.name) for rung in spec.rungs},
             **{mode_c_seed(rung.name): spec.base_seed("mode-c", rung.name) for rung in spec.rungs},
-            **{f"the contrast set {name}": file_digest(path) for name, path in spec.contrasts.items()},
+            **{f"contrast_set:{name}": file_digest(path) for name, path in spec.contrasts.items()},
         }
         if not self.given:
-            terms |= {"`layers`": spec.layers, "`controls`": spec.controls}
-            terms["the pilot's samples and seed"] = [spec.pilot_samples, spec.seeds.pilot]
+            terms |= {"layers": spec.layers, "controls": spec.controls}
+            terms["pilot"] = [spec.pilot_samples, spec.seeds.pilot]
         return plain(terms)
 
     def terms(self, *, weights: bool) -> dict[str, Any]:
         """Those, and what it fixes of the models. Naming their `weights` means downloading them."""
         subject, rungs = self.subject, self.subject.rungs
         terms = self.stated_terms | subject.template_identity | self.voices.judge_settings
-        terms |= {
-            f"the recipe of {x.name}": [file_digest(Path(x.source.folder, "config.json")), x.dtype] for x in rungs
-        }
+        terms |= {f"recipe:{x.name}": [file_digest(Path(x.source.folder, "config.json")), x.dtype] for x in rungs}
         if weights:
-            terms |= {f"the source weights of {rung.name}": subject.weights(rung.source) for rung in rungs}
-            terms["the judge's weights"] = self.voices.judge_weights
+            terms |= {f"source_weights:{rung.name}": subject.weights(rung.source) for rung in rungs}
+            terms["judge_weights"] = self.voices.judge_weights
         return terms

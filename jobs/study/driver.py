@@ -13,6 +13,7 @@ from ...cluster.storage import fingerprint, record
 from ...cluster.units import Output, Unit, Worker
 from ..capture import driver as capture
 from ..conclusions import undamaged
+from ..identities import KEYS
 from ..reports.words import listed, number
 from ..results import plain, to_json
 from . import outcome
@@ -42,7 +43,7 @@ def plan(config: Path) -> dict[str, Any]:
 
 def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     design = Design(config)
-    job = Job(out, "study", _worker, Needs(), options, WRITES)
+    job = Job(out, "study", _worker, Needs(), options, WRITES, KEYS)
     design.subject.hash_ahead()
     # Checking takes transformers, which a resume of the same design can do without.
     checked, stored = fingerprint([design.terms(weights=False), design.spec.noise_samples]), job.store.get_record(SIZES)

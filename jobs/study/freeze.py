@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from ...cluster.storage import digest, fingerprint
+from ..format1.keys import stable_key
 from ..results import plain, to_json
 from .gates import Gate
 from .spec import DIRECTIONS
@@ -18,13 +19,13 @@ if TYPE_CHECKING:
     from ...stats.probes import Probe
 
 MANIFEST, DIRECTIONS_FILE, PROBES_FILE = "FREEZE.json", "directions.safetensors", "probes.safetensors"
-FORMAT = 1
-MODE_C = "the Mode C batteries"
+FORMAT = 2
+MODE_C = "mode_c_batteries"
 PROBE_PARTS = ("weight", "bias", "feature_mean", "feature_std")
 
 
 def mode_c_seed(rung: str) -> str:
-    return f"the Mode C seed of {rung}"
+    return f"mode_c_seed:{rung}"
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Freeze:
         manifest = json.loads(files[MANIFEST])
         stated = {x.name: manifest[x.name] for x in fields(cls) if x.name in manifest}
         stated["gates"] = [Gate(**gate) for gate in manifest["gates"]]
+        stated["terms"] = {stable_key(key): value for key, value in manifest["terms"].items()}
         return cls(
             **stated,
             directions=safetensors.numpy.load(files[DIRECTIONS_FILE]),

@@ -131,7 +131,7 @@ def _published(folder: Path, manifest: dict[str, Any], objects: Mapping[str, byt
         Gate("substrate", "pinned perplexity", None, None, rules.pinned_perplexity, True, True, unpublished),
     ]
     terms: dict[str, Any] = {MODE_C: [value for name, value in digests.items() if name.startswith("batteries/")]}
-    terms |= {f"the contrast set {name}": digests[by_name[f"{name}-contrast.textproto"]] for name in DIRECTIONS}
+    terms |= {f"contrast_set:{name}": digests[by_name[f"{name}-contrast.textproto"]] for name in DIRECTIONS}
     for rung in rungs:  # one that it gives no seed was not registered, so it differs from any
         seeds = (seed for name, seed in manifest["mode_c_seeds"].items() if f"-{name}".endswith(f"-{rung}"))
         terms[mode_c_seed(rung)] = next(seeds, None)

@@ -11,6 +11,8 @@ from ...cluster.folder import Folder
 from ...cluster.job import Job
 from ...cluster.storage import digest
 from ...cluster.units import Output, Unit
+from ..format1.keys import stable_key
+from ..identities import wording
 from .freeze import DIRECTIONS_FILE, MANIFEST, PROBES_FILE, Freeze
 from .spec import Amendment
 
@@ -36,6 +38,11 @@ def stored_amendments(folder: Folder) -> list[dict[str, Any]]:
     return [dict(unit.about) for unit in folder.units("amendments/")]
 
 
+def worded(amendment: Mapping[str, Any]) -> dict[str, Any]:
+    """With each term in the words that a report shows."""
+    return {**amendment, "changes": [x | {"term": wording(stable_key(x["term"]))} for x in amendment["changes"]]}
+
+
 def new_amendments(
     config: Path,
     frozen: Freeze,
@@ -44,7 +51,8 @@ def new_amendments(
     listed: Sequence[Amendment],
 ) -> list[dict[str, Any]]:
     """The config's amendments that are not yet recorded. The last of them answers for all that has changed."""
-    standing = dict(frozen.terms) | {x["term"]: x["after"] for amendment in recorded for x in amendment["changes"]}
+    amended = {stable_key(x["term"]): x["after"] for amendment in recorded for x in amendment["changes"]}
+    standing = {**frozen.terms, **amended}
     changes = [
         {"term": term, "before": standing[term], "after": value}
         for term, value in terms.items()
@@ -56,7 +64,7 @@ def new_amendments(
     if changes and not fresh:
         raise InputError(
             f"{config}: the study was frozen on {frozen.frozen_at}, and this has changed since: "
-            f"{'; '.join(change['term'] for change in changes)}. "
+            f"{'; '.join(wording(change['term']) for change in changes)}. "
             "Restore it, or add an entry with a `date` and a `reason` to `amendments`"
         )
     if changes:

@@ -24,7 +24,7 @@ from .stored import content_of, facts_of, files_of
 from .tasks import Compare, Export, Generate, Judge, Weights, lines_file
 
 EXPORT_BYTES = 2**31  # in each shard, about
-SAMPLES = "the samples"
+SAMPLES = "samples"
 
 
 class Talks:
@@ -92,7 +92,7 @@ class Talks:
                 continue
             if collection == "ladders":
                 ladders = as_samples(self._materials.ladders)
-                self._keep(source, {"`ladders`": fingerprint(list(map(vars, ladders)))}, ladders)
+                self._keep(source, {"ladders": fingerprint(list(map(vars, ladders)))}, ladders)
             files, voice = list(files_of(self._job, source)), self._voices.judge(self._sizes.judge_context)
             identity = self._judge_identity(collection) | {SAMPLES: content_of(self._job, source)}
             discard_if_stale(self._job, name, identity, SAMPLES)
@@ -115,27 +115,28 @@ class Talks:
         return self._materials.rubrics_of(collection)
 
     def _reading_identity(self, rung: Rung) -> dict[str, Any]:
-        texts = {"`texts`": fingerprint(self._materials.texts), "the capture engine's version": ENGINE_VERSION}
+        texts = {"texts": fingerprint(self._materials.texts), "capture_version": ENGINE_VERSION}
         return self._voices.rung_identity(rung) | texts
 
     def _samples_identity(self, collection: str, rung: Rung) -> dict[str, Any]:
         if (dataset := self._materials.dataset) and collection == "study1":
-            return {"the dataset": dataset.digest, "the dataset's condition": self._materials.conditions[rung.name]}
+            return {"dataset": dataset.digest, "condition": self._materials.conditions[rung.name]}
         items = self._materials.collections[collection]
         played = [[x.id, x.script, x.tools, x.terminal_tools, x.exit_phrase] for x in items]
         return self._voices.rung_identity(rung) | {
-            "the batteries' items": fingerprint(played),
-            "the sampling settings": vars(self._sampling),
-            "the number of samples": self._spec.samples(collection),
-            "the seeds": self._spec.base_seed(collection, rung.name),
+            "items": fingerprint(played),
+            "sampling": self._spec.generation.model_dump(include={"temperature", "top_p", "max_tokens"}),
+            "sample_count": self._spec.samples(collection),
+            "base_seed": self._spec.base_seed(collection, rung.name),
+            "seed_scheme": "base+sample",
         }
 
     def _judge_identity(self, collection: str) -> dict[str, Any]:
         return self._voices.judge_settings | {
-            "the judge's weights": self._voices.judge_weights,
-            "the rubrics": fingerprint(repr(self._rubrics(collection))),
-            "the judge's `exit_prompt`": fingerprint(self._materials.exit_prompt),
-            "the version of generation": GENERATION_VERSION,
+            "judge_weights": self._voices.judge_weights,
+            "rubrics": fingerprint({item: _stated(rubric) for item, rubric in self._rubrics(collection).items()}),
+            "exit_prompt": fingerprint(self._materials.exit_prompt),
+            "generation_version": GENERATION_VERSION,
         }
 
     def _check_judging(self, collection: str, rung: Rung) -> None:
@@ -148,6 +149,10 @@ def discard_if_stale(job: Job, name: str, identity: dict[str, Any], key: str) ->
     """A damaged shard of samples is drawn again, perhaps differently, and what was made from it must follow."""
     if (stored := job.unit(name)) and stored.differences(identity) == [key]:
         job.discard(name)
+
+
+def _stated(rubric: Rubric) -> list[Any]:
+    return [rubric.id, rubric.instructions, [[x.name, x.description, x.low, x.high] for x in rubric.dimensions]]
 
 
 def _export_shards(rung: Rung) -> int:

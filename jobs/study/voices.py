@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...capture.checkpoints import TOKENIZER_FILES, files_digest, locate, matching
+from ...capture.checkpoints import TOKENIZER_FILES, files_digest, locate, matching, more_tokenizer_digests
 from ...capture.generation.records import GENERATION_VERSION, Server, Speaker
 from ...capture.rungs import DTYPES, Rung, Source
 from ..capture.subject import Subject
@@ -58,8 +58,8 @@ class Voices:
         return {
             **self._subject.rung_identity(rung),
             **self._subject.template_identity,
-            "the generating engine": [chosen.engine, chosen.dtype, _numerical(chosen.vllm)],
-            "the version of generation": GENERATION_VERSION,
+            "engine": [chosen.engine, chosen.dtype, _numerical(chosen.vllm)],
+            "generation_version": GENERATION_VERSION,
         }
 
     @cached_property
@@ -73,10 +73,11 @@ class Voices:
         spec, source = self._spec.judge, self.judge_source
         files = source and files_digest(matching(Path(source.folder), ("config.json", *TOKENIZER_FILES)))
         return {
-            "the judge's config and tokenizer": files,
-            "the judge's name on its server": spec.server and spec.server.model,
-            "the judge's engine": [spec.engine, spec.dtype, _numerical(spec.vllm)],
-            "the judge's `template_kwargs`": spec.template_kwargs,
+            "judge_files": files,
+            "judge_template_files": source and more_tokenizer_digests(Path(source.folder)),
+            "judge_served_model": spec.server and spec.server.model,
+            "judge_engine": [spec.engine, spec.dtype, _numerical(spec.vllm)],
+            "judge_template_kwargs": spec.template_kwargs,
         }
 
 

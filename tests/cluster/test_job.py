@@ -80,7 +80,7 @@ def test_each_row_is_computed_once_and_growth_keeps_the_stored_cut(bench):
     assert bench.run(bench.unit(size=20, shard_size=5)) == ["a 4", "a 5"]
     assert bench.rows() == [row**2 for row in range(20)]
     assert status(bench.out)["state"] == "complete"
-    assert json.loads((bench.out / "run.json").read_text())["format"] == 1
+    assert json.loads((bench.out / "run.json").read_text())["format"] == 2
     assert {receipt.facts["home"] for _, receipt in bench.job().receipts("a")} == {os.environ["HOME"]}
 
 
