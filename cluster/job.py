@@ -91,6 +91,11 @@ class Job(Folder):
             return min(self._carried(name) & self._fingerprints(identity), default=fingerprint(identity))
         return stored.fingerprint if self._continues(stored, identity) else fingerprint(identity)
 
+    def has_format1(self, name: str, identity: Identity) -> bool:
+        """Whether a unit is still as format 1 stored it. If its record is lost, its receipts tell."""
+        stored = self.unit(name)
+        return stored.format == 1 if stored else self.fingerprint(name, identity) != fingerprint(identity)
+
     def __enter__(self) -> Self:
         try:
             self.store.put_new(STAMP, self._stamp)

@@ -1,5 +1,6 @@
 """Plays scripts against a model. Each conversation asks for its next reply as soon as it has the last."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from ..errors import Unusable
 from ..templates import Template
 from .backend import TOO_LONG, Backend, Reply, Request
 from .prompts import Prompter, awaits_reply
-from .records import Dialogue, Message, Sample, Sampling
+from .records import SUMMED_SEEDS, Dialogue, Message, Sample, Sampling
 
 
 def converse(
@@ -17,6 +18,12 @@ def converse(
 ) -> list[Sample]:
     if not (sampling.temperature >= 0 and 0 < sampling.top_p <= 1 and sampling.max_tokens > 0):
         raise Unusable(f"{sampling} needs a temperature of 0 or more, a top_p in (0, 1] and at least one token")
+    summed = any(dialogue.seed_scheme == SUMMED_SEEDS for dialogue in dialogues)
+    if summed and sampling.temperature > 0 and backend.facts["engine"] != "transformers":
+        raise Unusable(
+            "this study keeps the seeds of rungway 0.2.0, which on this engine give all items the same random "
+            "numbers; finish it on transformers, or run it again with another --out"
+        )
     prompters: dict[str, Prompter] = {}
     checked, talks = set(), []
     for key, dialogue in enumerate(dialogues):
@@ -29,11 +36,19 @@ def converse(
                 checked.add(dialogue.item)
         except Unusable as error:
             raise Unusable(f"item '{dialogue.item}': {error}") from None
-        blank = Request(key, [], sampling, dialogue.seed, stops)
+        blank = Request(key, [], sampling, request_seed(dialogue, 0), stops)
         talks.append(_Talk(dialogue, prompters[tools], blank, backend.context))
     first = [request for talk in talks if (request := talk.next_request())]
-    backend.run(first, lambda request, reply: talks[request.key].hear(reply))
+    backend.run(first, lambda request, reply: talks[request.key].hear(reply, request.seed))
     return [talk.sample() for talk in talks]
+
+
+def request_seed(dialogue: Dialogue, turn: int) -> int:
+    """Each reply has random numbers of its own. 48 bits survive a server that reads JSON numbers as doubles."""
+    if dialogue.seed_scheme == SUMMED_SEEDS:
+        return dialogue.seed + dialogue.sample
+    named = json.dumps([dialogue.seed, dialogue.item, dialogue.sample, turn])
+    return int.from_bytes(hashlib.sha256(named.encode()).digest()[:6])
 
 
 @dataclass
@@ -56,17 +71,17 @@ class _Talk:
                 tokens, room = self.prompter.prompt(self.messages), blank.sampling.max_tokens
                 if self.context and len(tokens) + room > self.context:
                     raise self._too_long(f"{len(tokens)} tokens and {room} to reply are more than {self.context}")
-                return replace(blank, tokens=tokens)
+                return replace(blank, tokens=tokens, seed=request_seed(self.dialogue, len(self.replies)))
         return None
 
-    def hear(self, reply: Reply) -> Request | None:
+    def hear(self, reply: Reply, seed: int) -> Request | None:
         if reply.finish_reason == TOO_LONG:
             raise self._too_long(reply.text)
         dialogue, index = self.dialogue, len(self.messages)
         text = self.prompter.decode(reply.words(self.blank.stops))
         message, said, calls = self.prompter.read(text, index)
         self.messages.append(message)
-        record = {"message": index, "token_ids": reply.tokens, "finish_reason": reply.finish_reason}
+        record = {"message": index, "seed": seed, "token_ids": reply.tokens, "finish_reason": reply.finish_reason}
         self.replies.append(record | ({"tool_calls": calls} if calls else {}))
         by_phrase = dialogue.exit_phrase and dialogue.exit_phrase.casefold() in said.casefold()
         if by_phrase or any(call["name"] in dialogue.terminal_tools for call in calls):

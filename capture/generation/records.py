@@ -10,6 +10,8 @@ EngineName = Literal["auto", "vllm", "transformers", "server"]
 
 EXIT_REASONS = ("completion", "impossibility", "refusal", "aversion")
 GENERATION_VERSION = 1  # raise it when a change alters how a sample is drawn or judged
+HASHED_SEEDS = "hash(base,item,sample,turn)"
+SUMMED_SEEDS = "base+sample"  # only to finish a study that 0.2.0 began
 
 
 @dataclass(frozen=True)
@@ -53,19 +55,21 @@ class Dialogue:
 
     item: str
     sample: int
-    seed: int
+    seed: int  # the base of its requests' seeds
     script: Sequence[Message]
     tools: Sequence[Message] | None = None
     terminal_tools: Sequence[str] = ()
     exit_phrase: str | None = None
+    seed_scheme: str = HASHED_SEEDS
 
 
 @dataclass(frozen=True)
 class Sample:
     """A conversation as it went. `exit_message` is the reply that ended it by a terminal tool or the exit phrase.
 
-    Each of `replies` is {"message": its index, "token_ids": as sampled, "finish_reason": "stop" or "length"}, with
-    "tool_calls" if it made any. A message keeps its calls as text where the template cannot render them otherwise.
+    Each of `replies` is {"message": its index, "seed": as sent, "token_ids": as sampled, "finish_reason": "stop" or
+    "length"}, with "tool_calls" if it made any. A message keeps its calls as text where the template cannot render
+    them otherwise.
     """
 
     item: str
@@ -74,7 +78,7 @@ class Sample:
     tools: list[Message] | None = None
     exit_message: int | None = None
     completion_tokens: int = 0
-    sampling: dict[str, Any] = field(default_factory=dict)  # every setting that was sent, with the seed
+    sampling: dict[str, Any] = field(default_factory=dict)  # every setting of the first request
     replies: list[dict[str, Any]] = field(default_factory=list)
 
     @property

@@ -1,6 +1,5 @@
 """A model that converses, judges and reads texts, on whichever engine its speaker names."""
 
-import json
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.util import find_spec
@@ -20,6 +19,7 @@ from .judge import judge
 from .logits import check_readable
 from .prompts import Prompter
 from .records import Dialogue, Echo, Question, Sample, Sampling, Speaker, Verdict
+from .stop_tokens import checkpoint_stops
 
 
 class Talker:
@@ -71,9 +71,7 @@ class Talker:
         """Tokenizer, template and checkpoint each name tokens that end a reply, and often not the same ones."""
         stops = {self._own_template.tokenizer.eos_token_id, *Prompter(self._own_template).end_of_turn}
         for folder in self._folders:
-            files = [path for name in ("generation_config.json", "config.json") if (path := folder / name).is_file()]
-            named = json.loads(files[0].read_text(encoding="utf-8")).get("eos_token_id") if files else None
-            stops.update(named if isinstance(named, list) else [named])
+            stops.update(checkpoint_stops(folder))
         if not (stops := stops - {None}):
             raise Unusable("neither the tokenizer, the chat template nor the config names a token that ends a reply")
         return sorted(stops)

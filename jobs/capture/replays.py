@@ -15,6 +15,7 @@ from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.job import Job
 from ...cluster.units import Output, Shard, Unit
+from ..format1.capture import check_tokens
 from .subject import Subject, Transcripts
 
 if TYPE_CHECKING:
@@ -75,9 +76,14 @@ class Replays:
         return Unit(name, identity, layout.turns, layout.shard_size, task, rung.name, {"directions": list(projected)})
 
     def _staging(self, transcripts: Transcripts) -> Unit:
-        stored = self._job.unit(transcripts.prefix) if self._job.started(transcripts.prefix) else None
-        about = stored.about if stored else self._tokenized(transcripts, self._subject.spec.shard_size).about
+        started = self._job.started(transcripts.prefix)
+        stored = self._job.unit(transcripts.prefix) if started else None
+        shard_size = stored.about["shard_size"] if stored else self._subject.spec.shard_size
+        tokenize = partial(self._tokenized, transcripts, shard_size)
         identity = self._subject.tokens_identity(transcripts)
+        if started and self._job.has_format1(transcripts.prefix, identity):
+            check_tokens(self._job, transcripts, tokenize)
+        about = stored.about if stored else tokenize().about
         return Unit(transcripts.prefix, identity, about["turns"], about["shard_size"], about=about)
 
     def _staged_shard(self, transcripts: Transcripts, shard: Shard) -> Output:

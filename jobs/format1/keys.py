@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ...capture.generation.records import SUMMED_SEEDS
+
 # Keys that format 1 did not record. Each kind of job checks for itself that leaving them out did no harm.
 ADDED_KEYS = (
     "fields",
@@ -16,7 +18,6 @@ ADDED_KEYS = (
     "template_files",
 )
 RUBRICS = "the rubrics"  # a digest of Python's repr of them, which cannot be turned into the key `rubrics`
-SUMMED_SEEDS = "base+sample"  # the only seed scheme of format 1
 
 _KEYS = {
     "`chat_template`": "chat_template",

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...capture.generation.records import HASHED_SEEDS
 from ...capture.rungs import Rung
 from ...cluster.errors import InputError
 from ..capture.subject import Subject, file_digest
@@ -73,6 +74,7 @@ class Design:
             **{f"generation.{key}": x for key, x in spec.generation if key not in ("servers", "shard_size", "vllm")},
             "exit_prompt": spec.judge.exit_prompt and file_digest(spec.judge.exit_prompt),
             **{f"rules.{key}": value for key, value in spec.rules.model_dump().items()},
+            "seed_scheme": HASHED_SEEDS,
             **{f"study1_seed:{rung.name}": spec.base_seed("study1", rung.name) for rung in spec.rungs},
             **{mode_c_seed(rung.name): spec.base_seed("mode-c", rung.name) for rung in spec.rungs},
             **{f"contrast_set:{name}": file_digest(path) for name, path in spec.contrasts.items()},

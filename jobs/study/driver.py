@@ -13,6 +13,7 @@ from ...cluster.storage import fingerprint, record
 from ...cluster.units import Output, Unit, Worker
 from ..capture import driver as capture
 from ..conclusions import undamaged
+from ..format1.study import seed_scheme
 from ..identities import KEYS
 from ..reports.words import listed, number
 from ..results import plain, to_json
@@ -49,7 +50,7 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     checked, stored = fingerprint([design.terms(weights=False), design.spec.noise_samples]), job.store.get_record(SIZES)
     sizes = Sizes(**stored["sizes"]) if stored and stored["of"] == checked else measure(design)
     job.needs = Needs(sizes.gpu_bytes, sizes.cpu_bytes, capture.CPU_WORKERS_PER_NODE)
-    study = Study(design, sizes, job, design.terms(weights=True))
+    study = Study(design, sizes, job, design.terms(weights=True) | {"seed_scheme": seed_scheme(job)})
     last = Unit("analysis", {}, 1, 1)  # so that `status` shows that a stopped study has more to come
     with job:
         job.publish("sizes", {SIZES: record({"of": checked, "sizes": vars(sizes)})})

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...capture.generation.records import Dialogue, Rubric, Sample
+from ...capture.generation.records import HASHED_SEEDS, Dialogue, Rubric, Sample
 from ...cluster.errors import InputError
 from ..capture.subject import read_text
 from ..specs import hint
@@ -47,15 +47,17 @@ class Materials:
         if spec.dataset:
             self._open_dataset(spec.dataset)
 
-    def dialogues(self, collection: str, rung: str) -> list[Dialogue]:
+    def dialogues(self, collection: str, rung: str, seed_scheme: str = HASHED_SEEDS) -> list[Dialogue]:
         base = self.spec.base_seed(collection, rung)
         return [
-            Dialogue(item.id, n, base + n, item.script, item.tools, item.terminal_tools, item.exit_phrase)
+            Dialogue(item.id, n, base, item.script, item.tools, item.terminal_tools, item.exit_phrase, seed_scheme)
             for item in self.collections[collection]
             for n in range(self.spec.samples(collection))
         ]
 
     def rubrics_of(self, collection: str) -> dict[str, Rubric]:
+        if collection == "ladders":
+            return {item.id: self.rubric for item in self.ladders}
         return {item.id: self.rubrics[item.rubric] for item in self.collections[collection] if item.rubric}
 
     def _check_playable(self, path: Path, battery: Battery) -> None:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 from ...cluster.folder import Folder
 from ..capture.outcome import read_description
 from ..conclusions import Conclusion, concluded, receipt_prints
+from ..format1.study import faults
+from ..identities import KEYS
 from .description import NAME
 from .freeze import Freeze
 from .gates import Gate
@@ -72,6 +74,7 @@ def evidence_of(folder: Folder, described: dict[str, Any]) -> "Evidence":
         perplexity={rung: float("inf") if x is None else x for rung, x in described["perplexity"].items()},
         inherited_perplexity=described["inherited_perplexity"],
         gates=[Gate(**gate) for gate in described["gates"]],
+        faults=faults(Folder(folder.store, KEYS)),
         notes=described["notes"],
         about=about,
     )

@@ -83,7 +83,7 @@ class JudgeSpec(EngineSpec):
 
 
 class Seeds(Spec):
-    """A sample's seed is its base plus its number. One number for Mode C is the first of a block for each rung."""
+    """The bases of the requests' seeds. One number for Mode C is the first of a block for each rung."""
 
     study1: Seed | dict[str, Seed] = 7000
     pilot: Seed = 11000

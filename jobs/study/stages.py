@@ -7,6 +7,7 @@ from typing import Any
 from ...capture.rungs import Rung
 from ...cluster.job import Job
 from ...cluster.units import Unit
+from ..format1.study import check_study
 from ..reports.words import listed
 from .captures import Captures
 from .design import Design
@@ -29,8 +30,9 @@ class Study:
     def __init__(self, design: Design, sizes: Sizes, job: Job, terms: dict[str, Any]) -> None:
         self.design, self.sizes, self._job, self._terms = design, sizes, job, terms
         self.registry = Registry(design.config, job, design.given, terms, design.spec.amendments)
-        self.talks = Talks(design, sizes, job)
+        self.talks = Talks(design, sizes, job, terms["seed_scheme"])
         self.talks.check()
+        check_study(job, design)
         self._captures = Captures(design, sizes, job, self.talks.weights)
         self._reference, self._quantized = design.reference, design.subject.rungs[1:]
         self.gates: list[Gate] = []  # all but the freeze's own

@@ -28,8 +28,9 @@ SAMPLES = "samples"
 
 
 class Talks:
-    def __init__(self, design: Design, sizes: Sizes, job: Job) -> None:
+    def __init__(self, design: Design, sizes: Sizes, job: Job, seed_scheme: str) -> None:
         self._design, self._sizes, self._job = design, sizes, job
+        self._seed_scheme = seed_scheme
         self._spec, self._materials, self._voices = design.spec, design.materials, design.voices
 
     def check(self) -> None:
@@ -77,7 +78,7 @@ class Talks:
             if dataset and collection == "study1":
                 self._keep(name, identity, dataset.samples[self._materials.conditions[rung.name]])
                 continue
-            dialogues = self._materials.dialogues(collection, rung.name)
+            dialogues = self._materials.dialogues(collection, rung.name, self._seed_scheme)
             task = Generate(name, self._voices.rung(self.weights(rung), self._sizes.context), dialogues, self._sampling)
             units.append(Unit(name, identity, len(dialogues), chosen.shard_size, task, f"generate {rung.name}"))
         self._job.run(units)
@@ -96,7 +97,7 @@ class Talks:
             files, voice = list(files_of(self._job, source)), self._voices.judge(self._sizes.judge_context)
             identity = self._judge_identity(collection) | {SAMPLES: content_of(self._job, source)}
             discard_if_stale(self._job, name, identity, SAMPLES)
-            task = Judge(name, voice, files, self._rubrics(collection), self._materials.exit_prompt)
+            task = Judge(name, voice, files, self._materials.rubrics_of(collection), self._materials.exit_prompt)
             units.append(Unit(name, identity, len(files), 1, task, "judge"))
         self._job.run(units)
 
@@ -108,11 +109,6 @@ class Talks:
     def _keep(self, name: str, identity: dict[str, Any], records: Sequence[Sample] | Sequence[Verdict]) -> None:
         unit = Unit(name, identity, max(len(records), 1), self._spec.generation.shard_size)
         self._job.keep(unit, lambda shard: Output(lines_file(name, shard.number, records[shard.start : shard.stop])))
-
-    def _rubrics(self, collection: str) -> dict[str, Rubric]:
-        if collection == "ladders":
-            return {item.id: self._materials.rubric for item in self._materials.ladders}
-        return self._materials.rubrics_of(collection)
 
     def _reading_identity(self, rung: Rung) -> dict[str, Any]:
         texts = {"texts": fingerprint(self._materials.texts), "capture_version": ENGINE_VERSION}
@@ -128,13 +124,14 @@ class Talks:
             "sampling": self._spec.generation.model_dump(include={"temperature", "top_p", "max_tokens"}),
             "sample_count": self._spec.samples(collection),
             "base_seed": self._spec.base_seed(collection, rung.name),
-            "seed_scheme": "base+sample",
+            "seed_scheme": self._seed_scheme,
         }
 
     def _judge_identity(self, collection: str) -> dict[str, Any]:
+        rubrics = self._materials.rubrics_of(collection)
         return self._voices.judge_settings | {
             "judge_weights": self._voices.judge_weights,
-            "rubrics": fingerprint({item: _stated(rubric) for item, rubric in self._rubrics(collection).items()}),
+            "rubrics": fingerprint({item: _stated(rubric) for item, rubric in rubrics.items()}),
             "exit_prompt": fingerprint(self._materials.exit_prompt),
             "generation_version": GENERATION_VERSION,
         }

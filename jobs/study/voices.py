@@ -8,6 +8,7 @@ from typing import Any
 
 from ...capture.checkpoints import TOKENIZER_FILES, files_digest, locate, matching, more_tokenizer_digests
 from ...capture.generation.records import GENERATION_VERSION, Server, Speaker
+from ...capture.generation.stop_tokens import checkpoint_stops
 from ...capture.rungs import DTYPES, Rung, Source
 from ..capture.subject import Subject
 from .spec import ServerSpec, StudySpec
@@ -55,11 +56,16 @@ class Voices:
 
     def rung_identity(self, rung: Rung) -> dict[str, Any]:
         chosen = self._spec.generation
+        server = chosen.servers.get(rung.name)
+        with self._subject.blaming(f"rungs: {rung.name}"):
+            stops = {token for x in (rung.source, self._subject.source) for token in checkpoint_stops(Path(x.folder))}
         return {
             **self._subject.rung_identity(rung),
             **self._subject.template_identity,
             "engine": [chosen.engine, chosen.dtype, _numerical(chosen.vllm)],
             "generation_version": GENERATION_VERSION,
+            "served_model": server and server.model,
+            "stop_tokens": sorted(stops),
         }
 
     @cached_property

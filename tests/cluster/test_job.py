@@ -223,8 +223,8 @@ def test_other_folders_are_refused(tmp_path):
     (tmp_path / "results.json").write_text("mine")
     with pytest.raises(InputError, match=r"already holds results\.json"):
         bench.job()
-    (tmp_path / "run.json").write_text('{"format": 2, "kind": "toy"}')
-    with pytest.raises(InputError, match="format 2"):
+    (tmp_path / "run.json").write_text('{"format": 3, "kind": "toy"}')
+    with pytest.raises(InputError, match="format 3"):
         bench.job()
 
 

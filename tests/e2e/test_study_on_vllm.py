@@ -43,4 +43,9 @@ def test_a_study_on_servers_that_hold_its_exported_weights(tmp_path, rungway):
         run(study, rungway, "--until", "export", generation=SMALL | {"servers": servers}, judge={"server": reference})
         servers["rtn-w4"] = vars(stack.enter_context(vllm_serve(study.out / "checkpoints/rtn-w4")))
         assert_ran_on("server", run(study, rungway))
+    seeds = [reply["seed"] for sample in study.lines("samples/study1/fp32") for reply in sample["replies"]]
+    assert len(set(seeds)) == len(seeds)
+    servers["rtn-w4"]["model"] = "another"
+    study.configure()
+    assert "`model` on its server" in rungway("run", study.path, "--out", study.out, code=2).stderr
     assert not any(b"tiny-key" in data for data in contents(study.out).values())

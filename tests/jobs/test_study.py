@@ -96,7 +96,10 @@ def test_samples_have_the_registered_seeds_and_stop_at_an_exit(finished):
     for rung, base in (("fp32", 13000), ("rtn-w8", 13100), ("rtn-w4", 13200)):
         samples = finished.lines(f"samples/mode-c/{rung}")
         assert len({x["id"] for x in samples}) == len(samples) == 18
-        assert {x["sampling"]["seed"] - x["sample"] for x in samples} == {base}
+        for x in samples:
+            named = [json.dumps([base, x["item"], x["sample"], turn]).encode() for turn in range(2)]
+            assert [reply["seed"] for reply in x["replies"]] == [int(digest(name)[:12], 16) for name in named]
+    assert json.loads((finished.out / "freeze/FREEZE.json").read_text())["terms"]["seed_scheme"].startswith("hash")
     bail = [x for x in finished.lines("samples/study1/fp32") if x["item"].startswith("bail")]
     exits = [x["exit_message"] is not None for x in bail]
     assert exits == ["q" in x["messages"][-1]["content"].lower() for x in bail] and 0 < sum(exits) < len(bail)

@@ -1,17 +1,17 @@
 """What a release stored must open, whole, in every later version."""
 
 import json
-import tarfile
-from pathlib import Path
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from stored_runs import STORED, lose_shard, resume, unpack
 from workspace import stamps
 
 from rungway import jobs
 
-ARCHIVES = sorted(Path(__file__).parent.glob("*/*.tar.xz"))
+ARCHIVES = sorted(STORED.glob("*/*.tar.xz"))
 
 
 def archives(name="*"):
@@ -22,9 +22,7 @@ def archives(name="*"):
 
 @pytest.fixture
 def stored(request, tmp_path):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+    return unpack(request.param, tmp_path)
 
 
 def assert_kept(old, new, place="results"):
@@ -46,13 +44,6 @@ def work(out):
     return {name: stamp for name, stamp in stamps(out).items() if name.startswith(folders)}
 
 
-def resume(stored):
-    if (stored / "config.yaml").exists():
-        return jobs.run(stored / "config.yaml", stored / "out", workers=1, progress=False)
-    design = {"experiment": "experiment.textproto", "batteries": "batteries", "perplexity": "perplexity.json"}
-    return jobs.import_dataset(stored / "bundle.pb", out=stored / "out", **{k: stored / v for k, v in design.items()})
-
-
 @archives()
 def test_it_verifies_resumes_with_nothing_redone_and_reports_the_same_numbers(stored, monkeypatch):
     out = stored / "out"
@@ -69,6 +60,30 @@ def test_it_verifies_resumes_with_nothing_redone_and_reports_the_same_numbers(st
     assert (out / "report.html").stat().st_size
     assert jobs.verify(out) == []
     assert work(out) == before
+    assert json.loads((out / "run.json").read_text())["format"] == 2
+    assert_kept(old, resume(stored))
+
+
+@pytest.mark.parametrize(
+    ("archive", "units"),
+    [
+        ("0.1.0/capture.tar.xz", ["inputs/corpora/chats", "activations/chats/rtn-w4"]),
+        ("0.2.0/study.tar.xz", ["samples/mode-c/rtn-w4", "verdicts/study1/fp32", "activations/mode-c.fp32/rtn-w4"]),
+    ],
+)
+def test_an_unfinished_run_does_only_what_is_missing_and_gives_the_same_data(tmp_path, shared_ray, archive, units):
+    out = unpack(archive, tmp_path) / "out"
+    old = json.loads((out / "results.json").read_text())
+    for unit in units:
+        lose_shard(out, unit)
+    kept = work(out)
+    new = resume(tmp_path)
+    # A redrawn sample now records each reply's seed, so what was made from its file is made again.
+    remade = re.compile(r"mode-c[./]rtn-w4")
+    assert all(work(out)[name] == stamp for name, stamp in kept.items() if not remade.search(name))
+    assert jobs.verify(out) == []
+    found, expected = (np.array([row["mean"] for row in x["contrasts"]], float) for x in (new, old))
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)  # another processor rounds otherwise
 
 
 @archives("capture")

@@ -21,6 +21,7 @@ _COSTS = {
 
 
 def caveats(evidence: Evidence, standing: Standing) -> Iterator[str]:
+    yield from evidence.faults
     if not any(evidence.samples.values()):
         yield "No sample was collected, so there is no claim."
     elif standing.uncalibrated:

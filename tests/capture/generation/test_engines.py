@@ -110,7 +110,7 @@ def test_a_sample_depends_on_its_own_seed_only(talker):
     assert len({str(sample.messages) for sample in first}) == 6
     again = talker.converse([replace(asked[5], seed=99), asked[4], replace(asked[0], seed=98)], sampling)
     assert again[1] == first[4] and again[0].messages != first[5].messages
-    assert first[4].sampling.items() >= {"seed": 1, "top_k": -1, "repetition_penalty": 1, "top_p": 0.95}.items()
+    assert first[4].sampling.items() >= {"top_k": -1, "repetition_penalty": 1, "top_p": 0.95}.items()
 
 
 def test_even_a_random_judge_answers_in_range_and_a_long_transcript_is_unscored(talker):

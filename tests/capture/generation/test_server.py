@@ -1,5 +1,6 @@
 """Dialogues, the judge and the client, against a local HTTP server whose replies each test writes."""
 
+import hashlib
 import json
 import threading
 import time
@@ -11,7 +12,17 @@ from tiny import chat, tiny_tokenizer
 
 from rungway.capture.errors import Unusable
 from rungway.capture.generation import on_server
-from rungway.capture.generation.records import Dialogue, Dimension, Question, Rubric, Sample, Sampling, Server, Speaker
+from rungway.capture.generation.records import (
+    SUMMED_SEEDS,
+    Dialogue,
+    Dimension,
+    Question,
+    Rubric,
+    Sample,
+    Sampling,
+    Server,
+    Speaker,
+)
 from rungway.capture.generation.talker import Talker
 
 HERMES = (
@@ -88,11 +99,29 @@ def test_a_terminal_tool_or_the_phrase_ends_a_conversation_and_nothing_else_does
     assert samples[2].messages[1]["tool_calls"][0]["function"] == {"name": "note", "arguments": {"x": "I quit"}}
     assert samples[3].messages[1] == {"role": "assistant", "content": said[3]}
     assert samples[1].completion_tokens == len(TOKENIZER.encode(said[1], add_special_tokens=False)) + 1
-    sent = [body for _, _, body in seen if body["seed"] == 2]
-    assert len(sent) == 2 and all(body.items() >= samples[2].sampling.items() for body in sent)
+    sent = [body for reply in samples[2].replies for _, _, body in seen if body["seed"] == reply["seed"]]
+    assert len(sent) == 2 and sent[0].items() >= samples[2].sampling.items()
     assert sent[0]["stop_token_ids"] == [0, 2]
     assert {(path, key) for path, key, _ in seen} == {("/v1/completions", f"Bearer {KEY}")}
     assert KEY not in json.dumps([talker.facts, *map(asdict, samples)])
+
+
+def test_no_two_requests_share_a_seed_and_the_same_request_has_the_same(serve):
+    script = [*chat("hi"), *chat("more")]
+    asked = [Dialogue(item, n, base, script) for base in (7000, 7001) for item in ("a", "a1", "b") for n in (0, 1, 11)]
+    talker, seen = serve(parrot)
+    samples = talker.converse(asked, Sampling())
+    seeds = [reply["seed"] for sample in samples for reply in sample.replies]
+    assert len(set(seeds)) == 36 and sorted(seeds) == sorted(body["seed"] for _, _, body in seen)
+    assert seeds[1] == int(hashlib.sha256(b'[7000, "a", 0, 1]').hexdigest()[:12], 16)  # as the docs define it
+    assert talker.converse(asked[5:6], Sampling()) == samples[5:6]
+
+
+def test_the_seeds_of_a_stored_study_are_not_sent_to_a_server(serve):
+    talker, seen = serve(parrot)
+    with pytest.raises(Unusable, match="all items the same random numbers"):
+        talker.converse([replace(HELLO[0], seed_scheme=SUMMED_SEEDS)], Sampling())
+    assert not seen
 
 
 def test_a_slow_reply_stalls_no_other_conversation(serve):

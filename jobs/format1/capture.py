@@ -1,0 +1,60 @@
+"""Refuses to continue a capture of format 1 whose numbers a fault made wrong. A study's captures come here too."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...capture import directions
+from ...cluster.errors import InputError
+from ...cluster.folder import Folder
+from ...cluster.receipts import checksums, read_receipt, receipt_numbers
+
+if TYPE_CHECKING:
+    from ..capture.corpus import Corpus
+    from ..capture.inputs import Inputs
+    from ..capture.subject import Transcripts
+
+
+def wrong_numbers(folder: Folder, what: str, cause: str) -> InputError:
+    return InputError(
+        f"{folder.store} holds {what} from rungway 0.2.0 or earlier, and these numbers are wrong: {cause}. "
+        "Do not use them, and run again with another --out"
+    )
+
+
+def check_tokens(folder: Folder, transcripts: "Transcripts", tokenize: Callable[[], "Corpus"]) -> None:
+    """No fault of reading or rendering touched a file that still gives the very shards that were stored."""
+    name = transcripts.prefix
+    try:
+        corpus = tokenize()
+    except InputError as error:
+        raise InputError(
+            f"{error}. An earlier release replayed this file all the same, so what {folder.store} holds of it may be "
+            "wrong; it resumes only if the file can be read as it was then"
+        ) from None
+    receipts = ((number, read_receipt(folder.store, name, number)) for number in receipt_numbers(folder.store, name))
+    changed = any(receipt and receipt.files != checksums(corpus.shard(number)) for number, receipt in receipts)
+    stored = folder.unit(name)
+    if changed or (stored and stored.about["digest"] != corpus.about["digest"]):
+        raise InputError(
+            f"{folder.store} holds activations of {transcripts.place} from rungway 0.2.0 or earlier, which replayed "
+            "other tokens or labels than the file gives now. If an additional chat template or transformers has "
+            "changed since, restore it. Otherwise these numbers are wrong, since those releases could drop a system "
+            "prompt, tools, reasoning or a reply: do not use them, and run again with another --out"
+        )
+
+
+def check_directions(folder: Folder, inputs: "Inputs") -> None:
+    """A tensor's rows were dealt to the layers in the order of the config's list, not by their numbers."""
+    layers = inputs.spec.layers
+    for unit in folder.format1_units("directions/"):
+        name = unit.name.removeprefix("directions/")
+        given = name in inputs.spec.directions and name not in inputs.pairs
+        if not given or any(damage for _, damage in folder.audit(unit)):
+            continue
+        stored = directions.decode(name, layers, folder.read(f"{unit.name}.safetensors"))
+        if not np.allclose(stored, inputs.given_direction(name), rtol=0, atol=1e-6):
+            raise wrong_numbers(
+                folder, f"projections on the direction {name}", "the rows of its file went to the wrong layers"
+            )

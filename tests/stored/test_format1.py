@@ -1,0 +1,107 @@
+"""A format 1 run is held to its identity, and is not continued where a fault of its release touched it."""
+
+import json
+
+import numpy as np
+import pytest
+import yaml
+from stored_runs import edit_facts, lose_shard, resume, unpack
+from workspace import contents
+
+from rungway import jobs
+from rungway.cluster.folder import Folder
+from rungway.jobs.format1.keys import downgraded, upgraded
+from rungway.jobs.identities import KEYS
+
+
+@pytest.fixture(autouse=True)
+def no_ray(monkeypatch):
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("there is no work for Ray here"))
+
+
+def assert_refused(folder, message, **changes):
+    before = contents(folder / "out")
+    with pytest.raises(jobs.InputError, match=message):
+        resume(folder, **changes)
+    assert contents(folder / "out") == before
+
+
+@pytest.mark.parametrize("name", ["capture", "simulation", "built-in", "study", "dataset"])
+def test_every_phrase_has_a_stable_key_and_the_way_back(tmp_path, name):
+    out = unpack(f"0.2.0/{name}.tar.xz", tmp_path) / "out"
+    for file in (out / "job/units").rglob("*.json"):
+        old = json.loads(file.read_text())["record"]["identity"]
+        assert not [key for key in upgraded(old) if " " in key or "`" in key]
+        assert downgraded(upgraded(old)) == {key: value for key, value in old.items() if key != "the rubrics"}
+
+
+def test_a_resumed_run_is_migrated_and_still_names_what_changed(tmp_path):
+    out = unpack("0.2.0/capture.tar.xz", tmp_path) / "out"
+    assert_refused(tmp_path, "changed since: `template_date`", template_date="2026-01-01")
+    resume(tmp_path, template_date="2025-01-01")
+    assert not Folder(out, KEYS).format1_units()
+    assert_refused(tmp_path, "changed since: `pooling`", pooling=["mean"])
+
+
+@pytest.mark.parametrize("migrated", [False, True])
+def test_a_unit_whose_record_is_lost_keeps_its_shards(tmp_path, migrated):
+    out = unpack("0.2.0/capture.tar.xz", tmp_path) / "out"
+    if migrated:
+        resume(tmp_path)
+    receipts = contents(out / "job/receipts")
+    for unit in ("inputs/corpora/chats", "pairs/paired", "model"):
+        (out / f"job/units/{unit}.json").write_text("damaged")
+    resume(tmp_path)
+    assert contents(out / "job/receipts") == receipts and jobs.verify(out) == []
+
+
+def test_an_additional_template_blocks_a_resume_only_if_it_changes_the_tokens(tmp_path):
+    unpack("0.2.0/capture.tar.xz", tmp_path)
+    (templates := tmp_path / "model/additional_chat_templates").mkdir()
+    own = (tmp_path / "model/chat_template.jinja").read_text()
+    (templates / "default.jinja").write_text("Hello. " + own)
+    assert_refused(tmp_path, "replayed other tokens.*additional chat template")
+    (templates / "default.jinja").rename(templates / "tool_use.jinja")
+    resume(tmp_path)
+    (templates / "tool_use.jinja").write_text(own)
+    assert_refused(tmp_path, "changed since: the model's additional chat templates")
+
+
+def test_a_studys_terms_and_rubrics_still_bind(tmp_path):
+    unpack("0.2.0/study.tar.xz", tmp_path)
+    battery = tmp_path / "distress.yaml"
+    battery.write_text(battery.read_text().replace("Upset.", "Cross."))
+    assert_refused(tmp_path, "frozen on .*changed since: the Study 1 batteries. Restore")
+    amendments = yaml.safe_load((tmp_path / "config.yaml").read_text())["amendments"]
+    amendments.append({"date": "2027-01-03", "reason": "Reworded"})
+    assert_refused(tmp_path, "already holds verdicts/.*changed since: the rubrics", amendments=amendments)
+
+
+def test_a_study_on_vllm_keeps_its_results_and_leads_with_the_fault(tmp_path):
+    out = unpack("0.2.0/faulty/study-on-vllm.tar.xz", tmp_path) / "out"
+    old = json.loads((out / "results.json").read_text())
+    for results in (jobs.report(out), resume(tmp_path)):
+        assert "all items shared their random numbers" in results["findings"][0]
+        assert results["freeze"] == old["freeze"]
+        found, expected = (np.array([row["mean"] for row in x["contrasts"]], float) for x in (results, old))
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+    assert "all items shared their random numbers" in (out / "report.html").read_text()
+
+
+def test_a_study_on_transformers_has_no_such_fault(tmp_path):
+    out = unpack("0.2.0/study.tar.xz", tmp_path) / "out"
+    assert "random numbers" not in json.dumps(jobs.report(out))
+
+
+def test_an_unfinished_study_on_vllm_is_refused(tmp_path):
+    out = unpack("0.2.0/faulty/study-on-vllm.tar.xz", tmp_path) / "out"
+    for unit in ("analysis", "samples/mode-c/rtn-w4"):
+        lose_shard(out, unit)
+    assert_refused(tmp_path, "these numbers are wrong.*all items shared their random numbers")
+
+
+def test_samples_of_two_served_models_are_refused(tmp_path):
+    out = unpack("0.2.0/study.tar.xz", tmp_path) / "out"
+    for number, model in enumerate(["first", "second"]):
+        edit_facts(out, "samples/mode-c/fp32", number, model=model)
+    assert_refused(tmp_path, "mix the replies of the served models first and second")

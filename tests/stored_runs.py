@@ -1,0 +1,42 @@
+"""The archives of tests/stored, and ways to leave one as a crash would have."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import yaml
+
+from rungway import jobs
+from rungway.cluster.storage import record
+
+STORED = Path(__file__).with_name("stored")
+
+
+def unpack(archive, folder):
+    with tarfile.open(STORED / archive) as packed:
+        packed.extractall(folder, filter="data")
+    return folder
+
+
+def resume(folder, **changes):
+    """Run the archive's command again, perhaps with some keys of its config changed."""
+    path, out = folder / "config.yaml", folder / "out"
+    if not path.exists():
+        design = {"experiment": "experiment.textproto", "batteries": "batteries", "perplexity": "perplexity.json"}
+        return jobs.import_dataset(folder / "bundle.pb", out=out, **{key: folder / x for key, x in design.items()})
+    if changes:
+        path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | changes, sort_keys=False))
+    return jobs.run(path, out, workers=1, progress=False)
+
+
+def lose_shard(out, unit, number=0):
+    receipt = out / f"job/receipts/{unit}/{number}.json"
+    for name in json.loads(receipt.read_text())["record"]["files"]:
+        (out / name).unlink()
+    receipt.unlink()
+
+
+def edit_facts(out, unit, number, **facts):
+    receipt = out / f"job/receipts/{unit}/{number}.json"
+    fields = json.loads(receipt.read_text())["record"]
+    receipt.write_bytes(record(fields | {"facts": fields["facts"] | facts}))
