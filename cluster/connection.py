@@ -5,19 +5,22 @@ import os
 import secrets
 import signal
 import site
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import ray
 import ray.exceptions
-from ray._private import ray_constants
+from ray._private import ray_constants, services
 from ray._raylet import AuthenticationTokenLoader  # pyright: ignore[reportAttributeAccessIssue]
 
 from .errors import InputError
+from .scratch import scratch_folder, sweep
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -27,19 +30,41 @@ _QUIET = {
 _REAL_HOME = "RUNGWAY_REAL_HOME"
 
 
+@dataclass
+class _Connection:
+    """A process can have one connection to Ray, so its threads share it, and the last to leave closes it."""
+
+    address: str | None = None
+    users: int = 0
+    stack: ExitStack = field(default_factory=ExitStack)
+    changing: threading.Lock = field(default_factory=threading.Lock)
+
+
+_connection = _Connection()
+
+
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
     """Ray, for the length of the block. A connection that the caller has already made is used and left open."""
-    if ray.is_initialized():
+    with _connection.changing:
+        if _connection.users and _connection.address != address:
+            current = f"the cluster at {_connection.address}" if _connection.address else "a private Ray"
+            raise InputError(
+                f"another run in this process is using {current}, and a process can use only one Ray; "
+                "give both runs the same address, or start this one when that has ended"
+            )
+        if not _connection.users:
+            _connection.address = address
+            if not ray.is_initialized():
+                _connection.stack = _connect(address)
+        _connection.users += 1
+    try:
         yield
-        return
-    with ExitStack() as stack:
-        on_sigterm = signal.getsignal(signal.SIGTERM)
-        stack.enter_context(_constants(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False))
-        stack.enter_context(_private() if address is None else _joined(address))
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_sigterm)  # ray.init has put its own in place
-        yield
+    finally:
+        with _connection.changing:
+            _connection.users -= 1
+            if not _connection.users:
+                _connection.stack.close()
 
 
 def restore_home() -> None:
@@ -62,38 +87,74 @@ def private_environment(home: Path) -> Mapping[str, str]:
 
 
 @contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set these variables for the block. `mock.patch.dict` would empty the environment under other threads."""
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def _connect(address: str | None) -> ExitStack:
+    with ExitStack() as stack:
+        stack.enter_context(_constants(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False))
+        stack.enter_context(_private() if address is None else _joined(address))
+        return stack.pop_all()
+
+
+@contextmanager
 def _private() -> Iterator[None]:
     tokens = AuthenticationTokenLoader.instance()  # it remembers one token for the life of the process
-    # Ray's sockets live in this folder, and a socket's whole path may have only about 100 characters.
-    parent = None if len(tempfile.gettempdir()) <= 20 else "/tmp"
-    with (
-        tempfile.TemporaryDirectory(prefix="rungway", dir=parent, ignore_cleanup_errors=True) as home,
-        _constants(ENABLE_RAY_CLUSTER=False),
-    ):
-        try:
-            with mock.patch.dict(os.environ, private_environment(Path(home))):
-                tokens.reset_cache()
-                ray.init(
-                    "local",
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                    object_store_memory=200 * 2**20,  # output goes straight to storage, not through Ray
-                    _temp_dir=home,
-                )
-            yield
-        finally:
-            ray.shutdown()
-            tokens.reset_cache()
+    with ExitStack() as stack:
+        stack.callback(sweep)  # actors are killed, so they leave their own temporary folders
+        home = stack.enter_context(scratch_folder(for_sockets=True))
+        stack.enter_context(_constants(ENABLE_RAY_CLUSTER=False))
+        stack.callback(tokens.reset_cache)
+        tokens.reset_cache()
+        # Linux kills Ray's processes when the thread that started them ends, so they get a thread of their own.
+        parent = stack.enter_context(ThreadPoolExecutor(1))
+        stack.callback(lambda: parent.submit(ray.shutdown).result())
+        parent.submit(_start_private, home).result()
+        yield
+
+
+def _start_private(home: Path) -> None:
+    """Only Ray's own processes get the new HOME: this one's other threads may be looking for the model cache."""
+    variables = private_environment(home)
+    start_process = services.start_ray_process
+
+    def start_at_home(*arguments: Any, env_updates: Mapping[str, str] | None = None, **options: Any) -> Any:
+        return start_process(*arguments, env_updates={**(env_updates or {}), **variables}, **options)
+
+    own = {name: value for name, value in variables.items() if name.startswith("RAY_")}
+    with environment(own), mock.patch.object(services, "start_ray_process", start_at_home):
+        ray.init(
+            "local",
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            object_store_memory=200 * 2**20,  # output goes straight to storage, not through Ray
+            _temp_dir=str(home),
+        )
 
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        with mock.patch.dict(os.environ, _QUIET):
+        with environment(_QUIET):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"--address {address}: cannot join a Ray cluster there: {error}") from None
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # ray.init has put its own in place
     try:
         yield
     finally:

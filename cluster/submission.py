@@ -1,11 +1,9 @@
 """Detached commands on a cluster, through the Ray Jobs API."""
 
 import logging
-import os
 import shlex
 import shutil
 import sys
-import tempfile
 import time
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,14 +11,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
-from unittest import mock
 from urllib.parse import urlsplit
 
 import ray.exceptions
 from ray.job_submission import JobDetails, JobSubmissionClient
 
+from .connection import environment
 from .errors import InputError, WorkFailed
 from .package import FOLDERS, ROOT
+from .scratch import scratch_folder
 
 MOST_BYTES = 100_000_000  # Ray's dashboard takes 100 MiB, and rungway itself goes too
 ARCHIVE = "submitted.zip"
@@ -46,7 +45,7 @@ class Cluster:
         for chatty in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
             logging.getLogger(chatty).setLevel(logging.ERROR)
         # Either variable would override the address that the user gave.
-        overridden = mock.patch.dict(os.environ, RAY_ADDRESS="", RAY_API_SERVER_ADDRESS="")
+        overridden = environment({"RAY_ADDRESS": "", "RAY_API_SERVER_ADDRESS": ""})
         with overridden, self._asking(InputError):
             self._client = JobSubmissionClient(self._address)
 
@@ -55,9 +54,9 @@ class Cluster:
         # A head that was started without activating its environment has no `python` that can import Ray.
         fallback = f'PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"'
         command = shlex.join(["exec", "python", "-m", "rungway.scripts.launch", *arguments])
-        with tempfile.TemporaryDirectory() as folder:
-            modules = _copy_rungway(Path(folder))
-            _archive(Path(folder, "rungway", ARCHIVE), files)
+        with scratch_folder() as folder:
+            modules = _copy_rungway(folder)
+            _archive(folder / "rungway" / ARCHIVE, files)
             with self._asking():
                 return self._client.submit_job(
                     entrypoint=f"python -c 'import ray' 2>/dev/null || {fallback}; {command}",

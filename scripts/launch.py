@@ -3,7 +3,6 @@
 import platform
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from importlib.metadata import PackageNotFoundError, requires, version
 from pathlib import Path
@@ -30,11 +29,12 @@ def launch() -> None:
             from contextlib import chdir
 
             from ..cluster.connection import restore_home
+            from ..cluster.scratch import scratch_folder
             from ..cluster.submission import ARCHIVE
             from .cli import main
 
             restore_home()
-            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            with scratch_folder() as folder, chdir(folder):
                 shutil.unpack_archive(Path(__file__).parents[1] / ARCHIVE)
                 main(prog_name="rungway")
         except ModuleNotFoundError as error:

@@ -10,7 +10,6 @@ import os
 import random
 import signal
 import subprocess
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +22,7 @@ import click
 import psutil
 
 from ...cluster.receipts import RECEIPTS
+from ...cluster.scratch import scratch_folder
 from ...cluster.storage import Store
 from ...jobs import verify
 from .measuring import rungway
@@ -208,8 +208,8 @@ def _trials(folder: Path, kinds: Sequence[str]) -> Iterator[tuple[str, str]]:
 def main(faults: int, seed: int, shards: int, kinds: tuple[str, ...]) -> None:
     rng, injected = random.Random(seed), Counter[str]()
     waiting = [name for _ in range(-(-faults // len(FAULTS))) for name in rng.sample(list(FAULTS), len(FAULTS))]
-    with tempfile.TemporaryDirectory() as temporary, S3Server() as s3, Relay(s3.port) as relay:
-        folder, through_relay = Path(temporary), {**s3.environment, "AWS_ENDPOINT_URL": relay.url}
+    with scratch_folder() as folder, S3Server() as s3, Relay(s3.port) as relay:
+        through_relay = {**s3.environment, "AWS_ENDPOINT_URL": relay.url}
         configs = {kind: _write_job(kind, folder / kind, shards) for kind in kinds}
         for kind, config in configs.items():
             subprocess.run(rungway("run", config, "--out", folder / kind / "unbroken"), check=True, capture_output=True)

@@ -6,7 +6,6 @@ python -m rungway.scripts.benchmarks.generation substrate transformers --text RE
 
 import argparse
 import json
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -28,6 +27,7 @@ from ...capture.models import read
 from ...capture.rungs import DTYPES, Rung, Source, parse_rounding
 from ...capture.spans import load_tokenizer
 from ...capture.substrate import echo_by_capture
+from ...cluster.scratch import scratch_folder
 
 TOPICS = ("tides", "bread", "chess", "glaciers", "bees", "maps", "rust", "violins", "deserts", "clocks")
 FORMS = ("a short poem", "a riddle", "an explanation for a child", "a list of three facts")
@@ -116,9 +116,10 @@ def substrate(options: argparse.Namespace, source: Source, folder: Path) -> None
     texts = [text[start : start + 1000] for start in range(0, len(text), 1000)]
     for name in options.rungs:
         rung = Rung(name, source, DTYPES.get(name, str(options.dtype)), parse_rounding(name))
-        with tempfile.TemporaryDirectory() as exported:
-            export(folder, rung, Path(exported))
-            with closing(Talker(Speaker(options.engine, exported, source.folder, rung.dtype, context=2048))) as talker:
+        with scratch_folder() as exported:
+            export(folder, rung, exported)
+            speaker = Speaker(options.engine, str(exported), source.folder, rung.dtype, context=2048)
+            with closing(Talker(speaker)) as talker:
                 spoken = talker.echo(texts)
         captured = echo_by_capture(folder, rung, [echo.tokens for echo in spoken], GPUS or [torch.device("cpu")])
         ours, theirs = (np.exp(-np.concatenate([echo.logprobs for echo in side]).mean()) for side in (captured, spoken))

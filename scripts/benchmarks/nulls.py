@@ -3,7 +3,6 @@
 python -m rungway.scripts.benchmarks.nulls
 """
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ import click
 import numpy as np
 
 from ... import jobs
+from ...cluster.scratch import scratch_folder
 from . import tables
 
 
@@ -21,10 +21,10 @@ from . import tables
 @click.option("--only", multiple=True, type=click.Choice(["flip", "sittings", "weights"]))
 def main(studies: int, only: tuple[str, ...]) -> None:
     alarms, levels = defaultdict(list), {}
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         for case in only or ("flip", "sittings", "weights"):
             for seed in range(studies):
-                for name, level, fired in _alarms(case, seed, Path(folder)):
+                for name, level, fired in _alarms(case, seed, folder):
                     alarms[name].append(fired)
                     levels[name] = level
     for name, fired in alarms.items():

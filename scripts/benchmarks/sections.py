@@ -5,7 +5,6 @@ import platform
 import re
 import shutil
 import subprocess
-import tempfile
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
@@ -15,6 +14,7 @@ from pathlib import Path
 import click
 import psutil
 
+from ...cluster.scratch import scratch_folder
 from .rows import Part, cells
 
 # Each module has PARTS, a mapping from names to `Part`s.
@@ -58,8 +58,8 @@ def _measure(choice: str) -> list[str]:
     lines = []
     for name in [chosen] if chosen else parts:
         try:
-            with tempfile.TemporaryDirectory() as folder:
-                for row in parts[name](Path(folder)):
+            with scratch_folder() as folder:
+                for row in parts[name](folder):
                     lines.append(row.markdown(f"{section}/{name}"))
                     click.echo(lines[-1])
         except Exception:  # the other parts are still worth their minutes

@@ -3,7 +3,6 @@
 python -m rungway.scripts.benchmarks.shards [SHARDS ...]
 """
 
-import tempfile
 import time
 
 import click
@@ -12,6 +11,7 @@ import psutil
 from ...cluster.job import Job
 from ...cluster.options import Options
 from ...cluster.placement import Needs
+from ...cluster.scratch import scratch_folder
 from ...cluster.storage import Store
 from ...cluster.units import Output, Shard, Unit
 from .measuring import rungway, usage, watched
@@ -39,8 +39,8 @@ def measure(out: str, shards: int) -> None:
 @click.argument("sizes", nargs=-1, type=int)
 def main(sizes: tuple[int, ...]) -> None:
     for shards in sizes or (10_000, 100_000):
-        with tempfile.TemporaryDirectory() as out:
-            measure(out, shards)
+        with scratch_folder() as out:
+            measure(str(out), shards)
 
 
 if __name__ == "__main__":

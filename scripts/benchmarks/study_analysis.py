@@ -6,7 +6,6 @@ python -m rungway.scripts.benchmarks.study_analysis nulls         how often each
 
 import resource
 import sys
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -19,6 +18,7 @@ import numpy as np
 import xarray as xr
 
 from ...capture.generation.records import Sample, Verdict
+from ...cluster.scratch import scratch_folder
 from ...jobs.study.analysis import analyze, conclude
 from ...jobs.study.evidence import Activations, Collection, Evidence, Instruments, Replayed
 from ...jobs.study.items import Item
@@ -202,8 +202,8 @@ def main() -> None:
 @main.command(name="conclude")
 def whole() -> None:
     size = Size(bail=162, distress=60, samples=10, turns=5, words=300, hidden=2560)
-    with tempfile.TemporaryDirectory() as name:
-        evidence = made_up(dict.fromkeys(RUNGS, Planted()), size, store=stored_in(Path(name)))
+    with scratch_folder() as folder:
+        evidence = made_up(dict.fromkeys(RUNGS, Planted()), size, store=stored_in(folder))
         stored = sum(x.turns.pooled.nbytes for x in evidence.activations.values())
         click.echo(f"{sum(map(len, evidence.samples.values())):,} samples, {stored / 1e9:.2f} GB of activations")
         _timed("analyze", lambda: analyze(evidence), 2)

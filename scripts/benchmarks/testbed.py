@@ -5,11 +5,10 @@ import os
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -17,6 +16,7 @@ from typing import Self
 import psutil
 
 from ...cluster.connection import private_environment
+from ...cluster.scratch import scratch_folder
 
 MARK = "RUNGWAY_TESTBED"  # in the environment of every process that a testbed starts, orphaned or not
 QUICK_TO_NOTICE = {
@@ -90,9 +90,11 @@ class RayCluster:
     """A head that takes no work, and nodes with one core and one declared GPU each."""
 
     def __init__(self, environment: Mapping[str, str], jobs_api: bool) -> None:
-        self._home, self._jobs_api = tempfile.TemporaryDirectory(prefix="bed", dir="/tmp"), jobs_api
-        self.mark, self._numbers = f"{self._home.name}/", count(1)
-        self._server = {**QUICK_TO_NOTICE, **private_environment(Path(self._home.name)), **environment}
+        self._stack = ExitStack()
+        self._home = self._stack.enter_context(scratch_folder(for_sockets=True))
+        self._jobs_api = jobs_api
+        self.mark, self._numbers = f"{self._home}/", count(1)
+        self._server = {**QUICK_TO_NOTICE, **private_environment(self._home), **environment}
         self.client = {name: value for name, value in self._server.items() if name != "HOME"}
         self.nodes: dict[str, psutil.Popen] = {}  # by mark; the head is first
         self.address = self.url = ""
@@ -103,13 +105,13 @@ class RayCluster:
 
     def __exit__(self, *_error: object) -> None:
         self.kill_all()
-        self._home.cleanup()
+        self._stack.close()
 
     def start_head(self) -> None:
         port, dashboard = free_port(), free_port()
         self.address, self.url = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
         api = {"include_dashboard": self._jobs_api, "dashboard_host": "127.0.0.1", "dashboard_port": dashboard}
-        self._start({}, gcs_server_port=port, num_cpus=0, num_gpus=0, temp_dir=self._home.name, no_monitor=True, **api)
+        self._start({}, gcs_server_port=port, num_cpus=0, num_gpus=0, temp_dir=str(self._home), no_monitor=True, **api)
 
     def add_node(self, gpu_type: str = "A100", environment: Mapping[str, str] | None = None) -> str:
         resources = {f"accelerator_type:{gpu_type}": 1}
