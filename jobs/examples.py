@@ -1,5 +1,6 @@
 """The shipped examples."""
 
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,11 @@ def init(kind: str, folder: str | Path) -> list[Path]:
     sources = [path for path in (EXAMPLES / kind).rglob("*") if path.is_file() and "__pycache__" not in path.parts]
     copies = {Path(folder) / source.relative_to(EXAMPLES / kind): source for source in sorted(sources)}
     try:
-        for copy in filter(Path.exists, copies):
+        for copy in filter(os.path.lexists, copies):
             raise InputError(f"{copy} already exists; choose another folder")
+        for parent in {copy.parent for copy in copies}:
+            if os.path.lexists(parent) and not parent.is_dir():
+                raise InputError(f"{parent} is not a folder; choose another")
         for copy, source in copies.items():
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, copy)

@@ -1,15 +1,27 @@
-"""Results as strict JSON, and the folder that an analysis writes."""
+"""Results as strict JSON, as CSV and as text for a terminal."""
 
+import csv
 import json
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..cluster.errors import InputError
+from ..cluster.errors import WorkFailed
+from ..cluster.terminal import harmless as harmless
 
 if TYPE_CHECKING:
     import pandas
+
+FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
+"""The start of a text that a spreadsheet would run, or that would pass for one with its guard on."""
+
+
+class PartialResults(WorkFailed):
+    """The results and the report were written, but only of the part of the run that is finished."""
+
+    def __init__(self, message: str, results: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.results = results or {}
 
 
 def plain(value: Any) -> Any:
@@ -30,18 +42,8 @@ def to_json(results: Mapping[str, Any]) -> str:
 def to_csv(table: "pandas.DataFrame") -> str:
     """CSV in which text stays text: an apostrophe goes before whatever a spreadsheet would run as a formula."""
     texts = table.select_dtypes(exclude=["number", "bool"])
-    guarded = {name: texts[name].astype(str).str.replace(r"^([=+\-@])", r"'\1", regex=True) for name in texts}
-    return table.assign(**guarded).to_csv(index=False, lineterminator="\n")
-
-
-def write_files(folder: Path, files: Mapping[str, str], *, inputs: tuple[Path | None, ...] = ()) -> None:
-    """Write each text under its name, never over one of the `inputs`."""
-    for name in files:
-        if (folder / name).resolve() in [path.resolve() for path in inputs if path]:
-            raise InputError(f"{folder / name}: this input would be overwritten; choose another folder for --out")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, text in files.items():
-            (folder / name).write_text(text, encoding="utf-8", newline="")
-    except OSError as error:
-        raise InputError(f"{error.filename or folder}: {error.strerror}; choose another folder for --out") from None
+    guarded = {name: texts[name].astype(str).str.replace(f"^({FORMULA})", r"'\1", regex=True) for name in texts}
+    # The csv module leaves these bare, though readers may end a row or a cell at them.
+    splitting = any(column.str.contains(r"[\r\t;]").any() for column in guarded.values())
+    quoting = csv.QUOTE_NONNUMERIC if splitting else csv.QUOTE_MINIMAL
+    return table.assign(**guarded).to_csv(index=False, lineterminator="\n", quoting=quoting)

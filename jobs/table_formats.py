@@ -4,20 +4,23 @@ import csv
 import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import python_calamine as calamine
 
 from ..cluster.errors import InputError
+from .json_array import array_items, starts_array
+from .workbooks import Workbook, WorkbookError
 
 MAX_LINE = 16_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked
+MAX_WIDTH = 16_384  # a spreadsheet's own, with the columns that have no heading
 HEADER_ROWS = 50
 _BATCH = 8192
 _HELD = 128  # rows held as Python objects at once: with more, the garbage collector takes most of the time
@@ -40,7 +43,7 @@ def delimited(path: Path, header: Header) -> Iterator[Batch]:
     separator = max(",\t;|", key=lambda mark: max(map(header.score, _split(top, mark)), default=0))
     reader = csv.reader(chain(top, lines), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        yield from _grid(path, reader, header)
+        yield from _grid(path, enumerate(reader, 1), header)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}; check the quotation marks") from None
 
@@ -51,30 +54,28 @@ def excel(path: Path, header: Header) -> Iterator[Batch]:
             with zipfile.ZipFile(path) as archive:
                 if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
                     raise InputError(f"{path}: unpacks to over {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
-        with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file)
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: not a readable workbook ({error}); save it again, without a password") from None
-    scores = {
-        name: max(map(header.score, sheet.to_python(skip_empty_area=False, nrows=HEADER_ROWS)), default=0)
-        for name, sheet in sheets.items()
-    }
-    if len(complete := [name for name, score in scores.items() if score >= 1]) > 1:
-        raise InputError(f"{path}: the sheets {', '.join(complete)} all have the columns; keep one, or join them")
-    if max(scores.values(), default=0) == 0 and not any(sheet.height for sheet in sheets.values()):
-        return
-    best = max((name for name in sheets if sheets[name].height), key=scores.__getitem__)
-    yield from _grid(path, sheets[best].iter_rows(), header)
+        with Workbook(path, HEADER_ROWS) as book:
+            tops = book.top_rows()
+            scores = {name: max((header.score(row) for _, row in top), default=0) for name, top in tops.items()}
+            if len(complete := [name for name, score in scores.items() if score >= 1]) > 1:
+                raise InputError(
+                    f"{path}: the sheets {', '.join(complete)} all have the columns; keep one, or join them"
+                )
+            if scores:
+                yield from _grid(path, book.rows(max(scores, key=scores.__getitem__)), header)
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{path}: not a readable workbook ({error}); save it again") from None
+    except WorkbookError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def json_lines(path: Path, header: Header) -> Iterator[Batch]:
-    def columns_of(records: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:
-        wanted = header.select(list(dict.fromkeys(chain.from_iterable(records))))
-        return {name: [record.get(key) for record in records] for key, name in wanted.items()}
-
     lines = enumerate(_lines(path), 1)
-    return _batches(((number, _record(path, number, line)) for number, line in lines if line.strip()), columns_of)
+    return _record_batches(((number, _record(path, number, line)) for number, line in lines if line.strip()), header)
+
+
+def json_array(path: Path, header: Header) -> Iterator[Batch]:
+    return _record_batches(_array_records(path), header)
 
 
 def parquet(path: Path, header: Header) -> Iterator[Batch]:
@@ -97,20 +98,40 @@ FORMATS = {
 }
 
 
+def reader_of(path: Path) -> tuple[Callable[[Path, Header], Iterator[Batch]], str]:
+    """The function that reads a file, and the word for what its numbers count."""
+    read = FORMATS.get(path.suffix.lower())
+    if read is None:
+        raise InputError(f"{path}: a table's name must end in one of {', '.join(FORMATS)}")
+    if path.suffix.lower() == ".json":
+        with _opened(path) as file:
+            if starts_array(file):
+                return json_array, "record"
+    return read, "line" if read is json_lines else "row"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
 def _lines(path: Path) -> Iterator[str]:
     return chain.from_iterable(_runs_of_lines(path))
 
 
 def _runs_of_lines(path: Path) -> Iterator[list[str]]:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = iter(partial(file.readline, MAX_LINE), "")
-            while run := list(islice(lines, 16)):
-                if max(map(len, run)) == MAX_LINE:
-                    raise InputError(f"{path}: has a line of over {MAX_LINE:,} characters; write one record per line")
-                yield run
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
+    with _opened(path) as file:
+        lines = iter(partial(file.readline, MAX_LINE), "")
+        while run := list(islice(lines, 16)):
+            if max(map(len, run)) == MAX_LINE:
+                raise InputError(f"{path}: has a line of over {MAX_LINE:,} characters; write one record per line")
+            yield run
 
 
 def _split(lines: list[str], separator: str) -> Iterator[list[str]]:
@@ -121,16 +142,45 @@ def _record(path: Path, number: int, line: str) -> dict[str, Any]:
     try:
         record = json.loads(line)
     except (ValueError, RecursionError) as error:
-        cause = "nested too deep" if isinstance(error, RecursionError) else getattr(error, "msg", error)
-        raise InputError(f"{path}, line {number}: not valid JSON ({cause}); write one object per line") from None
+        raise InputError(f"{path}, line {number}: {_json_problem(error)}; write one object per line") from None
     if not isinstance(record, dict):
         raise InputError(f"{path}, line {number}: not a JSON object; write one object per line")
     return record
 
 
-def _grid(path: Path, cells: Iterable[list[Any]], header: Header) -> Iterator[Batch]:
-    """Rows of cells, under the row that best matches the columns wanted. Rows above it are titles."""
-    rows = enumerate(cells, 1)
+def _array_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    number = 1
+    with _opened(path) as file:
+        try:
+            for record in array_items(file, MAX_LINE):
+                if not isinstance(record, dict):
+                    raise InputError(f"{path}, record {number}: not a JSON object; write an array of objects")
+                yield number, record
+                number += 1
+        except (InputError, UnicodeDecodeError):
+            raise
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}, record {number}: {_json_problem(error)}; export the file again") from None
+
+
+def _json_problem(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "not valid JSON (nested too deep)"
+    if "integer string conversion" in str(error):
+        return "has a number of thousands of digits, which needs quotation marks if it is an id"
+    return f"not valid JSON ({getattr(error, 'msg', error)})"
+
+
+def _record_batches(records: Iterator[tuple[int, dict[str, Any]]], header: Header) -> Iterator[Batch]:
+    def columns_of(held: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:
+        wanted = header.select(list(dict.fromkeys(chain.from_iterable(held))))
+        return {name: [record.get(key) for record in held] for key, name in wanted.items()}
+
+    return _batches(records, columns_of)
+
+
+def _grid(path: Path, rows: Iterator[tuple[int, list[Any]]], header: Header) -> Iterator[Batch]:
+    """Numbered rows, under the row that best matches the columns wanted. Rows above it are titles."""
     top = list(islice(((number, row) for number, row in rows if not _blank(row)), HEADER_ROWS))
     if not top:
         return
@@ -139,6 +189,8 @@ def _grid(path: Path, cells: Iterable[list[Any]], header: Header) -> Iterator[Ba
     width, wanted = len(headings), header.select(headings)
     if header.score(headings) < 1:
         return
+    if width > MAX_WIDTH:
+        raise InputError(f"{path}, row {top[at][0]}: more than {MAX_WIDTH:,} cells; delete the empty columns")
     for number, row in top[:at]:
         if sum(cell != "" for cell in row) >= max(3, sum(map(bool, headings))):
             raise InputError(f"{path}, row {number}: a full row stands above the header; move or delete it")

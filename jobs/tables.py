@@ -1,4 +1,4 @@
-"""The one reader of users' tables: CSV, TSV, Excel, JSON Lines and Parquet.
+"""The one reader of users' tables: CSV, TSV, Excel, JSON, JSON Lines and Parquet.
 
     table = read_table(path, required=["person", "choice"], optional=["rushed"])
     rushed = table.numbers("rushed", blank=True)
@@ -21,8 +21,9 @@ import pyarrow.compute as pc
 from ..cluster.errors import InputError
 from .columns import Table, fold
 from .reports.words import listed
+from .results import FORMULA
 from .specs import hint
-from .table_formats import FORMATS, Header, delimited
+from .table_formats import Header, delimited, reader_of
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 2_000
@@ -48,9 +49,7 @@ def read_table(
     heading to read for a name. `digests` reduce a large column
     a batch at a time as it is read, from a list or Arrow array of raw cells to another.
     """
-    read = FORMATS.get(path.suffix.lower())
-    if read is None:
-        raise InputError(f"{path}: a table's name must end in one of {', '.join(FORMATS)}")
+    read, row_word = reader_of(path)
     renamed = renamed or {}
     names = {fold(name): name for name in [*required, *optional] if name not in renamed}
     names |= {fold(heading): name for name, heading in renamed.items()}
@@ -74,7 +73,8 @@ def read_table(
             count += len(numbers)
             if count > MAX_ROWS:
                 raise InputError(f"{path}: more than {MAX_ROWS:,} rows; analyse a part of it")
-            cells = {name: _texts(path, name, numbers, raw, (digests or {}).get(name)) for name, raw in columns.items()}
+            place = f"{path}, {row_word}s {numbers[0]} to {numbers[-1]}"
+            cells = {name: _texts(place, name, raw, (digests or {}).get(name)) for name, raw in columns.items()}
             parts.append(pa.table({"#": np.asarray(numbers), **cells}))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
@@ -91,8 +91,8 @@ def read_table(
             frame[name] = frame[name].str.normalize("NFC")
         # Undo the guard that keeps a spreadsheet from running text as a formula.
         if read is delimited and frame[name].str.startswith("'").any():
-            frame[name] = frame[name].str.replace(r"^'([=+\-@])", r"\1", regex=True)
-    return Table(path, frame, unused, "line" if path.suffix.lower().endswith(("json", "jsonl")) else "row")
+            frame[name] = frame[name].str.replace(f"^'({FORMULA})", r"\1", regex=True).str.strip()
+    return Table(path, frame, unused, row_word)
 
 
 def _match(path: Path, headings: Sequence[str], names: dict[str, str], aliases: dict[str, str]) -> dict[str, str]:
@@ -124,7 +124,7 @@ def _require(
         raise InputError(f"{path}: the header has no column '{missing[0]}'; {fix}")
 
 
-def _texts(path: Path, name: str, rows: Sequence[int], cells: Any, digest: Digest | None) -> pa.Array:
+def _texts(place: str, name: str, cells: Any, digest: Digest | None) -> pa.Array:
     try:
         cells = digest(cells) if digest else cells
         if isinstance(cells, pa.Array):
@@ -134,7 +134,7 @@ def _texts(path: Path, name: str, rows: Sequence[int], cells: Any, digest: Diges
         kinds = set(map(type, cells))
         return pa.array(cells if kinds == {str} else list(map(str if kinds == {int} else _text, cells)), pa.string())
     except (ValueError, pa.ArrowException, RecursionError) as error:
-        raise InputError(f"{path}, rows {rows[0]} to {rows[-1]}: cannot read '{name}': {str(error)[:200]}") from None
+        raise InputError(f"{place}: cannot read '{name}': {str(error)[:200]}") from None
 
 
 def _text(cell: Any) -> str | None:

@@ -10,6 +10,7 @@ import pandas as pd
 from ...cluster.errors import InputError
 from ...stats.session_plan import plan_sessions
 from ..columns import Table
+from ..output_folder import SESSIONS
 from ..reports.words import counted, listed, percent
 from ..results import to_csv
 from ..tables import read_table
@@ -79,15 +80,12 @@ def plan_items(
         for person in range(count)
         for number, session in enumerate(plan_sessions(person, len(items.ids), seed, control=arm == "control"))
     )
-    text, earlier = to_csv(sessions), Path(out, "sessions.csv")
-    if earlier.is_file() and not set(earlier.read_bytes().splitlines()) <= set(text.encode().splitlines()):
-        raise InputError(f"{earlier}: holds another plan, or answers, which would be lost; choose another folder")
     results["findings"].insert(
         0,
         f"Planned two sessions each for {people:,} people and {control:,} controls from seed {seed}, in sessions.csv.",
     )
     results |= {"people": people, "control": control, "seed": seed}
-    return finish("items", results, spec, [bank, plan], out, {"sessions.csv": text})
+    return finish("items", results, spec, [bank, plan], out, {SESSIONS: to_csv(sessions)})
 
 
 def _read(path: Path, plan: BankPlan) -> _Bank:

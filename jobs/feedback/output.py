@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..output_folder import write_output
 from ..reports.words import counted
-from ..results import plain, to_json, write_files
+from ..results import plain, to_json
 from .plans import TablePlan
 
 SIMULATED = "The data are simulated, so these results say nothing about real people."
@@ -28,7 +29,7 @@ def finish(
 
         paths = tuple(Path(path) for path in inputs if path)
         shared = {"results.json": to_json(done), "report.html": page(kind, done, paths)}
-        write_files(Path(out), {**shared, **(files or {})}, inputs=paths)
+        write_output(out, {**shared, **(files or {})}, paths)
     return done
 
 

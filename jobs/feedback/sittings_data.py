@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...cluster.errors import InputError
 from ..columns import Table
 from ..times import seconds
+from .answer_lengths import answer_lengths, reply_lengths
 from .plans import SittingsPlan
 
 STYLES = ["confidence", "agreement", "length"]
@@ -37,7 +35,8 @@ class Votes:
 
 
 def read_votes(path: Path, plan: SittingsPlan) -> Votes:
-    digests = {f"conversation_{side}": _reply_lengths for side in "ab"} | {f"answer_{side}": _lengths for side in "ab"}
+    digests = {f"conversation_{side}": reply_lengths for side in "ab"}
+    digests |= {f"answer_{side}": answer_lengths for side in "ab"}
     table = plan.read(path, ["rater", "time", "choice"], OPTIONAL, _ALIASES, digests)
     rater, choice = table.ids("rater")[0], table.choices("choice", _CHOICES)
     when = seconds(table, "time", unit=plan.time_unit, spelling=plan.time_format)
@@ -71,27 +70,3 @@ def _styles(table: Table, choice: np.ndarray) -> dict[str, np.ndarray]:
             "such as length_a and length_b, or give the choice as attractor or other"
         )
     return styles
-
-
-def _array(cells: Any) -> pa.Array:
-    return cells if isinstance(cells, pa.Array) else pa.array(cells)
-
-
-def _lengths(cells: Any) -> pa.Array:
-    texts = cells if isinstance(cells, pa.Array) else pa.array([None if cell is None else str(cell) for cell in cells])
-    return pc.call_function("utf8_length", [texts.cast(pa.string())])
-
-
-def _reply_lengths(cells: Any) -> pa.Array:
-    """The characters that the assistant wrote in each conversation."""
-    chats = _array(cells)
-    if chats.null_count == len(chats):
-        return pa.nulls(len(chats), pa.int64())
-    turn = getattr(chats.type, "value_type", None)
-    if turn is None or not pa.types.is_struct(turn) or not {"role", "content"} <= {field.name for field in turn}:
-        raise ValueError("expected a list of messages with role and content, as in JSON Lines or Parquet")
-    turns = chats.flatten()
-    replies = np.asarray(pc.call_function("equal", [turns.field("role"), pa.scalar("assistant")]).fill_null(False))
-    sizes = np.asarray(_lengths(turns.field("content")).fill_null(0)) * replies
-    owner = np.repeat(np.arange(len(chats)), np.asarray(chats.value_lengths().fill_null(0)))
-    return pa.array(np.bincount(owner, sizes, len(chats)), mask=np.asarray(chats.is_null()))

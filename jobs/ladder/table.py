@@ -8,8 +8,9 @@ import pandas as pd
 
 from ...cluster.errors import InputError
 from ..columns import Table, fold
+from ..output_folder import write_output
 from ..reports import render
-from ..results import to_json, write_files
+from ..results import to_json
 from ..specs import hint, load_spec
 from ..tables import read_table
 from .analysis import KEY, analyze_measures
@@ -34,7 +35,7 @@ def analyze_ladder(table: str | Path, plan: str | Path, *, out: str | Path | Non
             subtitle=f"{table.name}, {len(source):,} rows, by the plan in {plan.name}",
             section=ladder_section(results),
         )
-        write_files(Path(out), {"results.json": to_json(results), "report.html": page}, inputs=(table, plan))
+        write_output(out, {"results.json": to_json(results), "report.html": page}, [table, plan])
     return results
 
 

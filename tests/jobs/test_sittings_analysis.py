@@ -80,3 +80,23 @@ def test_bad_logs_are_refused(analyse):
         analyse(log.drop(columns="length_b"))
     with pytest.raises(InputError, match="expected a list of messages"):
         analyse(as_arena(log), "csv")
+
+
+@pytest.mark.parametrize("suffix", ["json", "jsonl", "parquet"])
+@pytest.mark.parametrize("column", ["conversation", "answer"])
+def test_content_as_parts_counts_only_the_text_that_was_shown(analyse, tmp_path, suffix, column):
+    def content(length):
+        thought = {"type": "reasoning", "text": "hm" * (length % 97)}
+        return [thought, {"type": "text", "text": "é" * 3}, {"type": "image"}, {"type": "text", "text": "x" * length}]
+
+    def conversation(length):
+        return [{"role": "user", "content": content(length % 13)}, {"role": "Assistant", "content": content(length)}]
+
+    log = votes(sittings=60)[["rater", "time", "choice", "length_a", "length_b"]]
+    as_given = conversation if column == "conversation" else content
+    parts = log.iloc[:, :3].assign(**{f"{column}_{side}": log[f"length_{side}"].map(as_given) for side in "ab"})
+    if suffix == "json":
+        parts.to_json(tmp_path / "votes.json", orient="records")
+    found = analyze_sittings(tmp_path / "votes.json") if suffix == "json" else analyse(parts, suffix)
+    assert found["styles"] == analyse(log)["styles"]
+    assert found["styles"][0]["n"] > 100

@@ -1,4 +1,8 @@
+import csv
 import datetime
+import io
+import json
+import re
 
 import numpy as np
 import openpyxl
@@ -7,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rungway.jobs import InputError, table_formats, tables
+from rungway.jobs import InputError, json_array, table_formats, tables
 from rungway.jobs.results import to_csv
 from rungway.jobs.tables import read_table
 from rungway.jobs.times import seconds
@@ -86,6 +90,13 @@ def test_files_as_people_save_them(tmp_path, text):
         ("t.jsonl", '{"item_id": 1, "value": 1}\n\n{"item_id": 2}\n', "line 3: an empty value"),
         ("t.jsonl", '[{"item_id": 1}]', "line 1: not a JSON object"),
         pytest.param("t.jsonl", "[" * 100_000, "nested too deep", id="deep"),
+        ("t.json", '[{"item_id": 1, "value": 1}, {"item_id": 2}]', "record 2: an empty value"),
+        ("t.json", '[{"item_id": 1, "value": 1}, 5]', "record 2: not a JSON object"),
+        ("t.json", '[{"item_id": 1, "value": 1}, {"item_id', "record 2: not valid JSON"),
+        ("t.json", '[{"item_id": 1, "value": 1}', "not valid JSON"),
+        ("t.json", '[{"item_id": 1, "value": 1}][{"item_id": 2, "value": 1}]', "more after the array's end"),
+        ("t.json", " [ ] ", "is empty"),
+        pytest.param("t.csv", f"item_id,value{',' * 20_000}\na,1", "row 1: more than 16,384 cells", id="wide"),
         ("t.parquet", "item_id,value\n", "not a readable Parquet"),
         ("t.xlsx", "item_id,value\n", "not a readable workbook"),
         ("t.sav", "", "must end in"),
@@ -112,10 +123,10 @@ def test_a_key_that_few_lines_have_stays_on_its_own_lines(tmp_path):
     assert notes[notes != ""].to_dict() == {301: "n300", 9001: "n9000"}
 
 
-@settings(derandomize=True, max_examples=30, deadline=None, database=None)
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(
     st.dictionaries(
-        st.text('=+-@"a0,;\n é', min_size=1).map(str.strip).filter(bool), st.floats(-1e99, 1e99), min_size=1
+        st.text("=+-@\"'a0,;\n\r\t é", min_size=1).map(str.strip).filter(bool), st.floats(-1e99, 1e99), min_size=1
     )
 )
 def test_what_is_written_is_read_back_exactly(tmp_path_factory, rows):
@@ -173,3 +184,37 @@ def test_time_zones_are_applied_and_never_mixed_with_none(tmp_path):
     assert np.diff(seconds(read_table(written(tmp_path, text), ["time"]), "time")) == 120
     with pytest.raises(InputError, match=r"row 4: .*time zone"):
         seconds(read_table(written(tmp_path, text + "2024-03-31T03:02:00"), ["time"]), "time")
+
+
+@pytest.mark.parametrize("text", ["a\r=1+1", "a;=1+1", "a\t=1+1", "\r=1+1", "\t@x", " -1+1", "\n+x", "'=1+1", "\tx"])
+def test_no_text_splits_its_row_or_starts_a_formula(text):
+    saved = to_csv(pd.DataFrame({"item": [text, "b"], "value": [-1.5, 2]}))
+    _, (cell, value), _ = csv.reader(io.StringIO(saved, newline=""))
+    assert (cell, value) == (text if text[0] == "a" else f"'{text}", "-1.5")
+    assert re.sub(r'"[^"]*"', "", saved).count(";") == re.sub(r'"[^"]*"', "", saved).count("\t") == 0
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 1 << 20])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_one_json_array_is_read_wherever_its_chunks_end(tmp_path, monkeypatch, chunk, indent):
+    monkeypatch.setattr(json_array, "CHUNK", chunk)
+    records = [{"item_id": name, "value": value, "note": '}],["'} for name, value in zip(IDS, VALUES, strict=True)]
+    assert read(written(tmp_path, f"\ufeff\n{json.dumps(records, indent=indent)}\n", "t.json")) == (IDS, VALUES)
+
+
+@pytest.mark.parametrize("cell", ["BZ1048576", "XFD1048576"])
+def test_a_stray_cell_cannot_fill_the_memory(tmp_path, cell):
+    book = openpyxl.Workbook()
+    book.active.append(["item_id", "value"])
+    book.active[cell] = "x"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match=r"t\.xlsx: .*stray cell"):
+        read(tmp_path / "t.xlsx")
+
+
+def test_a_huge_integer_is_an_id_but_no_value(tmp_path):
+    huge = "9" * 400
+    assert read(written(tmp_path, f'{{"item_id": {huge}, "value": 1}}', "t.jsonl")) == ([huge], [1])
+    for digits, message in [(huge, "line 1: value '9+' must be"), (huge * 20, "line 1: .*thousands of digits")]:
+        with pytest.raises(InputError, match=message):
+            read(written(tmp_path, f'{{"item_id": 1, "value": {digits}}}', "t.jsonl"))

@@ -1,0 +1,66 @@
+"""The items of a file that is one JSON array, read one at a time, since a log of votes can be gigabytes of it."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+CHUNK = 1 << 20
+_SPACE = re.compile(r"\s*")
+_decode = json.JSONDecoder().raw_decode
+
+
+class _Buffer:
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self._text = ""
+        self._at = 0
+
+    def peek(self) -> str:
+        """The next character that is not a space, or '' at the end."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # pyright: ignore[reportOptionalMemberAccess]
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def take(self) -> str:
+        mark = self.peek()
+        self._at += len(mark)
+        return mark
+
+    def value(self, longest: int) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, self._at = _decode(self._text, self._at)
+                return value
+            except json.JSONDecodeError as error:  # perhaps only because the rest has not been read yet
+                if len(self._text) - self._at > longest:
+                    raise ValueError(f"{error.msg}, or it has over {longest:,} characters") from None
+                if not self._read_more():
+                    raise
+
+    def _read_more(self) -> bool:
+        rest = self._text[self._at :]
+        more = self._file.read(max(CHUNK, len(rest)))
+        self._text = rest + more
+        self._at = 0
+        return bool(more)
+
+
+def starts_array(file: TextIO) -> bool:
+    return _Buffer(file).peek() == "["
+
+
+def array_items(file: TextIO, longest: int) -> Iterator[Any]:
+    """The array's objects, each of at most about `longest` characters. Raises ValueError where it is not valid."""
+    buffer = _Buffer(file)
+    buffer.take()
+    mark = buffer.take() if buffer.peek() == "]" else ","
+    while mark == ",":
+        yield buffer.value(longest)
+        mark = buffer.take()
+    if mark != "]":
+        raise ValueError("Expecting ',' or ']'")
+    if buffer.peek():
+        raise ValueError("there is more after the array's end")

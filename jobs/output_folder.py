@@ -1,0 +1,90 @@
+"""The folder that an analysis writes. All of an earlier analysis's output is replaced, and nothing else is touched."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..cluster.errors import InputError
+from ..cluster.folder import STAMP
+from ..cluster.storage import digest
+from .results import to_json
+
+MANIFEST = ".rungway-output.json"  # for each file written, the checksums that it may have
+SESSIONS = "sessions.csv"
+NAMES = ("results.json", "report.html", "dataset-card.md", "weights.csv", SESSIONS)
+_FIX = "choose another folder for --out"
+
+Manifest = dict[str, list[str]]
+
+
+def write_output(out: str | Path, texts: Mapping[str, str], inputs: Sequence[Path]) -> None:
+    """Write each text under its name, one of NAMES. A refusal changes nothing."""
+    if re.match(r"\w\w+:/", str(out)):
+        raise InputError(f"{out}: an analysis writes to a folder on this machine; {_FIX}")
+    folder = Path(out)
+    files = {name: text.encode(errors="replace") for name, text in texts.items()}
+    try:
+        if (folder / STAMP).is_file() and (folder / "job").is_dir():
+            raise InputError(f"{folder}: holds a run, whose results would be lost; {_FIX}")
+        earlier = _read_manifest(folder) or _recognised(folder)
+        for name in sorted({*files, *earlier}):
+            _require_replaceable(folder / name, earlier.get(name, []), files.get(name), inputs)
+        _replace(folder, earlier, files)
+    except OSError as error:
+        raise InputError(f"{error.filename or folder}: {error.strerror}; {_FIX}") from None
+
+
+def _require_replaceable(path: Path, own: Sequence[str], new: bytes | None, inputs: Sequence[Path]) -> None:
+    if not os.path.lexists(path):
+        return
+    if path.resolve() in [source.resolve() for source in inputs]:
+        raise InputError(f"{path}: this input would be overwritten; {_FIX}")
+    old = path.read_bytes() if path.is_file() and not path.is_symlink() else None
+    if path.name == SESSIONS and old is not None:  # people may be following it, so it may only grow
+        if not new or not old or not set(old.splitlines()) <= set(new.splitlines()):
+            raise InputError(f"{path}: holds another plan, or answers, which would be lost; {_FIX}")
+    elif old is None or (old != new and digest(old) not in own):
+        raise InputError(f"{path}: no analysis wrote this file as it now stands; move it away, or {_FIX}")
+
+
+def _replace(folder: Path, earlier: Manifest, files: Mapping[str, bytes]) -> None:
+    """Every file is on disk before any is put in place, and meanwhile the manifest owns both old and new."""
+    written = {name: [digest(data)] for name, data in files.items()}
+    either = {name: [*earlier.get(name, []), *written.get(name, [])] for name in {**earlier, **written}}
+    folder.mkdir(parents=True, exist_ok=True)
+    _put(folder, {MANIFEST: to_json(either).encode(), **files})
+    for name in earlier.keys() - files.keys():
+        (folder / name).unlink(missing_ok=True)
+    _put(folder, {MANIFEST: to_json(written).encode()})
+
+
+def _put(folder: Path, files: Mapping[str, bytes]) -> None:
+    staged = {name: folder / f".rungway-partial-{name}" for name in files}
+    try:
+        for name, path in staged.items():
+            path.unlink(missing_ok=True)
+            path.write_bytes(files[name])
+        for name, path in staged.items():
+            path.replace(folder / name)
+    finally:
+        for path in staged.values():
+            path.unlink(missing_ok=True)
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        listed = json.loads((folder / MANIFEST).read_bytes())
+        return {name: list(listed[name]) for name in NAMES if name in listed}
+    return {}
+
+
+def _recognised(folder: Path) -> Manifest:
+    if not (folder / "results.json").exists():
+        return {}
+    from .unlisted_output import recognised_output  # slow to import, and seldom needed
+
+    found = recognised_output(folder)
+    return {name: [digest((folder / name).read_bytes())] if sure else [] for name, sure in found.items()}
