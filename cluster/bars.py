@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn, TimeRemainingColumn
 
+from .terminal import harmless
+
 LOG_SECONDS = 60
 
 
@@ -31,12 +33,12 @@ class Bars:
 
     def say(self, line: str) -> None:
         if not self._progress.disable:
-            self._progress.console.print(line, markup=False, highlight=False, soft_wrap=True)
+            self._progress.console.print(harmless(line), markup=False, highlight=False, soft_wrap=True)
 
     def count(self, group: str, unit: str, done: int, total: int) -> None:
         """Set one unit's share of its group's bar."""
         if group not in self._bars:
-            self._bars[group] = self._progress.add_task(escape(group), total=0)
+            self._bars[group] = self._progress.add_task(escape(harmless(group)), total=0)
         was_done, was_total = self._counts.get(unit, (0, 0))
         self._counts[unit] = done, total
         self._totals[group] = self._totals.get(group, 0) + total - was_total

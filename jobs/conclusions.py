@@ -1,7 +1,7 @@
 """A run's results and report, made again only when they are damaged or what they were made from has changed."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from ..cluster.receipts import checksums, damaged_files
 from ..cluster.storage import fingerprint, record
 
 WRITTEN = "job/results.json"
+WRITTEN_BY_0_1 = "job/report.json"  # where its simulations kept the two checksums
 
 Conclusion = tuple[dict[str, Any], Mapping[str, str]]
 """The results, and the text of each file that states them. One of those is results.json."""
@@ -28,6 +29,26 @@ def concluded(folder: Folder, sources: Any, make: Callable[[], Conclusion], *, a
     list(store.map(store.delete, written["files"].keys() - files.keys()))
     store.put(WRITTEN, record({"from": made_from, "files": checksums(files)}))
     return results
+
+
+def withdraw(folder: Folder, names: Iterable[str]) -> None:
+    """Delete results that no longer state what the folder holds."""
+    written = folder.store.get_record(WRITTEN) or {"files": {}}
+    for name in (*{*names, *written["files"]}, WRITTEN):
+        folder.store.delete(name)
+
+
+def results_damage(folder: Folder) -> Iterator[str]:
+    """A sentence for each file of the results that is not as it was written."""
+    store = folder.store
+    if written := store.get_record(WRITTEN):
+        yield from damaged_files(store, written["files"])
+    elif drawn := store.get_record(WRITTEN_BY_0_1):
+        yield from damaged_files(store, {"results.json": drawn[0], "report.html": drawn[1]})
+    elif store.holds(WRITTEN):
+        yield f"{WRITTEN} is damaged"
+    elif store.holds("results.json"):
+        yield f"{WRITTEN} is missing, so results.json cannot be checked"
 
 
 def receipt_prints(folder: Folder, unit: str) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..cluster.folder import Folder
 from ..cluster.status import read_status
+from .conclusions import results_damage
 
 
 def status(out: str | Path, *, address: str | None = None) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def status(out: str | Path, *, address: str | None = None) -> dict[str, Any]:
 
 
 def verify(out: str | Path) -> list[str]:
-    """Recheck every checksum. Returns a sentence for each damaged file; the next `run` redoes just those shards."""
+    """Recheck every checksum. Returns a sentence for each damaged file; the next `run` makes just those again."""
     folder = Folder(out)
     folder.require_run()
-    return list(folder.damage())
+    return [*folder.damage(), *results_damage(folder)]

@@ -2,25 +2,30 @@
 
 import gc
 import signal
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from ..jobs import InputError, WorkFailed
 from .commands import analyze, datasets, feedback, remote, runs, simulations
+from .commands.printing import print_text
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as for Ctrl-C, letting go of the folder
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(signal.SIGHUP, signal.default_int_handler)
         gc.set_threshold(100_000)  # at the default of 700, collections take a tenth of the time of large imports
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            click.echo("Interrupted. Finished work is kept; the same command goes on from there.", err=True)
+            with suppress(OSError):  # the terminal may be gone
+                print_text("Interrupted. Finished work is kept; the same command goes on from there.", err=True)
             ctx.exit(130)
         except (InputError, WorkFailed) as error:
-            click.echo(f"Error: {error}", err=True)
+            print_text(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
 
 

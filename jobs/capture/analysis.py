@@ -1,6 +1,6 @@
 """From a finished run's stores to its table of measures, its results and its report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,24 +19,31 @@ from .report import capture_report
 ROUNDING = ("tensors_quantized", "weights_quantized", "weights_changed")
 
 
-def analyze(folder: Folder) -> tuple[dict[str, Any], dict[str, str]]:
-    """The results, and the text of each file that states them."""
-    run = Run(folder, read_description(folder))
+def analyze(folder: Folder, unfinished: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The results, and the text of each file that states them. `unfinished` rungs are left out, each for a reason."""
+    described = read_description(folder)
+    run = Run(folder, _without(described, unfinished))
     run.require_finished()
-    described = run.description
-    measures = pd.concat([pd.DataFrame(columns=[*KEY, "value"]), *_measures(run)]).astype({"value": float})
-    measures = measures.sort_values(KEY, ignore_index=True)
-    results = analyze_measures(measures, LadderPlan.model_validate(described["plan"]))
+    plan = LadderPlan.model_validate(run.description["plan"])
+    by_corpus = {corpus: _table(_measures(run, corpus)) for corpus in run.corpora}
+    measures = _table(by_corpus.values())
+    # With rungs missing, Holm's correction would be over fewer tests than were planned.
+    results = analyze_measures(measures, plan, confirmatory=not unfinished)
+    pooled = len(by_corpus) > 1 and bool(results["contrasts"])
     shifts, rungs = list(_shifts(run)), [_rung(run, rung) for rung in run.rungs]
     directions = [_direction(run, name) for name in described["directions"]]
     corpora = [{"name": name, **corpus} for name, corpus in described["corpora"].items()]
     results |= plain(
         {
             "findings": [
+                *([_unfinished_finding(run, unfinished)] if unfinished else []),
                 *(results["findings"] if described["plan"]["endpoints"] else []),
+                *([_pooling_finding(by_corpus)] if pooled else []),
                 *_shift_findings(run, shifts),
             ],
             "notes": [*results["notes"], *_notes(run, rungs, directions, corpora)],
+            "unfinished": [{"rung": rung, "reason": reason} for rung, reason in unfinished.items()],
+            "corpus_contrasts": list(_corpus_contrasts(by_corpus, plan)) if pooled else [],
             "shifts": shifts,
             "directions": directions,
             "rungs": rungs,
@@ -52,9 +59,56 @@ def analyze(folder: Folder) -> tuple[dict[str, Any], dict[str, str]]:
     }
 
 
-def _measures(run: Run) -> Iterator[pd.DataFrame]:
+def _without(described: dict[str, Any], unfinished: Mapping[str, str]) -> dict[str, Any]:
+    """The description of a run that had only the finished rungs."""
+    if not unfinished:
+        return described
+
+    def finished(by_rung: Mapping[str, Any]) -> dict[str, Any]:
+        return {rung: value for rung, value in by_rung.items() if rung not in unfinished}
+
+    plan = described["plan"] | {"trend_rungs": []}
+    for key in ("rungs", "degraded"):
+        plan[key] = [rung for rung in plan.get(key, []) if rung not in unfinished]
+    if plan["rungs"][:1] != described["plan"]["rungs"][:1]:  # the analysis has a reference of its own, now missing
+        plan = {"rungs": list(finished(described["rungs"])), "endpoints": {}}
+    corpora = {name: corpus | {"units": finished(corpus["units"])} for name, corpus in described["corpora"].items()}
+    return described | {"rungs": finished(described["rungs"]), "corpora": corpora, "plan": plan}
+
+
+def _unfinished_finding(run: Run, unfinished: Mapping[str, str]) -> str:
+    return (
+        f"This run is not finished: {listed(unfinished)} {'is' if len(unfinished) == 1 else 'are'} left out. "
+        f"What follows is of {listed(run.rungs)} alone, and no contrast is confirmatory."
+    )
+
+
+def _table(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    table = pd.concat([pd.DataFrame(columns=[*KEY, "value"]), *parts]).astype({"value": float})
+    return table.sort_values(KEY, ignore_index=True)
+
+
+def _pooling_finding(by_corpus: Mapping[str, pd.DataFrame]) -> str:
+    items = {corpus: pd.Series(table["item"].unique()) for corpus, table in by_corpus.items()}
+    corpora = listed(f"{corpus} ({counted(len(names), 'item')})" for corpus, names in items.items())
+    shared = int((pd.concat(items.values()).value_counts() > 1).sum())
+    merged = f" Samples from several corpora are merged in the {counted(shared, 'item')} that they name alike."
+    return (
+        f"The corpora {corpora} are pooled in every contrast, where each item counts once.{merged if shared else ''} "
+        "The report gives each corpus alone too."
+    )
+
+
+def _corpus_contrasts(by_corpus: Mapping[str, pd.DataFrame], plan: LadderPlan) -> Iterator[dict[str, Any]]:
+    """They are in no family of the plan, so they are exploratory."""
+    for corpus, table in by_corpus.items():
+        for row in analyze_measures(table, plan, confirmatory=False)["contrasts"]:
+            yield {"corpus": corpus, **row}
+
+
+def _measures(run: Run, corpus: str) -> Iterator[pd.DataFrame]:
     """Each conversation's final-turn projections. An item that two corpora name is one item."""
-    for corpus, rung in ((corpus, rung) for corpus in run.corpora for rung in run.rungs if run.description["measures"]):
+    for rung in run.rungs if run.description["measures"] else ():
         store = run.activations(corpus, rung)
         final = store.projection.load().isel(turn=store.final.values)
         item, sample = (pd.Series(final[label].values.astype(object)) for label in ("item", "sample"))

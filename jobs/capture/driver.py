@@ -74,5 +74,9 @@ def report(out: str | Path) -> dict[str, Any]:
     return outcome.conclude(undamaged(out), afresh=True)
 
 
+def after_failure(out: str | Path) -> None:
+    outcome.conclude_failed(out)
+
+
 def summary(results: Mapping[str, Any]) -> list[str]:
     return [*results["findings"], *results["notes"]]

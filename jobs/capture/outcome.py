@@ -1,12 +1,16 @@
 """What a capture run says of itself: sweep.json going in, and the results and report coming out."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...cluster.folder import Folder
-from ..conclusions import Conclusion, concluded, receipt_prints
+from ...cluster.errors import InputError, WorkFailed
+from ...cluster.folder import PROGRESS, Folder
+from ...cluster.storage import StorageError
+from ..conclusions import Conclusion, concluded, receipt_prints, undamaged, withdraw
 from ..ladder.plan import EndpointPlan, LadderPlan
-from ..results import to_json
+from ..reports.words import counted
+from ..results import PartialResults, to_json
 from .spec import measure_names
 
 if TYPE_CHECKING:
@@ -50,11 +54,43 @@ def read_description(folder: Folder, name: str = "sweep") -> dict[str, Any]:
 
 
 def conclude(folder: Folder, *, afresh: bool = False) -> dict[str, Any]:
+    """Where only some rungs are finished, this writes their results and raises PartialResults."""
+
     def make() -> Conclusion:
         from .analysis import analyze  # a finished run's resume has no need of pandas, SciPy or matplotlib
 
-        return analyze(folder)
+        return analyze(folder, unfinished)
 
     described = read_description(folder)
-    units = (name for corpus in described["corpora"].values() for names in corpus["units"].values() for name in names)
-    return concluded(folder, [described, [receipt_prints(folder, name) for name in units]], make, afresh=afresh)
+    prints: dict[str, list[list[str]]] = {}
+    unfinished: dict[str, str] = {}
+    for place, rung in enumerate(described["rungs"]):
+        units = [name for corpus in described["corpora"].values() for name in corpus["units"][rung]]
+        try:
+            prints[rung] = [receipt_prints(folder, name) for name in units]
+        except WorkFailed as error:
+            if place == 0 or isinstance(error, StorageError):  # without the reference there is nothing to compare
+                raise
+            unfinished[rung] = _why_unfinished(folder, units)
+    results = concluded(folder, [described, prints], make, afresh=afresh)
+    if unfinished:
+        causes = "".join(f"\n{rung}: {cause}" for rung, cause in unfinished.items())
+        problem = f"the report leaves out {counted(len(unfinished), 'unfinished rung')}"
+        raise PartialResults(f"{folder.not_finished(problem)}{causes}", results)
+    return results
+
+
+def conclude_failed(out: str | Path) -> None:
+    """After a run has failed, an earlier run's results must not stand for this one's."""
+    try:
+        conclude(undamaged(out))
+    except (PartialResults, StorageError):
+        raise
+    except (InputError, WorkFailed):
+        withdraw(Folder(out), FILES)
+
+
+def _why_unfinished(folder: Folder, units: list[str]) -> str:
+    latest = (folder.store.get_record(PROGRESS) or {"units": {}})["units"]
+    errors = (latest.get(name, {}).get("error") for name in units)
+    return next(filter(None, errors), "not all of its shards have been run")

@@ -17,7 +17,7 @@ def capture_report(results: dict[str, Any]) -> str:
     moved = [row for row in results["shifts"] if row["p05"]]
     return render(
         Path(__file__).with_name("report.html"),
-        title="Capture sweep",
+        title="Capture sweep, unfinished" if results["unfinished"] else "Capture sweep",
         subtitle=f"{results['model']['name']} · {', '.join(rung['name'] for rung in results['rungs'])}",
         results=results,
         ladder=ladder_section(results),

@@ -1,7 +1,6 @@
 """`rungway analyze`: the analyses of a user's own tables."""
 
 import shutil
-import sys
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import click
 
 from ... import jobs
-from ...jobs.results import to_json
+from .printing import json_option, show
 
 PATH = click.Path(path_type=Path)
 settings = click.option("--plan", type=PATH, help="YAML that changes the default settings or the column names.")
@@ -18,28 +17,27 @@ settings = click.option("--plan", type=PATH, help="YAML that changes the default
 
 def outputs(command: Callable[..., None]) -> Callable[..., None]:
     """The options that every analysis takes."""
-    as_json = click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
     out = click.option("--out", type=PATH, metavar="DIR", help="Write results.json and report.html here.")
-    return as_json(out(command))
+    return json_option(out(command))
 
 
-def show(results: dict[str, Any], as_json: bool, out: Path | None = None) -> None:
-    if as_json:
-        click.echo(to_json(results), nl=False)
-        return
-    width, encoding = min(shutil.get_terminal_size().columns, 110), sys.stdout.encoding or "utf-8"
-    for mark, key in [("- ", "findings"), ("Note: ", "notes")]:
-        for sentence in results[key]:
-            text = "".join(letter if letter.isprintable() else " " for letter in sentence)
-            text = text.replace("−", "-").encode(encoding, "backslashreplace").decode(encoding)
-            click.echo(textwrap.fill(text, width, initial_indent=mark, subsequent_indent="  ", break_on_hyphens=False))
+def show_analysis(results: dict[str, Any], as_json: bool, out: Path | None = None) -> None:
+    width = min(shutil.get_terminal_size().columns, 110)
+    lines = [
+        textwrap.fill(
+            sentence.replace("−", "-"), width, initial_indent=mark, subsequent_indent="  ", break_on_hyphens=False
+        )
+        for mark, key in [("- ", "findings"), ("Note: ", "notes")]
+        for sentence in results[key]
+    ]
     if out:
-        click.echo(f"Report: {out / 'report.html'}")
+        lines.append(f"Report: {out / 'report.html'}")
+    show(results, as_json, lines)
 
 
 @click.group()
 def analyze() -> None:
-    """Analyse your own table: CSV, TSV, Excel, JSON Lines or Parquet."""
+    """Analyse your own table: CSV, TSV, Excel, JSON, JSON Lines or Parquet."""
 
 
 @analyze.command()
@@ -51,7 +49,7 @@ def ladder(table: Path, plan: Path, as_json: bool, out: Path | None) -> None:
 
     TABLE has the columns rung, item, sample, measure and value.
     """
-    show(jobs.analyze_ladder(table, plan, out=out), as_json, out)
+    show_analysis(jobs.analyze_ladder(table, plan, out=out), as_json, out)
 
 
 @analyze.command()
@@ -65,7 +63,7 @@ def flip(table: Path, blinded: bool, plan: Path | None, as_json: bool, out: Path
     TABLE has one row per answer: person, item, condition (pressured or reflective) and choice (attractor, other or
     timeout).
     """
-    show(jobs.analyze_flip(table, plan, blinded=blinded, out=out), as_json, out)
+    show_analysis(jobs.analyze_flip(table, plan, blinded=blinded, out=out), as_json, out)
 
 
 @analyze.command()
@@ -80,7 +78,7 @@ def weights(labels: Path, plan: Path | None, as_json: bool, out: Path | None, **
 
     LABELS has the columns label_id, item and choice (attractor or other).
     """
-    show(jobs.analyze_weights(labels, plan, out=out, **inputs), as_json, out)
+    show_analysis(jobs.analyze_weights(labels, plan, out=out, **inputs), as_json, out)
 
 
 @analyze.command()
@@ -92,4 +90,4 @@ def sittings(log: Path, plan: Path | None, as_json: bool, out: Path | None) -> N
 
     LOG is the Chatbot Arena conversations release, or has the columns rater, time and choice.
     """
-    show(jobs.analyze_sittings(log, plan, out=out), as_json, out)
+    show_analysis(jobs.analyze_sittings(log, plan, out=out), as_json, out)

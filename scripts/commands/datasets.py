@@ -3,7 +3,8 @@
 import click
 
 from ... import jobs
-from .runs import _show_results, json_option
+from .printing import json_option
+from .runs import _show_results
 
 
 @click.command("import")

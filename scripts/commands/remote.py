@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from ... import jobs
+from .printing import print_text
 from .runs import run_options
 
 address_option = click.option(
@@ -22,7 +23,7 @@ address_option = click.option(
 def submit(config: str, out: str, address: str, **options: Any) -> None:
     """Run or resume a job on a cluster, detached from this machine."""
     found, where = jobs.submit(config, out, address, **options), shlex.join([out, "--address", address])
-    click.echo(f"{found.id}: {found.state}\n  rungway status --watch {where}\n  rungway logs --follow {where}")
+    print_text(f"{found.id}: {found.state}\n  rungway status --watch {where}\n  rungway logs --follow {where}")
 
 
 @click.command()
@@ -32,7 +33,7 @@ def submit(config: str, out: str, address: str, **options: Any) -> None:
 def logs(out: str, address: str, follow: bool) -> None:
     """Print the log of the latest submission to an --out."""
     for piece in jobs.logs(out, address, follow=follow):
-        click.echo(piece, nl=False)
+        print_text(piece, end="")
 
 
 @click.command()
@@ -41,4 +42,4 @@ def logs(out: str, address: str, follow: bool) -> None:
 def cancel(out: str, address: str) -> None:
     """Stop the latest submission to an --out. Submitting again resumes it."""
     found = jobs.cancel(out, address)
-    click.echo(f"{found.id}: {found.state}")
+    print_text(f"{found.id}: {found.state}")

@@ -1,6 +1,5 @@
 """Commands that start, resume and inspect runs."""
 
-import json
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -10,6 +9,9 @@ from typing import Any
 import click
 
 from ... import jobs
+from ...jobs.results import PartialResults
+from . import printing
+from .printing import print_text, show
 
 WATCH_SECONDS = 5
 
@@ -30,13 +32,9 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _show(document: dict[str, Any], as_json: bool, lines: list[str]) -> None:
-    click.echo(json.dumps(document, indent=2, allow_nan=False) if as_json else "\n".join(lines))
-
-
 def _show_results(out: str, results: dict[str, Any], as_json: bool = False) -> None:
     ending = "Run it without --until to go on." if "until" in results else f"Report: {out.rstrip('/')}/report.html"
-    _show(results, as_json, [*jobs.summary(out, results), ending])
+    show(results, as_json, [*jobs.summary(out, results), ending])
 
 
 @click.command()
@@ -52,20 +50,20 @@ def demo(out: str) -> None:
 def init(kind: str, folder: str) -> None:
     """Copy a commented example (capture, study, simulation, ...) with its data."""
     files = jobs.init(kind, folder)
-    click.echo("\n".join(f"Wrote {file}" for file in files))
+    print_text("\n".join(f"Wrote {file}" for file in files))
     if (readme := Path(folder, "README.md")) in files:
-        click.echo("\n" + readme.read_text(encoding="utf-8"), nl=False)
+        print_text("\n" + readme.read_text(encoding="utf-8"), end="")
     elif (config := Path(folder, "config.yaml")) in files:
-        click.echo(f"Next: rungway run {config} --out {Path(folder, 'run')}")
+        print_text(f"Next: rungway run {config} --out {Path(folder, 'run')}")
 
 
 @click.command()
 @click.argument("config")
-@json_option
+@printing.json_option
 def plan(config: str, as_json: bool) -> None:
     """Check a config and its inputs, and show the size of the job."""
     planned = jobs.plan(config)
-    _show(planned, as_json, planned["summary"])
+    show(planned, as_json, planned["summary"])
 
 
 @click.command()
@@ -73,7 +71,7 @@ def plan(config: str, as_json: bool) -> None:
 @click.option("--out", required=True, metavar="DIR", help="A folder or s3://BUCKET/PREFIX. Give it again to resume.")
 @click.option("--address", metavar="ADDR", help="Join this Ray cluster.  [default: start a private one]")
 @run_options
-@json_option
+@printing.json_option
 def run(config: str, out: str, as_json: bool, **options: Any) -> None:
     """Run or resume a job, then analyse it and write its report."""
     _show_results(out, jobs.run(config, out, **options), as_json)
@@ -83,13 +81,13 @@ def run(config: str, out: str, as_json: bool, **options: Any) -> None:
 @click.argument("out", metavar="DIR")
 @click.option("--watch", is_flag=True, help="Show it again until the run ends. Exits 1 unless the run is complete.")
 @click.option("--address", metavar="URL", help="Ask this cluster's Jobs API, for a folder that only the cluster sees.")
-@json_option
+@printing.json_option
 def status(out: str, watch: bool, address: str | None, as_json: bool) -> None:
     """Show each unit's progress, the rate, the time left and any errors."""
     while (found := jobs.status(out, address=address))["state"] == "running" and watch:
-        click.echo("\n".join([*_status_lines(found), ""]), err=True)
+        print_text("\n".join([*_status_lines(found), ""]), err=True)
         time.sleep(WATCH_SECONDS)
-    _show(found, as_json, _status_lines(found))
+    show(found, as_json, _status_lines(found))
     if watch and found["state"] != "complete":
         raise jobs.WorkFailed(f"the run is not complete: {found['state']}")
 
@@ -110,20 +108,25 @@ def _status_lines(found: dict[str, Any]) -> list[str]:
 
 @click.command()
 @click.argument("out", metavar="DIR")
-@json_option
+@printing.json_option
 def verify(out: str, as_json: bool) -> None:
     """Recheck every checksum, and name what is damaged."""
     damage = jobs.verify(out)
     left = sum(unit["total"] - unit["done"] for unit in jobs.status(out)["units"])
     clean = "Every checksum matches." + (f" Shards not yet run: {left:,}." if left else "")
-    _show({"damage": damage, "unfinished_shards": left}, as_json, damage or [clean])
+    show({"damage": damage, "unfinished_shards": left}, as_json, damage or [clean])
     if damage:
-        raise jobs.WorkFailed(f"{out} is damaged; the same `rungway run` (or `import`) redoes just the damaged shards")
+        raise jobs.WorkFailed(f"{out} is damaged; the same `rungway run` (or `import`) makes just those files again")
 
 
 @click.command()
 @click.argument("out", metavar="DIR")
-@json_option
+@printing.json_option
 def report(out: str, as_json: bool) -> None:
     """Rebuild results.json and report.html from what is stored."""
-    _show_results(out, jobs.report(out), as_json)
+    try:
+        results = jobs.report(out)
+    except PartialResults as partial:
+        _show_results(out, partial.results, as_json)
+        raise
+    _show_results(out, results, as_json)
