@@ -78,15 +78,20 @@ def _remove(folder: Path) -> None:
 
 
 def _end_ray(home: Path) -> None:
-    """Ray's agents outlive their driver by a minute. Those of a private Ray have this folder as HOME and as options."""
+    """Ray's agents would outlive their driver by a minute."""
     ended = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if (
-                process.uids().real == os.getuid()
-                and any(word.startswith("--") and f"={home}/session_" in word for word in process.cmdline())
-                and process.environ().get("HOME") == str(home)
-            ):
+            if process.uids().real == os.getuid() and _belongs_to_ray(process, home):
                 process.kill()
                 ended.append(process)
     psutil.wait_procs(ended, timeout=1)
+
+
+def _belongs_to_ray(process: psutil.Process, home: Path) -> bool:
+    session = f"{home}/session_"
+    words = process.cmdline()
+    if words and words[0].startswith("ray::"):  # taking that title wipes its options and environment, but not its log
+        return any(file.path.startswith(session) for file in process.open_files())
+    named = any(word.startswith("--") and f"={session}" in word for word in words)
+    return named and process.environ().get("HOME") == str(home)

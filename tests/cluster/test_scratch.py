@@ -61,17 +61,25 @@ def test_a_sweep_removes_only_what_this_users_dead_process_left_on_this_machine(
     assert [path.name for path in tmp_path.iterdir()] == ["rungway-demo"]
 
 
-def test_a_sweep_ends_only_the_processes_of_the_dead_runs_ray():
+def test_a_sweep_ends_only_the_processes_of_the_dead_runs_ray(tmp_path):
     folder = abandoned()
     (folder / "session_1").mkdir()
     option = f"--log-dir={folder}/session_1/logs"
     at_home = {**os.environ, "HOME": str(folder)}
+
+    def logging_to(log, title):
+        return subprocess.Popen([title], executable="cat", stdin=subprocess.PIPE, stdout=log)
+
     with (
-        waiting("input()", option, env=at_home) as agent,
-        waiting("input()", option) as log_reader,
-        waiting("input()", env=at_home) as bystander,
+        (folder / "session_1/agent.log").open("w") as log,
+        (tmp_path / "other.log").open("w") as other_log,
+        waiting("input()", option, env=at_home) as starting,
+        logging_to(log, "ray::DashboardAgent") as agent,
+        logging_to(other_log, "ray::DashboardAgent") as of_another_ray,
+        logging_to(log, "tail") as log_reader,
+        waiting("input()", option) as with_the_option,
+        waiting("input()", env=at_home) as with_the_home,
     ):
         sweep()
-        assert agent.poll() is not None
-        assert log_reader.poll() is None
-        assert bystander.poll() is None
+        assert None not in (starting.poll(), agent.poll())
+        assert {other.poll() for other in (of_another_ray, log_reader, with_the_option, with_the_home)} == {None}
