@@ -10,7 +10,8 @@ from transformers import AutoTokenizer
 
 from .errors import Unusable
 from .packing import Replay
-from .templates import Rendered, Turn, common_length
+from .rendering import common_length
+from .templates import Rendered, Turn
 
 LEAST_SHARED = 1_000  # characters; fewer are quicker to tokenize again
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from ..errors import Unusable
+from ..reasoning import CLOSE, opening_of
+from ..replies import ReplyWriter
 from ..templates import Template
 from .calls import FORMATS, Call, Format, offered
 from .records import Dialogue, Message
@@ -35,7 +37,8 @@ class Prompter:
         self._chat = template.chat(self._tools)
         self._opening = self._chat.text([_USER], prompt=True)
         self._before, _, self._ending = example.text.rpartition(_MARK)
-        self._opens_reasoning = self._opening.rstrip().endswith("<think>")
+        self._opens_reasoning = bool(opening_of(self._opening))
+        self._writer = ReplyWriter(self._chat)
 
     def check(self, dialogue: Dialogue) -> int:
         messages: list[Message] = []
@@ -78,12 +81,14 @@ class Prompter:
         message = {"role": "assistant", "content": answer}
         if reasoning and self._shows_reasoning:
             message["reasoning_content"] = reasoning
-        elif reasoning or not self._shows_reasoning:
+        elif reasoning or not self._shows_reasoning or self._leaves_reasoning_open:
             message["content"] = text
         if calls:
             content = message["content"].removesuffix(answer) + said.strip()
             structured = {**message, "content": content, "tool_calls": _entries(calls, index)}
-            message = structured if self._renders([_USER, structured, _USER]) else message
+            # Text that the template drops beside a call would be missing from the model's later prompts.
+            if not self._writer.drops_a_part(structured) and self._renders([_USER, structured, _USER]):
+                message = structured
         return message if message["content"] or calls else message | self._silence, said, calls
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -112,7 +117,14 @@ class Prompter:
 
     @cached_property
     def _shows_reasoning(self) -> bool:
-        return "zqthoughtqz" in self._chat.text([_USER, {**_REPLY, "reasoning_content": "zqthoughtqz"}])
+        """Whether the template writes a message's reasoning back in the tags that it was read from."""
+        text = self._chat.text([_USER, {**_REPLY, "reasoning_content": "zqthoughtqz"}])
+        return text.partition("zqthoughtqz")[2].lstrip().startswith(CLOSE)
+
+    @property
+    def _leaves_reasoning_open(self) -> bool:
+        """Whether a reply without reasoning is replayed with no closing tag, unless its own text has one."""
+        return bool(opening_of(self._before))
 
     @cached_property
     def _format(self) -> Format:

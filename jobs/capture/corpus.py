@@ -5,6 +5,7 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -81,8 +82,9 @@ class Corpus:
             return [Rendered(conversation.text, [Turn(0, 0, len(conversation.text))])]
         if not any(message["role"] == "assistant" for message in conversation.messages):
             return []
+        template = replace(self._template, kwargs={**self._template.kwargs, **conversation.template_kwargs})
         try:
-            return self._template.render(conversation.messages, conversation.tools)
+            return template.render(conversation.messages, conversation.tools)
         except Unusable as error:
             raise _refusal(conversation, str(error)) from None
 

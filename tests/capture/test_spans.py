@@ -9,6 +9,7 @@ from tiny import CHATML, chat, plain_spans, tiny_tokenizer
 
 from rungway.capture import templates
 from rungway.capture.errors import Unusable
+from rungway.capture.rendering import Renderer
 from rungway.capture.spans import tokenize
 from rungway.capture.templates import Template
 
@@ -86,8 +87,8 @@ def test_a_template_that_looks_far_back_gives_the_same_spans(extra, monkeypatch)
 
 
 def test_a_template_that_rewrites_turns_is_given_linearly_many_messages(monkeypatch):
-    given, text = [], templates._Chat.text
-    monkeypatch.setattr(templates._Chat, "text", lambda *a, **k: given.append(len(a[1])) or text(*a, **k))
+    given, text = [], Renderer.text
+    monkeypatch.setattr(Renderer, "text", lambda *a, **k: given.append(len(a[1])) or text(*a, **k))
     assert len(render(real("qwen3"), chat(*(f"cat {i}" for i in range(200))))) == 100
     assert sum(given) < 20 * 200
 
@@ -146,7 +147,7 @@ def test_a_tool_call_is_a_turn():
     [
         ("smollm2", chat("q", "a"), TOOLS, "`tools` 'leave'"),
         ("smollm2", [*chat("q"), CALL], None, "`tool_calls` 'leave'"),
-        ("llama3_1", [*chat("q"), {**CALL, "content": "Goodbye"}], TOOLS, "the text of assistant message 1"),
+        ("muse_glimmer", [*chat("q"), {**CALL, "content": "Goodbye"}], TOOLS, "the text of assistant message 1"),
         ("phi3", [*chat("q", "a"), {"role": "tool", "content": "7"}], None, "the text of tool message 2"),
     ],
 )
