@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from ..cluster.errors import InputError
@@ -17,6 +25,7 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 200_000  # after aliases are expanded
 MAX_CHARACTERS = 16_000_000  # likewise
 MAX_DEPTH = 50
+MAX_COUNT = 10**15
 MAX_DIGITS = 300  # a longer whole number soon overflows a float
 
 _INT = "tag:yaml.org,2002:int"
@@ -38,6 +47,15 @@ class Spec(BaseModel):
             if key not in known:
                 raise PydanticCustomError("unknown_key", "unknown key; {hint}", {"key": key, "hint": hint(key, known)})
         return given
+
+    @field_validator("*")
+    @classmethod
+    def _not_huge(cls, value: Any, info: ValidationInfo) -> Any:
+        """Counts end up in arrays and in JSON, which have no room for larger ones."""
+        numbers = value if isinstance(value, list) else [value]
+        if info.field_name != "seed" and any(isinstance(x, int) and abs(x) > MAX_COUNT for x in numbers):
+            raise ValueError(f"this number is too large; give at most {MAX_COUNT:,}")
+        return value
 
 
 def hint(word: object, known: Sequence[str]) -> str:

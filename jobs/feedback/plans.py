@@ -7,7 +7,7 @@ from typing import Literal, Self, TypeVar
 from pydantic import Field, model_validator
 
 from ...cluster.errors import InputError
-from ..columns import Table
+from ..columns import MAX_GROUPS, Table
 from ..specs import Spec, hint, load_spec
 from ..tables import Digest, read_table
 
@@ -75,7 +75,7 @@ class SittingsPlan(TablePlan):
 
 
 class BankPlan(TablePlan):
-    styles: int = Field(default=2, ge=1)
+    styles: int = Field(default=2, ge=1, le=MAX_GROUPS)
     items_per_style: int = Field(default=24, ge=2, multiple_of=2)
     length_tolerance: float = Field(default=0.15, ge=0)
     reviewers: int = Field(default=2, ge=1)

@@ -3,7 +3,7 @@ import datetime
 import pytest
 
 from rungway.jobs import InputError
-from rungway.jobs.specs import read_yaml
+from rungway.jobs.specs import Spec, load_spec, read_yaml
 
 
 @pytest.fixture
@@ -50,3 +50,15 @@ def doubling(levels):
 def test_what_would_be_lost_or_fill_the_memory_is_refused(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_only_a_seed_may_be_huge(tmp_path):
+    class Counts(Spec):
+        seed: int
+        layers: list[int]
+
+    (tmp_path / "c.yaml").write_text(f"seed: {2**127}\nlayers: [1]")
+    assert load_spec(tmp_path / "c.yaml", Counts).seed == 2**127
+    (tmp_path / "c.yaml").write_text(f"seed: 1\nlayers: [1, {2**127}]")
+    with pytest.raises(InputError, match="line 2: layers: this number is too large"):
+        load_spec(tmp_path / "c.yaml", Counts)
