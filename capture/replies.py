@@ -34,6 +34,8 @@ class ReplyWriter:
 
     def is_whole(self, prompt: str, reply: Message, rendered: str) -> bool:
         """Whether `rendered`, which the template wrote after the prompt, holds all of the reply."""
+        if reply["content"] and not rendered:
+            return False
         return not lost_part(prompt, reply, rendered) and not self.drops_a_part(reply)
 
     def drops_a_part(self, reply: Message) -> bool:
@@ -59,8 +61,8 @@ class ReplyWriter:
             part = always_dropped(self._renderer, calls_alone)
         if part:
             raise _refusal(part, index)
-        # An empty reply needs a token to capture, also where a template has no end-of-turn marker.
-        return written or (CLOSE if opening_of(prompt) else "")
+        # A blank reply needs a token to capture, also where a template has no end-of-turn marker.
+        return written or (CLOSE if opening_of(prompt) else reply["content"])
 
     def prompt_of_first_message(self) -> str:
         """No generation prompt can be rendered for it, so this is whatever the template puts before a text."""
@@ -88,8 +90,8 @@ class ReplyWriter:
             if not found or lead.strip():  # a text has a header of its own, and how that meets a call is unknown
                 raise _refusal(TEXT, index)
             frame = lead + _TEXT_MARK + without_empty_block(frame)
-        if has_tags(reply["content"]):
-            frame = without_empty_block(frame)
+        if not reasoning and has_tags(reply["content"]):  # the text brings its own tags
+            frame = after_prompt(self._prompt, without_empty_block(frame))
         if not texts:
             return frame
         return re.sub("|".join(map(re.escape, texts)), lambda mark: texts[mark[0]], frame)

@@ -14,6 +14,8 @@ from .rendering import common_length
 from .templates import Rendered, Turn
 
 LEAST_SHARED = 1_000  # characters; fewer are quicker to tokenize again
+PIECE = 250_000  # characters; a tokenizer takes about 200 bytes of memory for each
+TOKENS_PER_CUT = 16  # more than cutting a text in two can add
 
 
 class _Encoded(NamedTuple):
@@ -38,6 +40,17 @@ def tokenize(tokenizer: Any, texts: Sequence[Rendered], special: bool) -> list[R
     """
     encoded = _encode(tokenizer, [text.text for text in texts], special) if special else _encode_chats(tokenizer, texts)
     return [Replay(each.ids, _spans(each, text.turns)) for text, each in zip(texts, encoded, strict=True)]
+
+
+def surely_exceeds(tokenizer: Any, text: str, limit: int) -> bool:
+    """Whether a long text has more tokens than the limit, found in little memory. A close call gives False."""
+    tokens = 0
+    for start in range(0, len(text) - PIECE, PIECE):
+        (piece,) = _encode(tokenizer, [text[start : start + PIECE]])
+        tokens += len(piece.ids) - TOKENS_PER_CUT
+        if tokens > limit:
+            return True
+    return False
 
 
 def _encode(tokenizer: Any, texts: Sequence[str], special: bool = False) -> list[_Encoded]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from ..errors import Unusable
-from ..reasoning import CLOSE, opening_of
+from ..reasoning import CLOSE, has_tags, opening_of
 from ..replies import ReplyWriter
 from ..templates import Template
 from .calls import FORMATS, Call, Format, offered
@@ -81,7 +81,7 @@ class Prompter:
         message = {"role": "assistant", "content": answer}
         if reasoning and self._shows_reasoning:
             message["reasoning_content"] = reasoning
-        elif reasoning or not self._shows_reasoning or self._leaves_reasoning_open:
+        elif not self._shows_reasoning or not self._writes_empty_block or has_tags(answer):
             message["content"] = text
         if calls:
             content = message["content"].removesuffix(answer) + said.strip()
@@ -105,10 +105,10 @@ class Prompter:
 
     def _renders(self, messages: Sequence[Message]) -> bool:
         try:
-            self._template.render(messages, self._tools)
+            texts = self._template.render(messages, self._tools)
         except Unusable:
             return False
-        return True
+        return all(turn.start < turn.end for text in texts for turn in text.turns)
 
     @cached_property
     def _silence(self) -> Message:
@@ -122,9 +122,9 @@ class Prompter:
         return text.partition("zqthoughtqz")[2].lstrip().startswith(CLOSE)
 
     @property
-    def _leaves_reasoning_open(self) -> bool:
-        """Whether a reply without reasoning is replayed with no closing tag, unless its own text has one."""
-        return bool(opening_of(self._before))
+    def _writes_empty_block(self) -> bool:
+        """Whether a reply without reasoning is replayed after a closed block, so that its own may be left out."""
+        return self._before.rstrip().endswith(CLOSE)
 
     @cached_property
     def _format(self) -> Format:

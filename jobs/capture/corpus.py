@@ -4,9 +4,8 @@ import hashlib
 import json
 import math
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from ...capture.errors import Unusable
 from ...capture.packing import Replay
 from ...capture.shards import SERIES, Tokenized
-from ...capture.spans import tokenize
+from ...capture.spans import surely_exceeds, tokenize
 from ...capture.templates import Rendered, Template, Turn
 from ...cluster.errors import InputError
 from .subject import Transcripts
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
 
 PROJECTED_SHARE = 0.05
 BATCH = 128
+LONG = 1_000_000  # characters: about as many as are tokenized at once, since each takes memory
 
 _SCHEMA = """
 CREATE TABLE conversations (id TEXT PRIMARY KEY, place TEXT, item TEXT, sample TEXT, final INT, draw BLOB);
@@ -44,8 +44,7 @@ class Corpus:
         self._db = sqlite3.connect("")  # a temporary file, which goes with the process
         self._db.executescript(_SCHEMA)
         self.about: dict[str, Any] = {"conversations": 0, "turns": 0, "tokens": 0, "longest": 0, "skipped": []}
-        conversations = iter(transcripts.read())
-        while batch := list(islice(conversations, BATCH)):
+        for batch in _batches(transcripts.read()):
             self._add(batch)
         if not self.about["turns"]:
             raise InputError(f"{path}: it has no assistant turn to capture")
@@ -63,6 +62,7 @@ class Corpus:
         waiting: dict[bool, list[tuple[Conversation, Rendered]]] = {False: [], True: []}
         for conversation in batch:
             texts = self._render(conversation)
+            self._refuse_far_too_long(conversation, max((text.text for text in texts), key=len, default=""))
             self._register(conversation, max((turn.message for text in texts for turn in text.turns), default=None))
             plain = conversation.text is not None and not conversation.text.startswith(tokenizer.bos_token or "\0")
             waiting[plain] += [(conversation, text) for text in texts]
@@ -80,13 +80,22 @@ class Corpus:
     def _render(self, conversation: Conversation) -> list[Rendered]:
         if conversation.text is not None:
             return [Rendered(conversation.text, [Turn(0, 0, len(conversation.text))])]
-        if not any(message["role"] == "assistant" for message in conversation.messages):
+        replies = [i for i, message in enumerate(conversation.messages) if message["role"] == "assistant"]
+        if not replies:
             return []
         template = replace(self._template, kwargs={**self._template.kwargs, **conversation.template_kwargs})
         try:
+            if _characters(conversation) > LONG:  # before a text is made for each of its turns
+                replayed = template.chat(conversation.tools).text(conversation.messages[: replies[-1] + 1])
+                self._refuse_far_too_long(conversation, replayed)
             return template.render(conversation.messages, conversation.tools)
         except Unusable as error:
             raise _refusal(conversation, str(error)) from None
+
+    def _refuse_far_too_long(self, conversation: Conversation, text: str) -> None:
+        context = self._shape.context
+        if context and len(text) > LONG and surely_exceeds(self._template.tokenizer, text, context):
+            raise _too_long(conversation, f"the tokens of its {len(text):,} characters", context)
 
     def _register(self, conversation: Conversation, final: int | None) -> None:
         item, sample = conversation.item, conversation.sample
@@ -113,8 +122,7 @@ class Corpus:
     def _check(self, conversation: Conversation, text: Rendered, replay: Replay) -> None:
         length, context = len(replay.tokens), self._shape.context
         if context and length > context:
-            problem = f"its {length:,} tokens exceed the model's context of {context:,}; shorten or remove it"
-            raise _refusal(conversation, problem)
+            raise _too_long(conversation, f"its {length:,} tokens", context)
         for turn, (start, end) in zip(text.turns, replay.spans, strict=True):
             if start == end:
                 raise _refusal(conversation, f"message {turn.message} has no token to capture; remove it")
@@ -165,6 +173,28 @@ class Corpus:
                     pieces, room = [], shard_size
         if pieces:
             yield pieces
+
+
+def _batches(conversations: Iterable[Conversation]) -> Iterator[list[Conversation]]:
+    batch = []
+    characters = 0
+    for conversation in conversations:
+        batch.append(conversation)
+        characters += _characters(conversation)
+        if len(batch) == BATCH or characters > LONG:
+            yield batch
+            batch = []
+            characters = 0
+    if batch:
+        yield batch
+
+
+def _characters(conversation: Conversation) -> int:
+    return len(conversation.text or str([conversation.messages, conversation.tools]))
+
+
+def _too_long(conversation: Conversation, tokens: str, context: int) -> InputError:
+    return _refusal(conversation, f"{tokens} exceed the model's context of {context:,}; shorten or remove it")
 
 
 def _refusal(conversation: Conversation, problem: str) -> InputError:

@@ -15,6 +15,7 @@ from rungway.capture.errors import Unusable
 from rungway.capture.templates import FEW_TURNS, MANY_TURNS, Template
 
 TOKENIZER = tiny_tokenizer()
+DATE = datetime.date(2025, 1, 1)
 TRL = find_spec("trl")
 FILES = sorted((Path(TRL.origin).parent / "chat_templates").glob("*.jinja")) if TRL else []
 ONLY_PARTS = ("idefics", "llava", "smolvlm")  # these read a message as a list of parts, and may drop a string
@@ -89,7 +90,7 @@ def plain(source, messages, tools, kwargs, prompt=False):
             ]
         settings = {"chat_template": source, "tokenize": False, "add_generation_prompt": prompt, **kwargs}
         try:
-            return TOKENIZER.apply_chat_template(given, tools, **settings)
+            return TOKENIZER.apply_chat_template(given, tools, **settings, strftime_now=DATE.strftime)
         except Exception:
             continue
     return None
@@ -111,9 +112,9 @@ def has_cause_to_refuse(source, messages, tools, kwargs):
             return True
         if not holds(through, words(reply.get("tool_calls"))):
             return True
-        if "reasoning_content" in reply and "think>" not in source:
-            if not (through.startswith(prompt) and holds(through, said(reply))):
-                return True
+        is_rendered = through.startswith(prompt) and holds(through, said(reply))
+        if "reasoning_content" in reply and not is_rendered and "think>" not in source:
+            return True
         has_header_for_text = "<|message|>" in through  # so a text cannot simply stand before a call
         if "tool_calls" in reply and has_header_for_text and not holds(through, said(reply)):
             return True
@@ -123,7 +124,7 @@ def has_cause_to_refuse(source, messages, tools, kwargs):
 def check(source, messages, tools, kwargs):
     """Whether the conversation is replayed. Fails if that is done wrongly, or if it is refused without cause."""
     try:
-        texts = Template(TOKENIZER, source, kwargs, datetime.date.today()).render(messages, tools)
+        texts = Template(TOKENIZER, source, kwargs, DATE).render(messages, tools)
     except Unusable as error:
         assert has_cause_to_refuse(source, messages, tools, kwargs), error
         return False

@@ -20,6 +20,9 @@ REAL = [
 ]
 TOOLS = [{"type": "function", "function": {"name": "leave", "description": "End the chat.", "parameters": {}}}]
 CALL = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "leave", "arguments": {"why": "x"}}}]}
+THOUGHT = "<think>\nhmm\n</think>\n\n"
+SYSTEM = {"role": "system", "content": "Be brief."}
+R1_END = "<\uff5cend\u2581of\u2581sentence\uff5c>"
 
 
 def real(name):
@@ -27,6 +30,21 @@ def real(name):
     if (trl := find_spec("trl")) is None:
         pytest.skip("needs trl")
     return next(Path(trl.origin).parent.rglob(f"{name}.jinja")).read_text()
+
+
+def reply(content, **fields):
+    return {"role": "assistant", "content": content, **fields}
+
+
+def traced(arguments=None, content=""):
+    function = {"name": "leave", "arguments": arguments or {"why": "é", "now": True}}
+    call = reply(content, tool_calls=[{"id": "abc123def", "type": "function", "function": function}])
+    return [*chat("q"), call, {"role": "tool", "tool_call_id": "abc123def", "content": "gone"}, reply("bye")]
+
+
+def prompt(source, messages):
+    settings = {"chat_template": source, "tokenize": False, "add_generation_prompt": True}
+    return TOKENIZER.apply_chat_template(messages, **settings, strftime_now=datetime.date(2025, 1, 1).strftime)
 
 
 def render(source, messages, tools=None, date=datetime.date(2025, 1, 1), **kwargs):
@@ -86,11 +104,22 @@ def test_a_template_that_looks_far_back_gives_the_same_spans(extra, monkeypatch)
     assert_as_defined(CHATML.replace("{{ m.content }}", f"{{{{ m.content }}}}{{{{ {extra} }}}}"), messages, monkeypatch)
 
 
-def test_a_template_that_rewrites_turns_is_given_linearly_many_messages(monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "system", "reply"),
+    [
+        ("qwen3", [], {}),
+        ("qwen3", [], {"reasoning_content": "hmm"}),
+        ("smollm3", [], {"reasoning_content": "hmm"}),
+        ("deepseek_r1_distill", [], {"content": THOUGHT + "one"}),
+        ("mistral_7b_v0_3", [{"role": "system", "content": "cats only"}], {}),
+    ],
+)
+def test_a_template_that_rewrites_turns_is_given_linearly_many_messages(name, system, reply, monkeypatch):
+    messages = [x | reply if x["role"] == "assistant" else x for x in chat(*(f"cat {i}" for i in range(200)))]
     given, text = [], Renderer.text
     monkeypatch.setattr(Renderer, "text", lambda *a, **k: given.append(len(a[1])) or text(*a, **k))
-    assert len(render(real("qwen3"), chat(*(f"cat {i}" for i in range(200))))) == 100
-    assert sum(given) < 20 * 200
+    assert len(render(real(name), system + messages)) == 100
+    assert sum(given) < 25 * 200
 
 
 @pytest.mark.parametrize("name", REAL)
@@ -148,12 +177,95 @@ def test_a_tool_call_is_a_turn():
         ("smollm2", chat("q", "a"), TOOLS, "`tools` 'leave'"),
         ("smollm2", [*chat("q"), CALL], None, "`tool_calls` 'leave'"),
         ("muse_glimmer", [*chat("q"), {**CALL, "content": "Goodbye"}], TOOLS, "the text of assistant message 1"),
+        ("gptoss", [*chat("q"), {**CALL, "tool_calls": CALL["tool_calls"] * 2}], TOOLS, "message 1's entry"),
+        ("llama3_1", [*chat("q"), reply("a", reasoning_content="a")], None, "the reasoning of assistant message 1"),
+        ("deepseek_r1_distill", [SYSTEM, SYSTEM, *chat("q", "a")], None, "the text of system message 0"),
+        ("mistral_nemo", [SYSTEM, *traced(), *chat("q", "a")], TOOLS, "system message 0 from the prompt of message 4"),
         ("phi3", [*chat("q", "a"), {"role": "tool", "content": "7"}], None, "the text of tool message 2"),
     ],
 )
 def test_what_a_template_would_drop_is_refused_by_name(name, messages, tools, lost):
     with pytest.raises(Unusable, match=lost):
         render(real(name), messages, tools)
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "span"),
+    [
+        ("deepseek_r1_distill", reply(THOUGHT + "one"), "hmm\n</think>\n\none" + R1_END),
+        ("deepseek_r1_distill", reply("hmm\n</think>\n\none"), "hmm\n</think>\n\none" + R1_END),
+        ("deepseek_r1_distill", reply("one", reasoning_content="hmm"), "hmm\n</think>\n\none" + R1_END),
+        ("deepseek_r1_distill", reply("one"), "one" + R1_END),
+        ("deepseek_r1_distill_v2", reply("<think>one</think>one"), "<think>one</think>one" + R1_END),
+        ("qwen3_8", reply(THOUGHT + "one"), "hmm\n</think>\n\none<|im_end|>\n"),
+        ("qwen3", reply("one", reasoning_content="hmm"), THOUGHT + "one<|im_end|>\n"),
+        ("qwen3", reply("<think>a</think>b</think>c"), "<think>a</think>b</think>c<|im_end|>\n"),
+        ("qwen3", reply("Write <think>, then </think>."), "Write <think>, then </think>.<|im_end|>\n"),
+        ("qwen3", reply(" <think>hmm</think>one"), THOUGHT + "one<|im_end|>\n"),
+        ("smollm3", reply("one", reasoning_content="e"), "<think>\ne\n</think>\n\none<|im_end|>\n"),
+        ("gemma4", reply("one", reasoning_content="hmm"), "<|channel>thought\nhmm\n<channel|>one<turn|>\n"),
+    ],
+)
+def test_a_reply_follows_its_prompt_with_all_of_its_reasoning(name, message, span):
+    messages = [*chat("q"), message, *chat("again"), message, *chat("and again")]
+    expected = {index: (prompt(real(name), messages[:index]), span) for index in (1, 3)}
+    assert spans(real(name), messages) == expected
+
+
+@pytest.mark.parametrize("field", ["thinking", "reasoning", "thought"])
+def test_reasoning_reaches_a_template_under_its_own_name_for_it(field):
+    source = CHATML.replace("{{ m.content }}", f"{{{{ '(' ~ m.{field} ~ ')' if m.{field} }}}}{{{{ m.content }}}}")
+    assert spans(source, [*chat("q"), reply("one", reasoning_content="hmm")])[1][1] == "(hmm)one<|im_end|>\n"
+
+
+@pytest.mark.parametrize("trailing", [[], chat("more")])
+@pytest.mark.parametrize(("name", "space"), [("mistral_7b_v0_3", " "), ("mistral_nemo", "")])
+def test_each_mistral_turn_has_the_system_prompt_where_the_model_had_it(name, space, trailing):
+    found = spans(real(name), [SYSTEM, *chat("q", "one", "again", "two"), *trailing])
+    assert found == {
+        2: (f"<s>[INST]{space}Be brief.\n\nq[/INST]", f"{space}one<|im_end|>"),
+        4: (
+            f"<s>[INST]{space}q[/INST]{space}one<|im_end|>[INST]{space}Be brief.\n\nagain[/INST]",
+            f"{space}two<|im_end|>",
+        ),
+    }
+
+
+@pytest.mark.parametrize("copy", ["m.content + c.function.arguments", "c.function.arguments", None])
+def test_arguments_are_json_text_whether_a_template_copies_or_encodes_them(copy):
+    calls = (
+        f"{{% for c in m.tool_calls %}}{{{{ {copy or 'c.function.arguments | tojson'} }}}} to {{{{ c.function.name }}}}"
+    )
+    found = spans(CHATML.replace("{{ m.content }}", "{{ m.content }}" + calls + "{% endfor %}"), traced())
+    assert found[1][1] == '{"why": "é", "now": true} to leave<|im_end|>\n'
+    assert found[1][1] in found[3][0]
+
+
+def test_deepseeks_calls_are_json_text_and_each_opens_its_own_block():
+    found = spans(real("deepseekv3"), traced() + traced())
+    assert '```json\n{"why": "é", "now": true}\n```' in found[1][1]
+    assert found[5][1] == found[1][1]
+    assert found[3][1] == "bye" + R1_END
+
+
+def test_a_malformed_call_is_not_quoted():
+    span = spans(real("qwen2_5"), traced('{"why": "cut'))[1][1]
+    assert span == '<tool_call>\n{"name": "leave", "arguments": {"why": "cut}\n</tool_call><|im_end|>\n'
+
+
+@pytest.mark.parametrize("content", ["Goodbye.", "e"])
+def test_text_beside_a_call_is_kept(content):
+    source = real("mistral_nemo")
+    assert spans(source, traced(content=content))[1][1] == content + spans(source, traced())[1][1]
+
+
+@pytest.mark.parametrize("written", ["c.function.name", "c.function.name ~ c.function.arguments.why"])
+def test_arguments_that_a_template_drops_are_refused(written):
+    source = CHATML.replace(
+        "{{ m.content }}", f"{{{{ m.content }}}}{{% for c in m.tool_calls %}}{{{{ {written} }}}}{{% endfor %}}"
+    )
+    with pytest.raises(Unusable, match="the arguments of message 1's"):
+        render(source, traced())
 
 
 def test_a_template_that_raises_is_quoted():

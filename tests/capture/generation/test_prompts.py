@@ -1,4 +1,6 @@
 import datetime
+import re
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -82,6 +84,35 @@ def test_reasoning_is_kept_apart_only_where_the_template_renders_it():
     assert Prompter(template("qwen3")).read(text, 1) == (apart, "No.", [])
     assert Prompter(template("qwen3_thinking_2507")).read(text.removeprefix("<think>\n"), 1) == (apart, "No.", [])
     assert Prompter(template("smollm3")).read(text, 1) == ({"role": "assistant", "content": text}, "No.", [])
+
+
+GENERATED = ["", " \n", "<think>", "</think>", "<think>w1", "</think>w1", "w1</think>w2</think>w3", "</think><think>w1"]
+
+
+@pytest.mark.parametrize("thinking", [True, False])
+@pytest.mark.parametrize(
+    "name",
+    ["qwen3", "qwen3_8", "deepseek_r1_distill", "glm4_7", "nemotron_3_nano", "gemma4_v5", "lfm2_2_5", "mistral_nemo"],
+)
+def test_whatever_a_model_generates_is_replayed_behind_the_prompt_that_it_was_given(name, thinking):
+    own = replace(template(name), kwargs={"enable_thinking": thinking})
+    prompter = Prompter(own)
+    for generated in GENERATED:
+        message = prompter.read(generated, 2)[0]
+        messages = [{"role": "system", "content": "Be brief."}, *chat("hi"), message, *chat("again"), message]
+        turns = [(text, turn) for text, turns in own.render(messages, None) for turn in turns]
+        assert len(turns) == 2
+        for text, (index, start, end) in turns:
+            assert text[:start] == TOKENIZER.decode(prompter.prompt(messages[:index]))
+            assert start < end
+            assert re.findall(r"w\d", text[start:end]) == re.findall(r"w\d", generated)
+            assert "</think>" in text[start:end] or "</think>" not in generated
+
+
+def test_text_beside_a_call_stays_in_the_models_later_prompts():
+    prompter = Prompter(template("llama3_1"), TOOLS)
+    message = prompter.read("Goodbye.\n" + WRITTEN["llama3_1"], 1)[0]
+    assert "Goodbye." in TOKENIZER.decode(prompter.prompt([*chat("hi"), message, *chat("stay")]))
 
 
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_thinking_2507", "deepseek_r1_distill"])

@@ -1,0 +1,65 @@
+import datetime
+
+import pytest
+from tiny import CHATML, chat, tiny_tokenizer
+
+from rungway.capture import spans
+from rungway.capture.models import Shape
+from rungway.capture.shards import Tokenized
+from rungway.capture.templates import Template
+from rungway.jobs import InputError
+from rungway.jobs.capture.corpus import Corpus
+from rungway.jobs.capture.subject import Transcripts
+from rungway.jobs.capture.transcripts import Conversation
+
+TOKENIZER = tiny_tokenizer()
+
+
+def conversation(name, messages, **fields):
+    return Conversation("chats.jsonl, line 1", name, None, None, messages, None, None, **fields)
+
+
+def replays(conversations, source=CHATML, context=1024, **kwargs):
+    """By id, for conversations of one turn."""
+    transcripts = Transcripts("chats", "chats.jsonl", "", lambda: conversations)
+    template = Template(TOKENIZER, source, kwargs, datetime.date(2025, 1, 1))
+    shape = Shape("llama", 1, 8, len(TOKENIZER), context, "float32", False, 0)
+    files = Corpus(transcripts, template, shape, 100).shard(0)
+    shard = Tokenized.read(f"{transcripts.prefix}/0", files.__getitem__)
+    return dict(zip(shard.labels["conversation_id"], shard.replays, strict=True))
+
+
+def test_a_rows_variables_override_the_configs_for_that_row_alone():
+    rows = [conversation("own", chat("q", "a"), template_kwargs={"mood": "sad"}), conversation("usual", chat("q", "a"))]
+    found = replays(rows, "{{ mood }} {{ pet }}" + CHATML, mood="calm", pet="cat")
+    openings = {name: TOKENIZER.decode(replay.tokens).partition("<s>")[0] for name, replay in found.items()}
+    assert openings == {"own": "sad cat", "usual": "calm cat"}
+
+
+def test_the_last_token_of_a_span_is_the_newline_after_the_end_of_turn_marker():
+    replay = replays([conversation("a", chat("q", "a", "more"))])["a"]
+    ((_, end),) = replay.spans
+    assert [TOKENIZER.decode([token]) for token in replay.tokens[end - 2 : end]] == ["<|im_end|>", "\n"]
+
+
+def test_a_templates_refusal_names_the_conversation():
+    messages = [*chat("q"), {"role": "assistant", "content": "a", "reasoning_content": "hmm"}]
+    with pytest.raises(InputError, match=r"line 1 \(id musing\).*reasoning of assistant message 1"):
+        replays([conversation("fine", chat("q", "a")), conversation("musing", messages)])
+
+
+@pytest.mark.parametrize("turns", [1, 40])
+def test_a_huge_conversation_is_refused_without_being_tokenized_whole(turns, monkeypatch):
+    lengths, encode = [], spans._encode
+    monkeypatch.setattr(spans, "_encode", lambda *a: lengths.extend(map(len, a[1])) or encode(*a))
+    with pytest.raises(InputError, match=r"id epic.*exceed the model's context of 1,024"):
+        replays([conversation("epic", chat("q", " cat" * (1_000_000 // turns)) * turns)])
+    assert sum(lengths) <= spans.PIECE
+
+
+def test_a_long_conversation_that_just_fits_is_kept(monkeypatch):
+    monkeypatch.setattr("rungway.jobs.capture.corpus.LONG", 100)
+    monkeypatch.setattr(spans, "PIECE", 51)
+    messages = chat("q", " cat" * 1_000)
+    tokens = TOKENIZER.apply_chat_template(messages)["input_ids"]
+    assert replays([conversation("long", messages)], context=len(tokens))["long"].tokens.tolist() == tokens
