@@ -1,12 +1,10 @@
 """Directions in the residual stream: unit vectors, one for each captured layer."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from safetensors import SafetensorError
 
 from .errors import Unusable
 
@@ -18,31 +16,9 @@ def from_pairs(pairs: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[str, A
     """
     differences = np.stack([pairs[name] for name in sorted(pairs)]).astype(np.float64)
     held_out = np.arange(len(pairs)) % 3 == 2
-    direction = _unit(differences[~held_out].mean(0))
+    direction = unit(differences[~held_out].mean(0))
     separated = (project(differences[held_out], direction) > 0).sum(0)
     return direction, {"pairs": len(pairs), "held_out": int(held_out.sum()), "separated": separated.tolist()}
-
-
-def from_file(path: Path, name: str, layers: Sequence[int], hidden: int) -> np.ndarray:
-    """Tensors keyed `NAME|L18`, or one tensor with a row for each layer."""
-    from safetensors.torch import load_file  # NumPy has no bfloat16
-
-    try:
-        tensors = {key: tensor.double().numpy() for key, tensor in load_file(path).items()}
-    except (OSError, SafetensorError) as error:
-        raise Unusable(f"not a safetensors file ({error})") from None
-    stems = sorted({key.rpartition("|L")[0] or key for key in tensors})
-    stem = next((stem for stem in (name, f"{name}-contrast") if stem in stems), stems[0] if len(stems) == 1 else None)
-    if stem is None:
-        raise Unusable(f"it holds {', '.join(stems) or 'nothing'}; call the direction by one of those names")
-    keys = [stem] if stem in tensors else [f"{stem}|L{layer}" for layer in layers]
-    for key in keys:
-        if key not in tensors:
-            raise Unusable(f"it has no tensor '{key}'; capture only the layers that it has")
-        wanted = (len(layers) // len(keys), hidden)
-        if np.atleast_2d(tensors[key]).shape != wanted:
-            raise Unusable(f"'{key}' has shape {tensors[key].shape}, and these layers of this model need {wanted}")
-    return _unit(np.vstack([tensors[key] for key in keys]))
 
 
 def encode(name: str, layers: Sequence[int], direction: np.ndarray) -> bytes:
@@ -59,7 +35,7 @@ def project(vectors: np.ndarray, direction: np.ndarray) -> np.ndarray:
     return np.einsum("rlh,lh->rl", vectors, direction, dtype=np.float64)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray) -> np.ndarray:
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     if not (np.isfinite(lengths) & (lengths > 0)).all():
         raise Unusable("the direction is zero or not finite")

@@ -64,8 +64,8 @@ def portable(config: Path) -> tuple[dict[str, Any], dict[str, Path | bytes]]:
     spec = load_spec(config, CaptureSpec)
     shipment = Shipment(config, spec)
     shipment.document |= {
-        "transcripts": list(map(shipment.file, spec.transcripts)),
-        "directions": {name: shipment.file(path) for name, path in spec.directions.items()},
+        "transcripts": list(map(shipment.file_with_fields, spec.transcripts)),
+        "directions": {name: shipment.file_with_fields(entry) for name, entry in spec.directions.items()},
     }
     return shipment.document, shipment.files
 

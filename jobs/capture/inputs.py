@@ -1,13 +1,16 @@
 """A capture config's model and files."""
 
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..specs import load_spec
-from .spec import CaptureSpec
+from .lengths import within_context
+from .spec import CaptureSpec, TranscriptFile
 from .subject import Subject, Transcripts, file_digest
-from .transcripts import read_conversations
+from .transcript_files import corpus_name
+from .transcripts import Conversation, read_conversations
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,24 +22,32 @@ class Inputs:
     def __init__(self, config: Path) -> None:
         spec = self.spec = load_spec(config, CaptureSpec)
         self.subject = Subject(config, spec)
-        self.corpora = [_file(path.stem, path, False, spec.token_vectors) for path in spec.transcripts]
-        self.pairs = {
-            name: _file(name, path, True, 0)
-            for name, path in spec.directions.items()
-            if path.suffix.lower() != ".safetensors"
-        }
+        self.unused_fields: dict[str, set[str]] = {}  # by each file's `prefix`, and filled as it is read
+        self.corpora = [self._file(corpus_name(x.file), x, False, spec.token_vectors) for x in spec.transcripts]
+        self.pairs = {name: self._file(name, x, True, 0) for name, x in spec.directions.items() if x.holds_pairs}
 
     @cached_property
     def shape(self) -> "Shape":
         return self.subject.shape(self.spec.layers)
 
     def given_direction(self, name: str) -> "np.ndarray":
-        from ...capture.directions import from_file
+        from ...capture.direction_files import read_direction
 
-        with self.subject.blaming(f"directions: {name}: {self.spec.directions[name]}"):
-            return from_file(self.spec.directions[name], name, self.spec.layers, self.shape.hidden)
+        path = self.spec.directions[name].file
+        with self.subject.blaming(f"directions: {name}: {path}"):
+            return read_direction(path, name, self.spec.layers, self.shape.layers, self.shape.hidden)
 
+    def _file(self, name: str, entry: TranscriptFile, pairs: bool, token_vectors: float) -> Transcripts:
+        unused: set[str] = set()
 
-def _file(name: str, path: Path, pairs: bool, token_vectors: float) -> Transcripts:
-    read = partial(read_conversations, path, pairs)
-    return Transcripts(name, str(path), file_digest(path), read, pairs, token_vectors)
+        def read() -> Iterator[Conversation]:
+            tokenizer = self.subject.template.tokenizer
+            source = self.subject.template_source or tokenizer.chat_template or ""
+            template = "".join(source.values()) if isinstance(source, dict) else source
+            conversations = read_conversations(entry.file, pairs, entry.fields, template, unused)
+            return within_context(conversations, tokenizer, self.shape.context)
+
+        digest = file_digest(entry.file)
+        transcripts = Transcripts(name, str(entry.file), digest, read, pairs, token_vectors, entry.fields.identity())
+        self.unused_fields[transcripts.prefix] = unused
+        return transcripts

@@ -1,9 +1,10 @@
 """A config as another machine needs it, with the files that it names."""
 
 from pathlib import Path
+from typing import Any
 
 from ..specs import read_yaml
-from .spec import SubjectSpec
+from .spec import SubjectSpec, TranscriptFile
 
 
 class Shipment:
@@ -23,6 +24,11 @@ class Shipment:
     def file(self, path: Path) -> str:
         self.files[name := f"files/{len(self.files)}/{path.name}"] = path
         return name
+
+    def file_with_fields(self, entry: TranscriptFile) -> str | dict[str, Any]:
+        name = self.file(entry.file)
+        fields = entry.fields.model_dump(exclude_defaults=True)
+        return {"file": name, "fields": fields} if fields else name
 
     def model(self, name: str) -> str:
         folder = self._beside / Path(name).expanduser()

@@ -8,6 +8,7 @@ from ...capture.rungs import Rung
 from ..reports.words import counted, listed
 from .inputs import Inputs
 from .subject import Transcripts
+from .unread import printable
 
 RUNTIME_BYTES = 1.5e9  # torch, transformers and one pack's activations on a CPU
 GPU_BYTES_PER_CHANNEL = 1.5e6  # one pack's activations, for each channel of the residual stream
@@ -37,7 +38,17 @@ def describe_sizes(inputs: Inputs, tokenized: Mapping[Transcripts, Mapping[str, 
         disk += 4 * (about["tokens"] + rungs * len(spec.layers) * (vectors * shape["hidden"] + scalars))
         shards = -(-about["turns"] // about["shard_size"])
         counts = {key: about[key] for key in ("conversations", "turns", "tokens", "longest", "skipped")}
-        rows.append({"name": file.name, "pairs": file.pairs, **counts, "shards": shards, "rungs": rungs})
+        unused = sorted(inputs.unused_fields[file.prefix])
+        rows.append(
+            {
+                "name": file.name,
+                "pairs": file.pairs,
+                **counts,
+                "shards": shards,
+                "rungs": rungs,
+                "unused_fields": unused,
+            }
+        )
         lines.append(
             f"{'Contrast pairs' if file.pairs else 'Corpus'} {file.name}: "
             f"{counted(about['conversations'], 'conversation')}, "
@@ -46,6 +57,8 @@ def describe_sizes(inputs: Inputs, tokenized: Mapping[Transcripts, Mapping[str, 
         )
         if about["skipped"]:
             lines.append(f"  Left out, with no assistant turn: {listed(about['skipped'])}")
+        if unused:
+            lines.append(f"  Fields not used: {', '.join(map(printable, unused))}")
     totals = {
         "shards": sum(row["shards"] * row["rungs"] for row in rows),
         "tokens": sum(row["tokens"] * row["rungs"] for row in rows),

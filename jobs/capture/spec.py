@@ -6,12 +6,15 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from ...capture.rungs import parse_rounding
 from ..ladder.plan import LadderPlan
 from ..specs import ConfigPath, Spec, hint
+from .fields import Fields, OneOrMore
+from .transcript_files import corpus_name
 
+TENSOR_SUFFIXES = (".safetensors", ".pt", ".pth", ".npy", ".npz")
 _RENDER_KEYS = (
     "messages",
     "conversation",
@@ -36,15 +39,11 @@ def _existing(path: Path) -> Path:
     return path
 
 
-def _listed(given: Any) -> Any:
-    return given if isinstance(given, list) else [given]
-
-
 def _lower(given: Any) -> Any:
     return given.strip().lower() if isinstance(given, str) else given
 
 
-OneOrMore, AnyCase = BeforeValidator(_listed), BeforeValidator(_lower)
+AnyCase = BeforeValidator(_lower)
 MayBeEmpty = BeforeValidator(lambda given: {} if given is None else given)
 Name = Annotated[str, AfterValidator(_name)]
 File = Annotated[ConfigPath, AfterValidator(_existing)]
@@ -68,13 +67,13 @@ def _rung(given: Any) -> Any:
     return {"name": name}
 
 
-def _not_ours(kwargs: dict[str, Any]) -> dict[str, Any]:
+def without_render_keys(kwargs: dict[str, Any]) -> dict[str, Any]:
     for key in kwargs.keys() & _RENDER_KEYS:
         raise ValueError(f"rungway sets '{key}' itself; remove it")
     return kwargs
 
 
-TemplateKwargs = Annotated[dict[str, JsonValue], AfterValidator(_not_ours), MayBeEmpty]
+TemplateKwargs = Annotated[dict[str, JsonValue], AfterValidator(without_render_keys), MayBeEmpty]
 
 
 class SubjectSpec(Spec):
@@ -96,31 +95,55 @@ class SubjectSpec(Spec):
         return entries
 
 
+class TranscriptFile(Spec):
+    """Written as its path alone unless it has `fields`."""
+
+    file: Path
+    fields: Annotated[Fields, MayBeEmpty] = Fields()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _path_alone(cls, given: Any, validate: Any) -> Any:
+        return validate({"file": given} if isinstance(given, str | Path) else given)
+
+
+class DirectionFile(TranscriptFile):
+    file: File
+
+    @property
+    def holds_pairs(self) -> bool:
+        return self.file.suffix.lower() not in TENSOR_SUFFIXES
+
+    @model_validator(mode="after")
+    def _fields_need_pairs(self) -> "DirectionFile":
+        if self.fields.model_fields_set and not self.holds_pairs:
+            raise ValueError("`fields` is for a file of contrast pairs, and this one holds tensors; remove it")
+        return self
+
+
 class CaptureSpec(SubjectSpec):
     kind: Literal["capture"]
-    transcripts: Annotated[list[Path], OneOrMore] = Field(min_length=1)
-    directions: Annotated[dict[Name, File], MayBeEmpty] = Field(default={}, max_length=100)
+    transcripts: Annotated[list[TranscriptFile], OneOrMore] = Field(min_length=1)
+    directions: Annotated[dict[Name, DirectionFile], MayBeEmpty] = Field(default={}, max_length=100)
     pooling: Annotated[list[Annotated[Literal["mean", "last"], AnyCase]], OneOrMore] = Field(default=["mean"])
     token_vectors: float = Field(default=0, ge=0, le=1)
     analysis: LadderPlan | None = None
 
     @field_validator("transcripts")
     @classmethod
-    def _expanded(cls, patterns: list[Path], info: ValidationInfo) -> list[Path]:
-        folder, files = (info.context or {}).get("folder", Path()), []
-        for pattern in map(Path.expanduser, patterns):
-            matches = glob.glob(str(pattern), root_dir=folder, recursive=True)  # noqa: PTH207 - it may be absolute
-            matches = [pattern] if (folder / pattern).is_file() else matches  # a name may hold [ or *
-            if not (found := [folder / match for match in sorted(matches) if (folder / match).is_file()]):
-                raise ValueError(f"there is no file {folder / pattern}")
-            files += [file for file in found if file not in files]
-        _require_distinct(
-            [file.stem for file in files], "names two files, and a corpus is named by its file; rename one"
-        )
-        for file in files:
-            if not file.stem.isprintable() or file.stem in (".", ".."):
-                raise ValueError(f"{file.name!r} cannot name a corpus; rename the file")
-        return files
+    def _expanded(cls, entries: list[TranscriptFile], info: ValidationInfo) -> list[TranscriptFile]:
+        folder = (info.context or {}).get("folder", Path())
+        files: dict[Path, TranscriptFile] = {}
+        for entry in entries:
+            for path in _matching(folder, entry.file.expanduser()):
+                if files.setdefault(path, entry.model_copy(update={"file": path})).fields != entry.fields:
+                    raise ValueError(f"{path.name} is listed twice, with different `fields`; keep one")
+        names = list(map(corpus_name, files))
+        _require_distinct(names, "names two files, and a corpus is named by its file; rename one")
+        for path, name in zip(files, names, strict=True):
+            if not name.isprintable() or name in (".", ".."):
+                raise ValueError(f"{path.name!r} cannot name a corpus; rename the file")
+        return list(files.values())
 
     @field_validator("analysis", mode="before")
     @classmethod
@@ -150,6 +173,16 @@ class CaptureSpec(SubjectSpec):
 def measure_names(directions: Any, layers: list[int]) -> dict[str, tuple[str, int]]:
     """A direction's own name is its measure at the first layer listed, and NAME@LAYER at any other."""
     return {name if layer == layers[0] else f"{name}@{layer}": (name, layer) for name in directions for layer in layers}
+
+
+def _matching(folder: Path, pattern: Path) -> list[Path]:
+    if (folder / pattern).is_file():  # a name may hold [ or *
+        return [folder / pattern]
+    matches = glob.glob(str(pattern), root_dir=folder, recursive=True)  # noqa: PTH207 - it may be absolute
+    found = [folder / match for match in sorted(matches) if (folder / match).is_file()]
+    if not found:
+        raise ValueError(f"there is no file {folder / pattern}")
+    return found
 
 
 def _require_distinct(names: list[str], problem: str) -> None:

@@ -95,8 +95,8 @@ class Sweep:
         stored = [unit for unit in self._job.units("directions/") if self._job.started(unit.name)]
         ordered = sorted(stored, key=lambda unit: unit.about["place"])
         identities = {unit.name.removeprefix("directions/"): unit.identity for unit in ordered}
-        for name, path in self._spec.directions.items():
-            given = {"direction_file": file_digest(path), "layers": self._spec.layers}
+        for name, entry in self._spec.directions.items():
+            given = {"direction_file": file_digest(entry.file), "layers": self._spec.layers}
             identities[name] = self._pairs[name].identity if name in self._pairs else given
         return {
             name: Unit(f"directions/{name}", identity, 1, 1, about={"place": place})

@@ -1,0 +1,150 @@
+"""The fields of a file that were not read. One that may have changed what the model saw is refused by name."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .fields import SPELLINGS, TEMPLATE_VARIABLES, Fields, Row, last_name
+from .json_values import as_object, is_empty
+
+_WORDS = re.compile("system|tool|function")
+_MEDIA = {f"{kind}{ending}" for kind in ("image", "audio", "video") for ending in ("", "s", "_url", "_path")}
+# These are refused unless all their text stands in the conversation too.
+_SHOWN = {"documents", "prefill", "assistant_prefill", "reasoning_content", "chat_template"}
+_HELD_ELSEWHERE = {"previous_response_id", "cachedcontent", "cached_content"}  # the provider keeps the earlier turns
+# These may also be mere labels, so only a sentence of theirs that the conversation lacks is refused.
+_PERHAPS_SHOWN = {
+    *("context", "contexts", "passage", "passages", "document", "instructions", "preamble", "developer", "sys_prompt"),
+    *("few_shot", "fewshot", "demonstrations", "reasoning", "thinking", "cot", "chain_of_thought", "attachments"),
+    *SPELLINGS["history"],
+}
+# Beside a whole conversation, these repeat a part of it or tell where it came from. Otherwise it may lack them.
+_PROMPT_PARTS = {*SPELLINGS["prompt"], *SPELLINGS["messages"], "choices", "options", "examples", "persona"}
+_REPLY = re.compile(
+    r"(.*_)?(response|completion|output|answer|reply|generation|generated|solution|prediction|assistant|chosen|rejected)"
+    r"s?(_?[ab12]|_text|_message)?"
+)
+_READ_IN_MESSAGES = ("tool_call_id", "reasoning_content")
+_MESSAGE_FIELD = re.compile(r"""(?:message\w*|msg\w*|\bm|\bturn|messages\[[^]]*])(?:\.get\(|\[|\.)\s*['"]?(\w+)""")
+_TAG = re.compile(r"\{[{%].*?[%}]}", re.DOTALL)
+
+
+class Unread:
+    """Gathers `names` over one file. `template` is the chat template's source, which reads some fields itself."""
+
+    def __init__(self, fields: Fields, template: str, names: set[str]) -> None:
+        self.names = names
+        self._fields = fields
+        self._left_to_template = {*_READ_IN_MESSAGES, *_MESSAGE_FIELD.findall(template)}
+        words = {word for tag in _TAG.findall(template) for word in re.findall(r"\w+", tag)}
+        self.template_variables = [name for name in TEMPLATE_VARIABLES if name in words]
+
+    def ignores_part(self, kind: str) -> bool:
+        self.names.add(f"parts.{kind}")
+        return f"parts.{kind}" in self._fields.ignore
+
+    def check_message(self, others: Mapping[str, Any], message: Mapping[str, Any]) -> None:
+        for name, value in others.items():
+            if name in self._left_to_template or (name == "name" and message["role"] == "tool"):
+                continue
+            path = f"messages.{name}"
+            self.names.add(path)
+            addressed = name == "recipient" and value not in ("all", "user", "assistant")
+            if (addressed or _was_shown(name, value, [message], False)) and not self._fields.ignores(path):
+                raise ValueError(
+                    f"the chat template does not read its {name!r}, which may have changed what the model saw; name "
+                    f"a `chat_template` that does, or give the file `fields: {{ignore: [{printable(path)}]}}`"
+                )
+
+    def check_row(self, row: Row, conversations: Sequence[Sequence[Mapping[str, Any]]]) -> None:
+        """`conversations` are those that the row gave, and there are none for plain text."""
+        self.names.update(row.ignored)
+        if not row.unread:
+            return
+        self.names.update(map(row.path, row.unread))
+        messages = [message for conversation in conversations for message in conversation]
+        whole = "prompt" not in row.sources and any(message["role"] == "user" for message in messages)
+        unanswered = bool(messages) and messages[-1]["role"] != "assistant"
+        refused = {}  # each field, with the key of `fields` that it most likely stands for
+        for name, value in row.unread.items():
+            last = last_name(name)
+            partial = not whole or last != name  # a nested prompt is no mere copy
+            if _is_named(last, value) or (messages and _was_shown(last, value, messages, partial)):
+                refused[printable(row.path(name))] = _likely_key(last)
+            elif unanswered and _REPLY.fullmatch(last) and any(_texts(value)):
+                refused[printable(row.path(name))] = "completion"
+            elif isinstance(value, dict) and messages:
+                refused |= self._hidden_in(row.path(name), value, messages, "tools" in row.sources)
+        if refused:
+            raise ValueError(_refusal(refused))
+
+    def _hidden_in(
+        self, parent: str, value: Mapping[str, Any], messages: Sequence[Mapping[str, Any]], has_tools: bool
+    ) -> dict[str, str]:
+        """A system prompt or tool definitions that are kept in a field such as `metadata`."""
+        found = {}
+        for name, entry in as_object(value, parent).items():
+            key = _likely_key(name) if _WORDS.search(name) else None
+            if key is None or self._fields.ignores(f"{parent}.{name}") or (key == "tools" and has_tools):
+                continue
+            if _is_missing(_sentences(entry), messages):
+                found[printable(f"{parent}.{name}")] = key
+        return found
+
+
+def printable(name: str) -> str:
+    return name[:100] if name.isprintable() else ascii(name[:100])
+
+
+def _is_named(name: str, value: Any) -> bool:
+    return _WORDS.search(name) is not None and not is_empty(value)
+
+
+def _was_shown(name: str, value: Any, messages: Sequence[Mapping[str, Any]], partial: bool) -> bool:
+    if is_empty(value):
+        return False
+    if _is_named(name, value) or name in _HELD_ELSEWHERE or name in SPELLINGS["chat_template_kwargs"]:
+        return True
+    if name in _MEDIA:
+        return not isinstance(value, int | float)
+    if name in _SHOWN or (partial and name in ("input", "choices", "options")):
+        return _is_missing(_texts(value), messages)
+    if name in _PERHAPS_SHOWN or (partial and name in _PROMPT_PARTS):
+        return _is_missing(_sentences(value), messages)
+    return False
+
+
+def _sentences(value: Any) -> Iterator[str]:
+    return (text for text in _texts(value) if len(text) > 80 or len(text.split()) > 3)
+
+
+def _is_missing(texts: Iterator[str], messages: Sequence[Mapping[str, Any]]) -> bool:
+    replayed = "\n".join(f"{message.get('reasoning_content', '')}\n{message['content']}" for message in messages)
+    return any(text not in replayed for text in texts)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value.strip()
+    elif isinstance(value, list | dict):
+        for entry in value.values() if isinstance(value, dict) else value:
+            yield from _texts(entry)
+
+
+def _likely_key(name: str) -> str | None:
+    if re.fullmatch(r"(.*_)?sys(tem)?_?(prompt|message|msg|instructions?|text)?|instructions|preamble", name):
+        return "system"
+    if re.fullmatch(r"(.*_)?(tools|functions)|(tool|function)_(def|spec|schema|list).*", name):
+        return "tools"
+    if re.fullmatch(r"reasoning.*|thinking|cot|chain_of_thought", name):
+        return "reasoning"
+    return name if name in SPELLINGS else None
+
+
+def _refusal(refused: Mapping[str, str | None]) -> str:
+    names = list(refused)[:12]
+    ignoring = f"`fields: {{ignore: [{', '.join(names)}]}}`"
+    mapping = next((f"`fields: {{{key}: {name}}}`" for name, key in refused.items() if key), None)
+    fix = f"give the file {mapping}, or" if mapping else "move it into the messages, or give the file"
+    quoted = ", ".join(f"`{name}`" for name in names)
+    return f"{quoted} may have changed what the model saw or wrote, and would not be replayed; {fix} {ignoring}"
