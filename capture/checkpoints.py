@@ -1,6 +1,7 @@
 """Finding a model's files and naming them by content, without loading them."""
 
 import hashlib
+import json
 import os
 import platform
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from .rungs import Source
 
 TOKENIZER_FILES = ("tokenizer*", "vocab.*", "merges.txt", "*_tokens*.json", "chat_template.*", "spiece.model")
 MORE_TOKENIZER_FILES = ("additional_chat_templates/*.jinja", "tekken.json", "sentencepiece*.model", "*.tiktoken")
+PROCESSOR_FILES = ("*processor_config.json",)  # of a multimodal model, which vLLM reads even for text
 WEIGHT_FILES = (("model*.safetensors",), ("pytorch_model*.bin",))  # in transformers' order of preference
 
 
@@ -50,6 +52,22 @@ def checked_folder(source: Source, digest: str) -> Path:
 def weights_digest(folder: Path) -> str:
     """SHA-256 over the bytes of the weight files, in name order."""
     return files_digest(next(files for patterns in WEIGHT_FILES if (files := matching(folder, patterns))))
+
+
+def weight_files(folder: Path) -> list[Path]:
+    return next((files for patterns in WEIGHT_FILES if (files := matching(folder, patterns))), [])
+
+
+def has_weights(folder: Path) -> bool:
+    """Whether all of them are here. A hub model's folder has none at first, and some during a download."""
+    files = weight_files(folder)
+    for index in matching(folder, [f"*{files[0].suffix}.index.json"]) if files else ():
+        with suppress(ValueError, KeyError):  # transformers will name a broken index
+            if not all(
+                (folder / name).is_file() for name in set(json.loads(index.read_bytes())["weight_map"].values())
+            ):
+                return False
+    return bool(files)
 
 
 def more_tokenizer_digests(folder: Path) -> dict[str, str] | None:

@@ -1,7 +1,7 @@
 """Replays token sequences through a decoder, and pools chosen layers' outputs on the device."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from torch import Tensor
 
 from .attention import PACKED, Layout, laid_out
 from .devices import has_kernels, upload
+from .formats import has_schemes, quantizes_queries, rounds_activations
 from .gating import fuse_gating
-from .layers import WideProducts, compile_layer, decoder_layers, in_blocks
+from .layers import WideProducts, compile_layer, decoder_layers, hidden_states, in_blocks, text_device
 from .packing import Pack, Replay, packs, padded_batches
 from .pooling import Captured, Reading, Wanted
 
@@ -39,7 +40,7 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
 
 
-class _Reached(Exception):
+class Reached(Exception):
     """Ends a forward pass at the deepest layer wanted."""
 
 
@@ -48,17 +49,20 @@ class Engine:
 
     def __init__(self, decoder: Any, layers: Sequence[int], compiled: bool = False) -> None:
         self.decoder, self.layers = decoder, list(layers)
-        config, self.device = decoder.config, decoder.get_input_embeddings().weight.device
+        config = decoder.config
+        self.device = text_device(decoder)
         self.pack_tokens = PACK_TOKENS[self.device.type]
         causal = getattr(config, "is_causal", True) and not getattr(config, "use_bidirectional_attention", False)
-        self.packed = causal and config.model_type in PACKABLE
+        self._unbatched = rounds_activations(decoder)  # only the plain pass's own arithmetic then gives its result
+        self._wide = WideProducts.helps(self.device, decoder.dtype) and not self._unbatched
+        self.packed = causal and config.model_type in PACKABLE and not self._unbatched
         self._kernels = self.packed and has_kernels(self.device, decoder.dtype)
-        plain = config.model_type in DENSE and not hasattr(config, "quantization_config")
+        plain = config.model_type in DENSE and not hasattr(config, "quantization_config") and not has_schemes(decoder)
         self._compilable = self._kernels and plain
         self._blockwise = self.packed and plain and self.device.type == "cpu"
         if self.packed:
             config._attn_implementation = PACKED
-        elif getattr(config, "attn_logit_softcapping", None):
+        elif getattr(config, "attn_logit_softcapping", None) and not quantizes_queries(decoder):
             config._attn_implementation = "eager"  # the default kernel cannot soft-cap
         for layer in decoder_layers(decoder) if self._compilable else ():
             fuse_gating(layer, config)
@@ -80,6 +84,8 @@ class Engine:
     @property
     def kernels(self) -> str:
         """How the numbers are computed, in words: two rungs that differ here differ in their rounding too."""
+        if self._unbatched:
+            return "unbatched"
         steps = ["packed" if self.packed else "padded", "triton" * self._kernels, "compiled" * self.compiled]
         return ", ".join(filter(None, steps))
 
@@ -113,30 +119,30 @@ class Engine:
         # LongRoPE changes its frequencies for a whole pass once any position in it is beyond this length.
         rope = getattr(self.decoder.config, "rope_parameters", None) or {}
         switch = rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else np.inf
+        limit = 1 if self._unbatched else self.pack_tokens
         for long in (False, True):
             members = [i for i, replay in enumerate(replays) if (len(replay.tokens) > switch) == long]
-            yield from (packs if self.packed else padded_batches)(replays, members, self.pack_tokens)
+            yield from (packs if self.packed else padded_batches)(replays, members, limit)
 
     def _forward(self, pack: Pack, take: Callable[[int, Tensor], None], read: Tensor | None = None) -> None:
         """Given `read`, the deepest layer's output is right in those rows alone."""
 
         def hook(slot: int) -> Callable[..., None]:
             def on_output(_layer: object, _inputs: object, output: Any) -> None:
-                take(slot, (output[0] if isinstance(output, tuple) else output).flatten(0, 1).to(self.device))
+                take(slot, hidden_states(output).flatten(0, 1).to(self.device))
                 if self.layers[slot] == max(self.layers):
-                    raise _Reached
+                    raise Reached
 
             return on_output
 
-        with ExitStack() as stack, suppress(_Reached):
+        with ExitStack() as stack, suppress(Reached):
             for slot, layer in enumerate(self.layers):
                 stack.enter_context(decoder_layers(self.decoder)[layer].register_forward_hook(hook(slot)))
             deepest = max(self.layers)
             for number, layer in enumerate(decoder_layers(self.decoder) if self._blockwise else ()):
                 stack.enter_context(in_blocks(layer.get_submodule("mlp"), read if number == deepest else None))
-            stack.enter_context(
-                WideProducts() if WideProducts.helps(self.device, self.decoder.dtype) else nullcontext()
-            )
+            if self._wide:
+                stack.enter_context(WideProducts())
             if self.packed:
                 stack.enter_context(laid_out(Layout(pack.paths, pack.fresh)))
                 positions = np.concatenate(

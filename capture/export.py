@@ -6,12 +6,13 @@ from pathlib import Path
 import torch
 from transformers import GenerationConfig
 
-from .checkpoints import TOKENIZER_FILES, matching
+from .checkpoints import MORE_TOKENIZER_FILES, PROCESSOR_FILES, TOKENIZER_FILES, matching
 from .errors import Unusable
 from .models import load_model
 from .rungs import Rung
 
 FILE_SIZE = "2GB"
+COPIED = (*TOKENIZER_FILES, *MORE_TOKENIZER_FILES, *PROCESSOR_FILES, "generation_config.json")
 
 
 def export(source_folder: Path, rung: Rung, into: Path) -> dict[str, int]:
@@ -22,6 +23,8 @@ def export(source_folder: Path, rung: Rung, into: Path) -> dict[str, int]:
     # transformers refuses to save some published sampling settings, so the source's own file is copied instead.
     model.generation_config = GenerationConfig(eos_token_id=model.generation_config.eos_token_id)
     model.save_pretrained(into, max_shard_size=FILE_SIZE)
-    for path in matching(source_folder, (*TOKENIZER_FILES, "generation_config.json")):
-        shutil.copyfile(path, into / path.name)
+    for path in matching(source_folder, COPIED):
+        copy = into / path.relative_to(source_folder)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copyfile(path, copy)
     return counts

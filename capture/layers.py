@@ -24,6 +24,16 @@ def decoder_layers(decoder: nn.Module) -> nn.ModuleList:
     return lists[0]
 
 
+def text_device(model: Any) -> torch.device:
+    """Where token ids go. A multimodal model's own `device` is its vision tower's."""
+    return model.get_input_embeddings().weight.device
+
+
+def hidden_states(output: Any) -> Tensor:
+    """Of a decoder layer's output, which in some families is a tuple."""
+    return output[0] if isinstance(output, tuple | list) else output
+
+
 def spread(decoder: nn.Module, devices: Sequence[torch.device]) -> None:
     """Put an equal run of layers on each device, and everything else on the first."""
     layers = decoder_layers(decoder)
@@ -98,6 +108,8 @@ class WideProducts(TorchFunctionMode):
         return device.type == "cpu" and not native
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (nn.functional.linear, torch.addmm) and not kwargs:
+        product = func in (nn.functional.linear, torch.addmm) and not kwargs
+        # A weight of another dtype is a quantizer's, and casting it would drop its scale.
+        if product and all(x is None or x.dtype == args[0].dtype for x in args):
             return func(*(x if x is None else x.float() for x in args)).to(args[0].dtype)
         return func(*args, **(kwargs or {}))

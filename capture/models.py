@@ -1,17 +1,28 @@
 """Loading a rung onto a device, and learning a model's shape without its weights."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+import transformers
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
+from transformers.quantizers import AutoHfQuantizer
 
 from .errors import Unusable
+from .formats import check_library, decompress, quantization, quantization_method
 from .layers import decoder_layers, spread
 from .quantize import linear_weights, quantize
 from .rungs import Rung
+from .tensors import Mismatch, find_mismatches, refuse
+
+# Where a format's checkpoint can be opened without reading its weights, as can an unquantized one on "meta".
+# bitsandbytes reads its settings from tensors, and leaves the rest memory-mapped. Other formats need a worker's device.
+OUTLINE_DEVICES = {"compressed-tensors": "meta", "fp8": "meta", "mxfp8": "meta", "bitsandbytes": "cpu"}
 
 
 @dataclass(frozen=True)
@@ -26,16 +37,23 @@ class Shape:
     parameters: int  # of the embeddings and the layers that are loaded
 
 
+def read_config(folder: str | Path) -> Any:
+    with _from_config():
+        return AutoConfig.from_pretrained(folder, trust_remote_code=False)
+
+
+def skeleton(config: Any) -> Any:
+    """The model without weights."""
+    with _from_config(), torch.device("meta"):
+        return _auto_class(config).from_config(config, trust_remote_code=False)
+
+
 def inspect(folder: str | Path, deepest: int, rounded: bool) -> Shape:
     """Refuses a model that cannot be captured, or cannot be `rounded` by RTN."""
-    try:
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        with torch.device("meta"):
-            decoder = AutoModelForCausalLM.from_config(config, trust_remote_code=False).get_decoder()
-    except (OSError, ValueError, KeyError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise Unusable(f"transformers cannot build a causal language model from its config.json: {reason}") from None
-    layers, quantized = decoder_layers(decoder), hasattr(config, "quantization_config")
+    config = read_config(folder)
+    decoder = skeleton(config).get_decoder()
+    layers = decoder_layers(decoder)
+    quantized = quantization(config) is not None
     count = len(layers)
     del layers[deepest + 1 :]
     if rounded and quantized:
@@ -54,20 +72,36 @@ def inspect(folder: str | Path, deepest: int, rounded: bool) -> Shape:
     )
 
 
-def load(folder: Path, rung: Rung, deepest: int, devices: Sequence[torch.device]) -> tuple[Any, dict[str, int]]:
-    """The rung's decoder up to layer `deepest`, and what rounding did to it.
+def check_format(folder: str | Path) -> None:
+    """Refuses a quantized checkpoint whose library is missing. It needs only the config."""
+    with _quietly():
+        check_library(read_config(folder))
 
-    Weights are memory-mapped, so the head and the deeper layers are dropped before they are read.
-    """
-    model, counts = load_model(folder, rung, devices, deepest)
-    return model.get_decoder(), counts
+
+def outline(folder: str | Path) -> tuple[Any, list[Mismatch]] | None:
+    """The model as a worker would load it, but from the weights' headers. None where only a worker can tell."""
+    config = read_config(folder)
+    with _quietly():
+        check_library(config)
+        settings = quantization(config)
+        known = settings and AutoHfQuantizer.supports_quant_method(settings)
+        device = OUTLINE_DEVICES.get(quantization_method(config) or "") if known else "meta"
+        try:
+            return _open(folder, config, dtype="auto", device_map=device, use_kernels=False) if device else None
+        except (OSError, SafetensorError) as error:
+            raise Unusable(f"its weights cannot be read ({_first_line(error)}); fetch or save them again") from None
+        except RuntimeError:  # some models need their weights' values to load
+            return None
 
 
 def load_model(
     folder: Path, rung: Rung, devices: Sequence[torch.device], deepest: int | None = None
 ) -> tuple[Any, dict[str, int]]:
-    """The rung with its head, unless it is cut after layer `deepest`, and what rounding did to it."""
-    quantized = hasattr(AutoConfig.from_pretrained(folder, trust_remote_code=False), "quantization_config")
+    """The rung with its head, unless it is cut after layer `deepest`, and what rounding did to it.
+
+    Weights are memory-mapped, so what is cut or has no part in reading text is never read.
+    """
+    quantized = quantization(read_config(folder)) is not None
     # Packed integer weights cannot be moved once they are loaded.
     model = read(folder, rung.dtype, devices if quantized else None, deepest)
     decoder = model.get_decoder()
@@ -79,21 +113,58 @@ def load_model(
 
 
 def read(folder: str | Path, dtype: str, devices: Sequence[torch.device] | None, deepest: int | None = None) -> Any:
-    """A checkpoint as it is, laid over `devices` by transformers. Refuses one that lacks a weight in use."""
-    loaded: Any = AutoModelForCausalLM.from_pretrained(
-        folder,
-        dtype=dtype,
-        device_map=(devices[0] if len(devices) == 1 else "auto") if devices else None,
-        output_loading_info=True,
-        trust_remote_code=False,
-    )
-    model, loading = loaded
-    part = model.eval().requires_grad_(False)
+    """A checkpoint as it is, laid over `devices` by transformers. Refuses one whose tensors do not match its model."""
+    config = read_config(folder)
+    check_library(config)
+    device_map = (devices[0] if len(devices) == 1 else "auto") if devices else None
+    model, mismatches = _open(folder, config, dtype=dtype, device_map=device_map)
+    refuse(mismatches, deepest)
+    decoder = model.get_decoder()
     if deepest is not None:
-        part = model.get_decoder()
-        del decoder_layers(part)[deepest + 1 :]
-    used = {id(parameter) for parameter in part.parameters()}
-    for name, parameter in model.named_parameters():
-        if id(parameter) in used and name in loading["missing_keys"]:
-            raise Unusable(f"the checkpoint lacks {name}, which transformers would fill with random numbers")
-    return model
+        del decoder_layers(decoder)[deepest + 1 :]
+    used = [decoder, model.get_output_embeddings()] if deepest is None else [decoder]
+    decompress(model, torch.nn.ModuleList(used))
+    return model.eval().requires_grad_(False)
+
+
+def _open(folder: str | Path, config: Any, **settings: Any) -> tuple[Any, list[Mismatch]]:
+    if getattr(config.get_text_config(), "attn_logit_softcapping", None):
+        settings["attn_implementation"] = "eager"  # the default kernel cannot soft-cap
+    model, loading = _auto_class(config).from_pretrained(
+        folder, output_loading_info=True, ignore_mismatched_sizes=True, trust_remote_code=False, **settings
+    )
+    return model, find_mismatches(model, loading, Path(folder), quantization_method(config))
+
+
+def _auto_class(config: Any) -> Any:
+    """transformers lists some multimodal models, such as Mistral Small 3.1, only as readers of images and text."""
+    causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    decoder_only = not getattr(config, "is_encoder_decoder", False)
+    if not causal and decoder_only and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return AutoModelForImageTextToText
+    return AutoModelForCausalLM
+
+
+@contextmanager
+def _from_config() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError) as error:
+        reason = _first_line(error)
+        raise Unusable(f"transformers cannot build a causal language model from its config.json: {reason}") from None
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without the libraries' progress bars and warnings, which would bury the one message of a refusal."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        with redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -25,7 +25,8 @@ class _Encoded(NamedTuple):
 
 def load_tokenizer(folder: str | Path) -> Any:
     try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        # Given tekken.json and mistral-common, it would choose a tokenizer that has no offsets and no chat template.
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, mistral_format=False)
     except (OSError, ValueError, TypeError) as error:
         raise Unusable(f"its tokenizer cannot be loaded: {str(error).strip().splitlines()[0]}") from None
     if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.added_tokens_decoder):

@@ -11,7 +11,7 @@ from torch import Tensor
 from .engine import Engine
 from .generation.logits import check_readable, echo_of, widen_products
 from .generation.records import Echo
-from .layers import decoder_layers
+from .layers import decoder_layers, text_device
 from .models import load_model
 from .packing import Replay
 from .pooling import Wanted
@@ -47,4 +47,4 @@ def _logits(model: Any, layer: torch.nn.Module, tokens: Sequence[int], states: T
         return (states[None].to(output[0]), *output[1:]) if isinstance(output, tuple) else states[None].to(output)
 
     with layer.register_forward_hook(captured):
-        return model(torch.tensor([list(tokens)], device=model.device), use_cache=False).logits[0]
+        return model(torch.tensor([list(tokens)], device=text_device(model)), use_cache=False).logits[0]

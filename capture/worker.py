@@ -1,6 +1,7 @@
 """Holds one rung at a time, and turns tokenized shards into chunks."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,21 @@ from .checkpoints import checked_folder
 from .devices import device_name, release_memory, visible_devices
 from .directions import project
 from .engine import Engine
-from .models import load
+from .models import load_model
 from .pooling import Captured, Wanted
+from .proof import PlainPass
 from .rungs import Rung
 from .shards import Tokenized
 from .task import Task
+
+
+@dataclass(frozen=True)
+class _Held:
+    rung: Rung
+    engine: Engine
+    rounding: Mapping[str, int]
+    plain: PlainPass
+    proven: set[str] = field(default_factory=set)  # the engine's kernels, which compiling changes
 
 
 class RungWorker:
@@ -23,14 +34,13 @@ class RungWorker:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self._devices = visible_devices()
-        self._held: tuple[Rung, Engine, Mapping[str, int]] | None = None
+        self._held: _Held | None = None
 
     def run(
         self, task: Task, shard: int, first_turn: int, get: Callable[[str], bytes]
     ) -> tuple[dict[str, bytes], dict[str, Any]]:
         """A shard's files, and facts about how they were made. `get` reads a file of the run."""
         engine, rounding = self._hold(task)
-        engine.set_compiled(task.compiled)
         layout, given = task.layout, Tokenized.read(f"{task.inputs}/{shard}", get)
         series = {
             "token_projections": given.series["token_projections"] if task.directions else [],
@@ -60,12 +70,19 @@ class RungWorker:
         release_memory()
 
     def _hold(self, task: Task) -> tuple[Engine, Mapping[str, int]]:
-        if self._held is None or self._held[0] != task.rung or self._held[1].layers != list(task.layout.layers):
+        """The rung's engine, once it is seen to equal the model's own forward pass, and what rounding did."""
+        if self._held is None or self._held.rung != task.rung or self._held.engine.layers != list(task.layout.layers):
             self.release()
             folder = checked_folder(task.rung.source, task.weights)
-            decoder, rounding = load(folder, task.rung, max(task.layout.layers), self._devices)
-            self._held = task.rung, Engine(decoder, task.layout.layers), rounding
-        return self._held[1:]
+            model, rounding = load_model(folder, task.rung, self._devices, max(task.layout.layers))
+            plain = PlainPass(model)
+            self._held = _Held(task.rung, Engine(model.get_decoder(), task.layout.layers), rounding, plain)
+        held = self._held
+        held.engine.set_compiled(task.compiled)
+        if held.engine.kernels not in held.proven:
+            held.plain.prove_capture(held.engine, f"the rung {task.rung.name}")
+            held.proven.add(held.engine.kernels)
+        return held.engine, held.rounding
 
     def _setup(self, engine: Engine) -> dict[str, Any]:
         return {

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
 
 SHAPE = {
     "vocab_size": 300,
@@ -171,3 +171,18 @@ def plain_turns(model, tokenizer, chats, layers):
         states = plain_states(model, tokens, layers)
         turns |= {(conversation["id"], i): states[start:end] for i, (start, end) in spans.items()}
     return turns
+
+
+def tiny_multimodal(family, **changes):
+    """Gemma 3 or Mistral Small 3.1: a text decoder beside a vision tower."""
+    torch.manual_seed(0)
+    text, vision = {"gemma3": ("gemma3_text", "siglip_vision_model"), "mistral3": ("mistral", "pixtral")}[family]
+    tower = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = AutoConfig.for_model(
+        family,
+        text_config={"model_type": text, **SHAPE, **FAMILIES[text], **changes},
+        vision_config={"model_type": vision, **tower, "head_dim": 16, "image_size": 28, "patch_size": 14},
+        image_token_index=299,
+        mm_tokens_per_image=4,
+    )
+    return AutoModelForImageTextToText.from_config(config, attn_implementation="eager").eval()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from importlib.util import find_spec
 from typing import Any, Protocol
 
 from .records import Echo, Message, Sampling
@@ -60,6 +61,15 @@ class Backend(Protocol):
     def echo(self, texts: Sequence[Sequence[int]]) -> list[Echo]: ...
 
     def close(self) -> None: ...
+
+
+def chosen_engine(name: str) -> str:
+    """What `auto` means on this machine, for a model that no server holds."""
+    if name != "auto":
+        return name
+    import torch
+
+    return "vllm" if torch.cuda.is_available() and find_spec("vllm") else "transformers"
 
 
 def echo_from_candidates(tokens: Sequence[int], candidates: Sequence[dict[int, float]]) -> Echo:

@@ -1,6 +1,6 @@
 """From a model's logits to a drawn token, or to its reading of a text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import Unusable
-from ..layers import WideProducts
+from ..formats import rounds_activations
+from ..layers import WideProducts, text_device
 from .records import Echo
 
 LIKELIEST = 256  # nearly always holds the nucleus, and is far quicker to find than a vocabulary is to sort
@@ -56,11 +57,22 @@ def echo_of(tokens: Sequence[int], logits: Tensor) -> Echo:
 
 def widen_products(model: Any) -> None:
     """The arithmetic of `WideProducts`, where it helps, with each weight converted once and not at every step."""
-    if WideProducts.helps(model.device, model.dtype):
-        for module in model.modules():
-            if type(module) is nn.Linear:
-                bias = None if module.bias is None else module.bias.float()
-                module.forward = partial(_wide_linear, module.weight.float(), bias)
+    decoder = model.get_decoder()
+    if not WideProducts.helps(text_device(model), decoder.dtype) or rounds_activations(model):
+        return
+    for module in (*decoder.modules(), model.get_output_embeddings()):
+        if type(module) is not nn.Linear:
+            continue
+        if "forward" in vars(module):  # a quantizer's own, which may round the weight
+            module.forward = partial(_widely, module.forward)
+        else:
+            bias = None if module.bias is None else module.bias.float()
+            module.forward = partial(_wide_linear, module.weight.float(), bias)
+
+
+def _widely(forward: Callable[[Tensor], Tensor], input: Tensor) -> Tensor:
+    with WideProducts():
+        return forward(input)
 
 
 def _wide_linear(weight: Tensor, bias: Tensor | None, input: Tensor) -> Tensor:

@@ -13,28 +13,35 @@ from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingW
 from ..devices import device_name
 from ..engine import is_out_of_memory
 from ..errors import Unusable
+from ..formats import mixes_rows
+from ..layers import text_device
 from ..models import read
+from ..proof import PlainPass
 from .backend import Reply, Request, Then
 from .constraints import Constraints
 from .logits import check_finite, draw, echo_of, widen_products
 from .prefixes import Prefixes, Tokens, cache_argument, forward
-from .records import Echo
+from .records import Echo, Sampling
 
 MOST_ROWS = {"cuda": 512, "cpu": 128}
 PASS_TOKENS = {"cuda": 16_384, "cpu": 1_024}
 CPU_CACHE_BYTES = 2**30
 
 
+def check_generates(model: Any) -> None:
+    config = model.config.get_text_config()
+    if not cache_argument(model) or not hasattr(config, "num_attention_heads"):
+        raise Unusable(f"the transformers engine cannot run {config.model_type} models; use vllm or a server")
+
+
 class OnTransformers:
     def __init__(self, weights: str, dtype: str, context: int | None, tokenizer: Any) -> None:
         gpus = [torch.device("cuda", n) for n in range(torch.cuda.device_count())]
         self._model = model = read(weights, dtype, gpus)
-        config, kind = model.config.get_text_config(), model.device.type
-        if not cache_argument(model) or not hasattr(config, "num_attention_heads"):
-            raise Unusable(f"the transformers engine cannot run {config.model_type} models; use vllm or a server")
-        if getattr(config, "attn_logit_softcapping", None):
-            model.set_attn_implementation("eager")  # the default kernel cannot soft-cap
-        widen_products(model)
+        check_generates(model)
+        self._device = text_device(model)
+        config = model.config.get_text_config()
+        kind = self._device.type
         rope = getattr(config, "rope_parameters", None) or {}
         if rope.get("rope_type") == "longrope":  # one longer row would change the frequencies of all, cached or not
             context = min(filter(None, [context, rope["original_max_position_embeddings"]]))
@@ -51,6 +58,12 @@ class OnTransformers:
         # A quarter of what is free: the cache is copied as rows finish, and a pass needs room too.
         budget = sum(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus) // 4 if gpus else CPU_CACHE_BYTES
         self._most_rows, self._most_tokens = MOST_ROWS[kind], budget // _bytes_per_token(config, model.dtype)
+        plain = PlainPass(model, context)
+        widen_products(model)
+        if not mixes_rows(model):  # such a model is meant to round a batch otherwise than one text
+            plain.prove(
+                lambda _outputs: self._step_through(plain), "generation on transformers", f"the model {weights}"
+            )
 
     @torch.inference_mode()
     def run(self, requests: Sequence[Request], then: Then) -> None:
@@ -76,12 +89,18 @@ class OnTransformers:
     def echo(self, texts: Sequence[Sequence[int]]) -> list[Echo]:
         model = self._model
         return [
-            echo_of(tokens, model(torch.tensor([tokens], device=model.device), use_cache=False).logits[0])
+            echo_of(tokens, model(torch.tensor([tokens], device=self._device), use_cache=False).logits[0])
             for tokens in texts
         ]
 
     def close(self) -> None:
         del self._model, self._prefixes
+
+    def _step_through(self, plain: PlainPass) -> None:
+        """Each judged token is a step of decoding, in one batch of prompts that share prefixes and differ in length."""
+        tokens = plain.tokens.tolist()
+        ends = range(plain.first_judged + 1, len(tokens) + 1)
+        self.run([Request(end, tokens[:end], Sampling(0, 1, 1), 0, ()) for end in ends], lambda _request, _reply: None)
 
     def _take(self, waiting: deque[Request]) -> list[Request]:
         batch = [waiting.popleft()]
@@ -98,9 +117,9 @@ class OnTransformers:
         prompts = [tuple(request.tokens[:-1]) for request in batch]  # the last token is the first step's input
         cache = self._prefixes.prefill(prompts, sampling.max_tokens) if self._plain else self._prefill_states(prompts)
         start = max(map(len, prompts))
-        lengths = torch.tensor([[len(prompt)] for prompt in prompts], device=model.device)
-        mask = torch.arange(start + sampling.max_tokens, device=model.device) >= start - lengths
-        tokens = torch.tensor([request.tokens[-1] for request in batch], device=model.device)
+        lengths = torch.tensor([[len(prompt)] for prompt in prompts], device=self._device)
+        mask = torch.arange(start + sampling.max_tokens, device=self._device) >= start - lengths
+        tokens = torch.tensor([request.tokens[-1] for request in batch], device=self._device)
         # A stream of its own for each seed and prompt, so that items which share a seed share no luck.
         streams = [np.random.default_rng([request.seed % 2**64, *request.tokens]) for request in batch]
         matchers = [self._constraints.matcher(request) for request in batch]
@@ -112,7 +131,7 @@ class OnTransformers:
             check_finite(logits)
             self._constraints.restrict(logits, [None if row in replies else matchers[row] for row in rows])
             uniforms = torch.tensor([streams[row].random() for row in rows], dtype=torch.float64)
-            tokens = draw(logits, sampling.temperature, sampling.top_p, uniforms).to(model.device)
+            tokens = draw(logits, sampling.temperature, sampling.top_p, uniforms).to(self._device)
             for place, (row, token) in enumerate(zip(rows, tokens.tolist(), strict=True)):
                 if row in replies:
                     continue
@@ -126,7 +145,7 @@ class OnTransformers:
             if not (live := [place for place, row in enumerate(rows) if row not in replies]):
                 break
             if 8 * len(live) <= 7 * len(rows):  # dropping copies the cache, so it waits for an eighth to finish
-                kept = torch.tensor(live, device=model.device)
+                kept = torch.tensor(live, device=self._device)
                 cache.reorder_cache(kept)
                 rows, tokens, mask, lengths = [rows[place] for place in live], tokens[kept], mask[kept], lengths[kept]
         return [replies[row] for row in range(len(batch))]
@@ -143,6 +162,7 @@ class OnTransformers:
 
 
 def _bytes_per_token(config: Any, dtype: torch.dtype) -> int:
-    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-    channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    stated = config.to_dict()  # as attributes, those that vary by layer (Gemma 4) cannot be read
+    heads = stated.get("num_key_value_heads") or config.num_attention_heads
+    channels = stated.get("head_dim") or config.hidden_size // config.num_attention_heads
     return 2 * config.num_hidden_layers * heads * channels * dtype.itemsize

@@ -12,11 +12,51 @@ import torch
 
 from ..devices import device_name
 from ..errors import Unusable
+from ..formats import quantization_method
 from .backend import Reply, Request, Then, echo_from_candidates
 from .records import Echo, Speaker
 
 CPU_CONTEXT = 4_096
 CPU_CACHE_BYTES = 2**31
+NOT_INSTALLED = "the engine `vllm` needs the extra of that name: uv sync --extra vllm"
+# Each `quant_method` that vLLM 0.33 loads. Its own list takes many seconds to import.
+FORMATS = (
+    "auto-round",
+    "auto_awq",
+    "auto_gptq",
+    "awq",
+    "awq_marlin",
+    "compressed-tensors",
+    "deepseek_v4_fp8",
+    "experts_int8",
+    "fbgemm_fp8",
+    "fp8",
+    "fp_quant",
+    "gpt_oss_mxfp4",
+    "gptq",
+    "gptq_marlin",
+    "humming",
+    "inc",
+    "modelopt",
+    "modelopt_fp4",
+    "modelopt_mixed",
+    "modelopt_mxfp8",
+    "moe_wna16",
+    "mxfp4",
+    "mxfp8",
+    "quark",
+    "torchao",
+)
+
+
+def check_loads(config: Any, section: str) -> None:
+    """`section` is the part of a study's config that chose vLLM for this model."""
+    method = quantization_method(config)
+    if method and method not in FORMATS:
+        raise Unusable(
+            f"vLLM cannot load its {method} format; set {section}.engine to transformers, "
+            "or use a checkpoint in a format such as compressed-tensors"
+        )
 
 
 def import_vllm() -> Any:
@@ -34,7 +74,7 @@ def import_vllm() -> Any:
     try:
         import vllm  # pyright: ignore[reportMissingImports]
     except ImportError as error:
-        raise Unusable(f"the engine `vllm` needs the extra of that name: uv sync --extra vllm ({error})") from None
+        raise Unusable(f"{NOT_INSTALLED} ({error})") from None
     return vllm
 
 
@@ -48,6 +88,9 @@ class OnVllm:
             "model": speaker.weights,
             "tokenizer": speaker.tokenizer,
             "tokenizer_mode": "hf",
+            "config_format": "hf",  # Mistral's repositories hold a second config and second weights, which it prefers
+            "load_format": "hf",
+            "language_model_only": True,
             "dtype": speaker.dtype,
             "max_model_len": context if speaker.context else -1,  # as much of the model's own as fits in memory
             "generation_config": "vllm",

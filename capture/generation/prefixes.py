@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import Cache, DynamicLayer
 
+from ..layers import text_device
+
 Tokens = tuple[int, ...]
 WORTH_SHARING = 16  # fewer tokens cost less than waiting a pass for them
 
@@ -33,7 +35,7 @@ def cache_argument(model: Any) -> str | None:
 def forward(model: Any, cache: Cache, tokens: Tensor, mask: Tensor, positions: Tensor) -> Tensor:
     """Add the tokens to the cache, and give the logits of the last position only."""
     given = {"input_ids": tokens, "attention_mask": mask.long(), "position_ids": positions}
-    inputs = {name: tensor.to(model.device) for name, tensor in given.items()}
+    inputs = {name: tensor.to(text_device(model)) for name, tensor in given.items()}
     return model(**inputs, **{str(cache_argument(model)): cache}, use_cache=True, logits_to_keep=1).logits[:, -1]
 
 

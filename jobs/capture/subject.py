@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ...capture.checkpoints import (
     TOKENIZER_FILES,
     files_digest,
+    has_weights,
     locate,
     matching,
     more_tokenizer_digests,
@@ -26,6 +27,7 @@ from .transcripts import Conversation
 if TYPE_CHECKING:
     from ...capture.models import Shape
     from ...capture.templates import Template
+    from ...capture.tensors import Mismatch
     from .corpus import Corpus
 
 REPLAY_VERSION = 2  # raise it when a change alters the tokens or spans that a file is replayed as
@@ -71,6 +73,8 @@ class Subject:
                 self.rungs.append(Rung(rung.name, self.source, dtype, parse_rounding(rung.name)))
         self._weights: dict[Source, str] = {}
         self._hashing: Thread | None = None
+        self._mismatches: dict[Source, list[Mismatch]] = {}
+        self._awaited: list[tuple[str, Source, int | None]] = []  # checks of weights that are not downloaded yet
 
     def hash_ahead(self) -> None:
         """Have the digest cache learn the weights that are already on this machine, while other checks go on."""
@@ -90,7 +94,20 @@ class Subject:
                 self._hashing.join()
             with self.blaming("rungs" if source != self.source else "model"):
                 self._weights[source] = weights_digest(weights_folder(source))
+            for check in (check for check in self._awaited if check[1] == source):
+                self._check_tensors(*check)
         return self._weights[source]
+
+    def check_weights(self, key: str, source: Source, deepest: int | None = None) -> None:
+        """Check the format and tensors of a source, as far as layer `deepest` or whole. It downloads nothing."""
+        from ...capture.models import check_format
+
+        if source in self._weights or has_weights(Path(source.folder)):
+            self._check_tensors(key, source, deepest)
+            return
+        self._awaited.append((key, source, deepest))
+        with self.blaming(key):
+            check_format(source.folder)
 
     def model_identity(self, source: Source) -> dict[str, Any]:
         return {
@@ -142,6 +159,9 @@ class Subject:
         for rung in (rung for rung in self.rungs if rung.source != self.source):
             with self.blaming(f"rungs: {rung.name}"):
                 self._check_comparable(rung.source, inspect(rung.source.folder, deepest, False), shape)
+        for rung in self.rungs:
+            key = f"model: {self.spec.model}" if rung.source == self.source else f"rungs: {rung.name}"
+            self.check_weights(key, rung.source, deepest)
         return shape
 
     def tokenize(self, transcripts: Transcripts, shape: "Shape", shard_size: int) -> "Corpus":
@@ -178,6 +198,17 @@ class Subject:
 
         with self.blaming(f"rungs: {self.rungs[0].name}"):
             return inspect(self.rungs[0].source.folder, 0, False).dtype
+
+    def _check_tensors(self, key: str, source: Source, deepest: int | None) -> None:
+        from ...capture.models import outline
+        from ...capture.tensors import refuse
+
+        with self.blaming(key):
+            if source not in self._mismatches:
+                found = outline(source.folder)
+                self._mismatches[source] = found[1] if found else []
+            # In a sweep, a torn rung fails at once and the others finish. A study would meet it only after its freeze.
+            refuse((x for x in self._mismatches[source] if x.unused or deepest is None), deepest)
 
     def _check_comparable(self, source: Source, other: "Shape", shape: "Shape") -> None:
         from ...capture.spans import load_tokenizer

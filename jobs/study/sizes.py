@@ -37,15 +37,18 @@ class Sizes:
 def measure(design: Design) -> Sizes:
     from ...capture.models import inspect
     from .captures import corpus_of, pairs_of
+    from .engines import check_engines, shared_context
 
     spec, subject, materials, shape = design.spec, design.subject, design.materials, design.shape
+    check_engines(design)
+    short = shared_context(design)
     tokenize = partial(subject.tokenize, shape=shape, shard_size=spec.shard_size)
     for name in materials.contrasts:
         tokenize(pairs_of(design, name))
     longest = tokenize(corpus_of(str(spec.ladders), "", partial(as_samples, materials.ladders))).about["longest"]
     turns, tokens = {}, {}
     for collection in materials.collections:
-        bounds = list(_bounds(design, collection))
+        bounds = list(_bounds(design, collection, short))
         turns[collection], tokens[collection] = (spec.samples(collection) * sum(x[i] for x in bounds) for i in (0, 1))
         longest = max([longest, *(length for _, length in bounds)])
     if dataset := materials.dataset:  # a sample of each item shows whether the template can replay them
@@ -53,7 +56,7 @@ def measure(design: Design) -> Sizes:
         few = {sample.item: sample for sample in samples}.values()
         about = tokenize(corpus_of(str(spec.dataset), "", lambda: few)).about
         turns["study1"], tokens["study1"] = (about[key] * len(samples) // len(few) for key in ("turns", "tokens"))
-    context = min(max(HEADROOM * longest, *_text_lengths(design)), shape.context or UNLIMITED)
+    context = min(max(HEADROOM * longest, *_text_lengths(design, short)), shape.context or UNLIMITED)
 
     rungs, judge, judge_context = subject.rungs, None, None
     exact = [replace(design.reference, dtype="float32")] if spec.noise_samples else rungs
@@ -68,7 +71,7 @@ def measure(design: Design) -> Sizes:
     return Sizes(asdict(shape), judge, context, judge_context, turns, tokens, gpu, cpu)
 
 
-def _bounds(design: Design, collection: str) -> Iterator[tuple[int, int]]:
+def _bounds(design: Design, collection: str, short: int | None) -> Iterator[tuple[int, int]]:
     """The most turns and tokens that a sample of each item can have."""
     from ...capture.generation.prompts import check_dialogue
 
@@ -85,12 +88,19 @@ def _bounds(design: Design, collection: str) -> Iterator[tuple[int, int]]:
                 f"{design.config}: item {dialogue.item} may reach {scripted + turns * most:,} tokens, "
                 f"and the model's context is {context:,}; lower generation.max_tokens"
             )
+        if short and scripted + turns * most > short:
+            raise InputError(
+                f"{design.config}: item {dialogue.item} may reach {scripted + turns * most:,} tokens, and beyond "
+                f"{short:,} this LongRoPE model would have other factors in generation than in capture; "
+                "lower generation.max_tokens"
+            )
         yield turns, scripted + turns * most
 
 
-def _text_lengths(design: Design) -> Iterator[int]:
+def _text_lengths(design: Design, short: int | None) -> Iterator[int]:
     for path, text in zip(design.spec.texts, design.materials.texts, strict=True):
-        length, context = len(design.subject.template.tokenizer(text, verbose=False).input_ids), design.shape.context
+        length = len(design.subject.template.tokenizer(text, verbose=False).input_ids)
+        context = short or design.shape.context
         if not 20 <= length < min(context or 8192, 8192):  # below 20, one token is more than the top-1 gate allows
             most = min(context or 8192, 8192) - 1
             raise InputError(f"{path}: it has {length:,} tokens; give the gates a text of 20 to {most:,}")

@@ -1,6 +1,7 @@
 """A study's actor. It holds one model at a time: a rung that generates, the judge, or a rung that is captured."""
 
 import json
+import posixpath
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,11 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ...capture.checkpoints import checked_folder, locate, weights_digest
+from ...capture.checkpoints import checked_folder, locate, matching, weights_digest
 from ...capture.devices import visible_devices
 from ...capture.export import export
-from ...capture.generation.records import Question, Sample
+from ...capture.generation.records import Question, Sample, Speaker
 from ...capture.generation.talker import Talker
+from ...capture.longrope import short_context
 from ...capture.rungs import Rung, Source
 from ...capture.substrate import echo_by_capture
 from ...capture.worker import RungWorker
@@ -36,7 +38,7 @@ class StudyWorker:
             case Compare():
                 return self._compare(task, folder)
             case Generate():
-                talker = self._talker(task.voice, folder)
+                talker = self._talker(task.voice, folder, captured=True)
                 samples = talker.converse(task.dialogues[shard.start : shard.stop], task.sampling)
                 return Output(lines_file(task.prefix, shard.number, samples), talker.facts)
             case Judge():
@@ -53,13 +55,15 @@ class StudyWorker:
         self._capturer.release()
         return True
 
-    def _talker(self, voice: Voice, folder: Folder) -> Talker:
-        if self._is_new(voice):
+    def _talker(self, voice: Voice, folder: Folder, captured: bool = False) -> Talker:
+        """A model that is `captured` as well must compute here as it does there."""
+        if self._is_new((voice, captured)):
             with ExitStack() as stack:
                 weights = voice.weights and stack.enter_context(_on_this_node(voice.weights, folder)).source.folder
                 source = voice.tokenizer
                 source = locate(source.repository, source.commit, Path()) if source and source.repository else source
-                self._held = Talker(replace(voice.speaker, weights=weights, tokenizer=source and source.folder))
+                speaker = replace(voice.speaker, weights=weights, tokenizer=source and source.folder)
+                self._held = Talker(_with_short_factors(speaker) if captured else speaker)
                 self._holding.callback(self._held.close)
         return self._held
 
@@ -73,7 +77,8 @@ class StudyWorker:
         return Output(lines_file(task.prefix, shard.number, verdicts), talker.facts)
 
     def _compare(self, task: Compare, folder: Folder) -> Output:
-        generating, facts = self._talker(task.voice, folder).echo(task.texts), self._held.facts
+        generating = self._talker(task.voice, folder, captured=True).echo(task.texts)
+        facts = self._held.facts
         self._is_new(None)
         with _on_this_node(task.weights, folder) as rung:
             tokens = [echo.tokens for echo in generating]
@@ -96,7 +101,8 @@ class StudyWorker:
                 rung, into = task.weights.rung, Path(scratch)
                 facts = export(checked_folder(rung.source, task.weights.digest), rung, into)
                 # Open files outlive their folder, and vanish with the process however it ends.
-                files = {path.name: self._holding.enter_context(path.open("rb")) for path in sorted(into.iterdir())}
+                paths = {path.relative_to(into).as_posix(): path for path in matching(into, ["**/*"])}
+                files = {name: self._holding.enter_context(path.open("rb")) for name, path in paths.items()}
                 self._held = files, {**facts, "digest": weights_digest(into)}
         files: dict[str, BinaryIO] = self._held[0]
         mine = list(files)[shard.number :: task.shards]
@@ -105,15 +111,30 @@ class StudyWorker:
         return Output({f"{task.prefix}/{name}": files[name].read() for name in mine}, self._held[1])
 
 
+def _with_short_factors(speaker: Speaker) -> Speaker:
+    """Given a longer context, vLLM would use LongRoPE's long factors even for the texts that capture reads as short."""
+    folder = speaker.weights or speaker.tokenizer
+    short = short_context(folder) if folder else None
+    if short is None:
+        return speaker
+    settings = dict(speaker.vllm)
+    if "max_model_len" in settings and settings["max_model_len"] not in range(1, short + 1):
+        del settings["max_model_len"]
+    return replace(speaker, context=min(speaker.context or short, short), vllm=settings)
+
+
 @contextmanager
 def _on_this_node(weights: Weights, folder: Folder) -> Iterator[Rung]:
     """The rung as a folder on this machine that needs no rounding, once its digest is seen to be right."""
     with ExitStack() as stack:
         source = weights.rung.source
+        prefix = posixpath.commonpath(weights.exported) if weights.exported else ""
         if weights.exported and folder.store.folder:
-            source = Source(str((folder.store.folder / weights.exported[0]).parent))
+            source = Source(str(folder.store.folder / prefix))
         elif weights.exported:
             source = Source(stack.enter_context(tempfile.TemporaryDirectory(prefix="rungway-rung")))
             for key in weights.exported:
-                Path(source.folder, Path(key).name).write_bytes(folder.read(key))
+                path = Path(source.folder, posixpath.relpath(key, prefix))
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(folder.read(key))
         yield Rung(weights.rung.name, Source(str(checked_folder(source, weights.digest))), weights.rung.dtype)

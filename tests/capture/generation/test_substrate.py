@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from rungway.capture import attention, export
 from rungway.capture.checkpoints import weights_digest
 from rungway.capture.errors import Unusable
-from rungway.capture.models import load
+from rungway.capture.models import load_model
 from rungway.capture.rungs import Rounding, Rung, Source
 from rungway.capture.substrate import echo_by_capture
 
@@ -24,12 +24,12 @@ def test_an_export_is_the_rung_that_capture_loads_and_the_same_bytes_each_time(f
     monkeypatch.setattr(export, "FILE_SIZE", "100KB")
     source = save_tiny(tmp_path / "source", family)
     rounded, before = rung(source, "bfloat16", Rounding(4, 48)), weights_digest(source)
-    decoder, counts = load(source, rounded, 2, CPU)
+    model, counts = load_model(source, rounded, CPU, 2)
     assert export.export(source, rounded, tmp_path / "a") == export.export(source, rounded, tmp_path / "b") == counts
     assert weights_digest(tmp_path / "a") == weights_digest(tmp_path / "b") != before == weights_digest(source)
     assert len(list((tmp_path / "a").glob("*.safetensors"))) > 1
     exported = AutoModelForCausalLM.from_pretrained(tmp_path / "a", dtype="auto")
-    torch.testing.assert_close(exported.get_decoder().state_dict(), decoder.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(exported.get_decoder().state_dict(), model.get_decoder().state_dict(), rtol=0, atol=0)
     assert torch.equal(exported.lm_head.weight, tiny_model(family).lm_head.weight.bfloat16())
     assert AutoTokenizer.from_pretrained(tmp_path / "a").chat_template
     with pytest.raises(Unusable, match="overwrite"):

@@ -1,0 +1,119 @@
+"""What the formats of quantized checkpoints need: their libraries, unpacking, and care in batching."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from unittest import mock
+
+import huggingface_hub.constants
+from torch import nn
+from transformers.quantizers import AutoHfQuantizer
+
+from .errors import Unusable
+
+# For the other formats, transformers' own message says what to install.
+LIBRARIES = {
+    "awq": "gptqmodel",
+    "bitsandbytes": "bitsandbytes",
+    "compressed-tensors": "compressed-tensors",
+    "gptq": "gptqmodel optimum",
+    "hqq": "hqq",
+    "quark": "amd-quark",
+}
+
+
+def quantization(config: Any) -> dict[str, Any] | None:
+    """The `quantization_config` of a config.json, from where transformers looks for it."""
+    own = getattr(config, "quantization_config", None)
+    return own or getattr(config.get_text_config(decoder=True), "quantization_config", None)
+
+
+def quantization_method(config: Any) -> str | None:
+    settings = quantization(config) or {}
+    if settings.get("load_in_4bit") or settings.get("load_in_8bit"):  # older checkpoints give no method
+        return "bitsandbytes"
+    return settings.get("quant_method")
+
+
+def check_library(config: Any) -> None:
+    """Refuses a format that transformers cannot read with what is installed. Hardware is left to the workers."""
+    settings = quantization(config)
+    method = quantization_method(config)
+    if settings is None:
+        return
+    if method is None:
+        raise Unusable(
+            "the quantization_config in its config.json has no quant_method, so transformers cannot read its weights; "
+            "restore that key, or use a checkpoint in a format such as compressed-tensors"
+        )
+    if not AutoHfQuantizer.supports_quant_method(settings):
+        return  # its weights are read as they are, and any scales are refused as unused
+    if method == "bitsandbytes":
+        with suppress(ImportError):
+            import_bitsandbytes()
+    try:
+        quantizer = AutoHfQuantizer.from_config(dict(settings), pre_quantized=True)
+        with suppress(RuntimeError, ValueError):  # it wants a GPU, or a device map
+            quantizer.validate_environment(device_map=None, weights_only=True)
+    except ImportError as error:
+        if method in LIBRARIES:
+            fix = f"run `pip install -U {LIBRARIES[method]}` on every node"
+            raise Unusable(f"its {method} format needs a library that is missing or too old; {fix}") from None
+        if "install" in str(error):  # some report a missing GPU as an ImportError too
+            raise Unusable(f"its {method} format needs a library on every node: {error}") from None
+    except (ValueError, TypeError) as error:
+        raise Unusable(f"transformers cannot read its {method} format: {' '.join(str(error).split())}") from None
+
+
+def import_bitsandbytes() -> None:
+    """On some CPUs its first import would fetch a kernel from the hub, which the user never named."""
+    with mock.patch.object(huggingface_hub.constants, "HF_HUB_OFFLINE", True):
+        import bitsandbytes  # noqa: F401
+
+
+def compressed_modules(part: nn.Module) -> list[Any]:
+    """Those whose weights compressed-tensors has yet to unpack and scale."""
+    return [module for module in part.modules() if getattr(module, "quantization_status", None) == "compressed"]
+
+
+def decompress(model: Any, parts: nn.Module) -> None:
+    """Unpack these `parts` of a compressed-tensors model. The library would wait for the top model's first pass."""
+    if not hasattr(model, "ct_decompress_hook"):
+        return
+    from compressed_tensors.compressors import decompress_module
+
+    dtype = model.config.dtype
+    for module in compressed_modules(parts):
+        decompress_module(module)
+        if hasattr(module, "weight"):  # 4-bit floats always unpack to bf16
+            module.weight.data = module.weight.data.to(dtype)
+    model.hf_quantizer.compressor.remove_decompression_hook(model)
+
+
+def has_schemes(decoder: nn.Module) -> bool:
+    """Whether compressed-tensors runs some of its modules, and may round their activations."""
+    return any(hasattr(module, "quantization_scheme") for module in decoder.modules())
+
+
+def quantizes_queries(decoder: Any) -> bool:
+    """compressed-tensors does that in an attention function of its own, which must then stay."""
+    return decoder.config._attn_implementation == "ct_hooked_attention"
+
+
+def rounds_activations(part: nn.Module) -> bool:
+    """Whether it quantizes activations, which turns a difference in the last place into one of a whole step."""
+    return mixes_rows(part) or any(_activation_schemes(part))
+
+
+def mixes_rows(part: Any) -> bool:
+    """Whether a token's rounding depends on the other tokens of its pass."""
+    # LLM.int8 keeps a column in fp16 if any row has an outlier there.
+    if any(type(module).__name__ == "Linear8bitLt" and module.state.threshold for module in part.modules()):
+        return True
+    return any(scheme.dynamic and scheme.strategy == "tensor" for scheme in _activation_schemes(part))
+
+
+def _activation_schemes(part: nn.Module) -> Iterator[Any]:
+    for module in part.modules():
+        if scheme := getattr(module, "quantization_scheme", None):
+            yield from filter(None, [scheme.input_activations, scheme.output_activations])

@@ -1,0 +1,29 @@
+"""Which checkpoints 0.2.0 stored wrong activations from."""
+
+from pathlib import Path
+
+from .formats import compressed_modules, mixes_rows, quantizes_queries
+from .layers import decoder_layers
+from .models import outline
+
+
+def fault_in_0_2_0(folder: str | Path, deepest: int) -> str | None:
+    """Why activations that it stored from this checkpoint, up to layer `deepest`, are wrong. None if they are right.
+
+    Receipts add nothing: on every device where a compressed checkpoint was not read wrongly, nothing was stored.
+    """
+    found = outline(folder)
+    if found is None:
+        return None
+    model, mismatches = found
+    decoder = model.get_decoder()
+    del decoder_layers(decoder)[deepest + 1 :]
+    if unused := sorted(x for x in mismatches if x.unused and x.depth <= deepest):
+        return f"0.2.0 left tensors of this checkpoint unused, such as {unused[0].name}"
+    if any(hasattr(module, "weight_scale") for module in compressed_modules(decoder)):
+        return "0.2.0 computed with this compressed-tensors checkpoint's weights without their scales"
+    if quantizes_queries(decoder):
+        return "0.2.0 did not quantize the attention's queries as this checkpoint asks"
+    if mixes_rows(decoder):
+        return "this checkpoint rounds activations over a whole pass, and 0.2.0 put many conversations in one"
+    return None
