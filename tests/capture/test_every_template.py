@@ -15,7 +15,6 @@ from rungway.capture.errors import Unusable
 from rungway.capture.templates import FEW_TURNS, MANY_TURNS, Template
 
 TOKENIZER = tiny_tokenizer()
-DATE = datetime.date(2025, 1, 1)
 TRL = find_spec("trl")
 FILES = sorted((Path(TRL.origin).parent / "chat_templates").glob("*.jinja")) if TRL else []
 ONLY_PARTS = ("idefics", "llava", "smolvlm")  # these read a message as a list of parts, and may drop a string
@@ -90,7 +89,7 @@ def plain(source, messages, tools, kwargs, prompt=False):
             ]
         settings = {"chat_template": source, "tokenize": False, "add_generation_prompt": prompt, **kwargs}
         try:
-            return TOKENIZER.apply_chat_template(given, tools, **settings, strftime_now=DATE.strftime)
+            return TOKENIZER.apply_chat_template(given, tools, **settings)
         except Exception:
             continue
     return None
@@ -124,7 +123,7 @@ def has_cause_to_refuse(source, messages, tools, kwargs):
 def check(source, messages, tools, kwargs):
     """Whether the conversation is replayed. Fails if that is done wrongly, or if it is refused without cause."""
     try:
-        texts = Template(TOKENIZER, source, kwargs, DATE).render(messages, tools)
+        texts = Template(TOKENIZER, source, kwargs, datetime.date.min).render(messages, tools)
     except Unusable as error:
         assert has_cause_to_refuse(source, messages, tools, kwargs), error
         return False
@@ -160,7 +159,7 @@ def cases(rng):
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_a_turn_is_replayed_whole_behind_its_own_prompt_or_refused_for_cause(file):
-    source = file.read_text()
+    source = re.sub(r"strftime_now\([^)]*\)", '"today"', file.read_text())
     rng = random.Random(file.stem)
     ordinary = check(source, *conversation(rng, 3, {"tags", "trailing"}), {})
     assert ordinary or file.stem.startswith(ONLY_PARTS)

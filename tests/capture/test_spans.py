@@ -44,7 +44,7 @@ def traced(arguments=None, content=""):
 
 def prompt(source, messages):
     settings = {"chat_template": source, "tokenize": False, "add_generation_prompt": True}
-    return TOKENIZER.apply_chat_template(messages, **settings, strftime_now=datetime.date(2025, 1, 1).strftime)
+    return TOKENIZER.apply_chat_template(messages, **settings)
 
 
 def render(source, messages, tools=None, date=datetime.date(2025, 1, 1), **kwargs):
@@ -202,7 +202,7 @@ def test_what_a_template_would_drop_is_refused_by_name(name, messages, tools, lo
         ("qwen3", reply("<think>a</think>b</think>c"), "<think>a</think>b</think>c<|im_end|>\n"),
         ("qwen3", reply("Write <think>, then </think>."), "Write <think>, then </think>.<|im_end|>\n"),
         ("qwen3", reply(" <think>hmm</think>one"), THOUGHT + "one<|im_end|>\n"),
-        ("smollm3", reply("one", reasoning_content="e"), "<think>\ne\n</think>\n\none<|im_end|>\n"),
+        ("olmo3_think", reply("one", reasoning_content="e"), "\ne\n</think>\n\none<|im_end|>"),
         ("gemma4", reply("one", reasoning_content="hmm"), "<|channel>thought\nhmm\n<channel|>one<turn|>\n"),
     ],
 )

@@ -1,10 +1,12 @@
 import datetime
 
 import pytest
-from tiny import CHATML, chat, tiny_tokenizer
+from tiny import CHATML, chat, plain_states, relative_errors, tiny_model, tiny_tokenizer
 
 from rungway.capture import spans
+from rungway.capture.engine import Engine
 from rungway.capture.models import Shape
+from rungway.capture.pooling import Wanted
 from rungway.capture.shards import Tokenized
 from rungway.capture.templates import Template
 from rungway.jobs import InputError
@@ -36,10 +38,14 @@ def test_a_rows_variables_override_the_configs_for_that_row_alone():
     assert openings == {"own": "sad cat", "usual": "calm cat"}
 
 
-def test_the_last_token_of_a_span_is_the_newline_after_the_end_of_turn_marker():
+def test_last_holds_the_newline_after_the_end_of_turn_marker():
     replay = replays([conversation("a", chat("q", "a", "more"))])["a"]
-    ((_, end),) = replay.spans
-    assert [TOKENIZER.decode([token]) for token in replay.tokens[end - 2 : end]] == ["<|im_end|>", "\n"]
+    tokens = TOKENIZER.apply_chat_template(chat("q", "a"))["input_ids"]
+    assert [TOKENIZER.decode([token]) for token in tokens[-2:]] == ["<|im_end|>", "\n"]
+    model = tiny_model("llama")
+    expected = plain_states(model, tokens, [1])[-1:]
+    found = Engine(model.get_decoder(), [1]).capture([replay], Wanted(last=True))
+    assert relative_errors(found.last, expected).max() < 1e-4
 
 
 def test_a_templates_refusal_names_the_conversation():
