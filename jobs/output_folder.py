@@ -1,4 +1,7 @@
-"""The folder that an analysis writes. All of an earlier analysis's output is replaced, and nothing else is touched."""
+"""The folder that an analysis writes. All of an earlier analysis's output is replaced, and nothing else is touched.
+
+The report ends in a comment with the checksum of each file that was written with it.
+"""
 
 import json
 import os
@@ -10,26 +13,30 @@ from pathlib import Path
 from ..cluster.errors import InputError
 from ..cluster.folder import STAMP
 from ..cluster.storage import digest
-from .results import to_json
 
-MANIFEST = ".rungway-output.json"  # for each file written, the checksums that it may have
+JOURNAL = ".rungway-replacing.json"  # a manifest of both old and new files, there only while they change places
+MARK = b"\n<!-- Checksums of rungway's output: "
+MARK_END = b" -->\n"
+REPORT = "report.html"
 SESSIONS = "sessions.csv"
-NAMES = ("results.json", "report.html", "dataset-card.md", "weights.csv", SESSIONS)
+NAMES = ("results.json", REPORT, "dataset-card.md", "weights.csv", SESSIONS)
 _FIX = "choose another folder for --out"
 
 Manifest = dict[str, list[str]]
+"""For each file of an output, the checksums that it may have."""
 
 
 def write_output(out: str | Path, texts: Mapping[str, str], inputs: Sequence[Path]) -> None:
-    """Write each text under its name, one of NAMES. A refusal changes nothing."""
+    """Write each text under its name, one of NAMES; the report is one of them. A refusal changes nothing."""
     if re.match(r"\w\w+:/", str(out)):
         raise InputError(f"{out}: an analysis writes to a folder on this machine; {_FIX}")
     folder = Path(out)
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
+    files[REPORT] += MARK + json.dumps(_manifest_of(files)).encode() + MARK_END
     try:
         if (folder / STAMP).is_file() and (folder / "job").is_dir():
             raise InputError(f"{folder}: holds a run, whose results would be lost; {_FIX}")
-        earlier = _read_manifest(folder) or _recognised(folder)
+        earlier = _journal(folder) or _listed_in_report(folder) or _recognised(folder)
         for name in sorted({*files, *earlier}):
             _require_replaceable(folder / name, earlier.get(name, []), files.get(name), inputs)
         _replace(folder, earlier, files)
@@ -51,14 +58,14 @@ def _require_replaceable(path: Path, own: Sequence[str], new: bytes | None, inpu
 
 
 def _replace(folder: Path, earlier: Manifest, files: Mapping[str, bytes]) -> None:
-    """Every file is on disk before any is put in place, and meanwhile the manifest owns both old and new."""
-    written = {name: [digest(data)] for name, data in files.items()}
+    """Every file is on disk before any is put in place, so a full disk leaves the earlier output whole."""
+    written = _manifest_of(files)
     either = {name: [*earlier.get(name, []), *written.get(name, [])] for name in {**earlier, **written}}
     folder.mkdir(parents=True, exist_ok=True)
-    _put(folder, {MANIFEST: to_json(either).encode(), **files})
+    _put(folder, {JOURNAL: json.dumps(either).encode(), **files})
     for name in earlier.keys() - files.keys():
         (folder / name).unlink(missing_ok=True)
-    _put(folder, {MANIFEST: to_json(written).encode()})
+    (folder / JOURNAL).unlink()
 
 
 def _put(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -74,11 +81,28 @@ def _put(folder: Path, files: Mapping[str, bytes]) -> None:
             path.unlink(missing_ok=True)
 
 
-def _read_manifest(folder: Path) -> Manifest:
-    with suppress(FileNotFoundError, ValueError, TypeError):
-        listed = json.loads((folder / MANIFEST).read_bytes())
+def _manifest_of(files: Mapping[str, bytes]) -> Manifest:
+    return {name: [digest(data)] for name, data in files.items()}
+
+
+def _parsed(data: bytes) -> Manifest:
+    with suppress(ValueError, TypeError):
+        listed = json.loads(data)
         return {name: list(listed[name]) for name in NAMES if name in listed}
     return {}
+
+
+def _journal(folder: Path) -> Manifest:
+    return _parsed((folder / JOURNAL).read_bytes()) if (folder / JOURNAL).is_file() else {}
+
+
+def _listed_in_report(folder: Path) -> Manifest:
+    report = (folder / REPORT).read_bytes() if (folder / REPORT).is_file() else b""
+    page, _, comment = report.rpartition(MARK)
+    listed = _parsed(comment.removesuffix(MARK_END))
+    if listed.get(REPORT) != [digest(page)]:
+        return {}
+    return listed | {REPORT: [digest(report)]}
 
 
 def _recognised(folder: Path) -> Manifest:

@@ -1,4 +1,4 @@
-"""Telling an analysis's output by its contents, where no manifest lists it: as 0.2.0 wrote it, or in a copy."""
+"""Telling an analysis's output by its contents where no report lists it: 0.2.0 wrote it, or its report is gone."""
 
 import html
 import json
@@ -20,22 +20,22 @@ def recognised_output(folder: Path) -> dict[str, bool]:
     """Each file that looks like output, and whether it surely is."""
     with suppress(FileNotFoundError, IsADirectoryError, ValueError, LookupError, TypeError, AttributeError):
         if results := _results(folder):
-            return {"results.json": True, "report.html": True, **dict(_extras(folder, results))}
+            return {"results.json": True, **dict(_other_files(folder, results))}
     return {}
 
 
 def _results(folder: Path) -> dict[str, Any] | None:
-    """The results, if they are an analysis's and the report beside them states them."""
     text = (folder / "results.json").read_bytes().decode()
-    page = html.unescape((folder / "report.html").read_bytes().decode())
     results = json.loads(text)
-    of_a_run = {"model", "dataset_digest"} & results.keys()
-    if of_a_run or "plan" not in results or text != to_json(results) or not page.endswith(_PAGE_END):
-        return None
-    return results if all(f"<li>{sentence}</li>" in page for sentence in results["findings"]) else None
+    keys = results.keys()
+    of_an_analysis = {"findings", "notes", "plan"} <= keys and not {"model", "dataset_digest"} & keys
+    return results if of_an_analysis and text == to_json(results) else None
 
 
-def _extras(folder: Path, results: dict[str, Any]) -> Iterator[tuple[str, bool]]:
+def _other_files(folder: Path, results: dict[str, Any]) -> Iterator[tuple[str, bool]]:
+    if (report := folder / "report.html").exists():
+        page = html.unescape(report.read_bytes().decode())
+        yield report.name, page.endswith(_PAGE_END) and all(f"<li>{line}</li>" in page for line in results["findings"])
     weightings = results.get("weightings", [])
     if _starts(sessions := folder / "sessions.csv", b"person,arm,session,"):
         yield sessions.name, False

@@ -8,14 +8,14 @@ from workspace import contents
 from rungway import jobs
 from rungway.jobs import InputError
 from rungway.jobs.examples import EXAMPLES
-from rungway.jobs.output_folder import MANIFEST, write_output
+from rungway.jobs.output_folder import MARK, write_output
 
 AUDIT = {"results.json": "{}", "report.html": "audit", "weights.csv": "w", "dataset-card.md": "card"}
 PLAIN = {"results.json": "[]", "report.html": "plain"}
 
 
 def visible(folder):
-    return {name: data.decode() for name, data in contents(folder).items() if name != MANIFEST}
+    return {name: data.partition(MARK)[0].decode() for name, data in contents(folder).items()}
 
 
 def assert_refused(folder, message, files=PLAIN, inputs=()):
@@ -42,8 +42,10 @@ def test_a_users_own_or_edited_file_is_never_lost(tmp_path, name):
     (tmp_path / name).unlink()
     write_output(tmp_path, AUDIT, [])
     assert_refused(tmp_path, f"{name}: this input", inputs=[tmp_path / name])
-    (tmp_path / name).write_text("edited")
-    assert_refused(tmp_path, f"{name}: no analysis wrote")
+    written = (tmp_path / name).read_bytes()
+    for edited in (b"edited" + written, written + b"edited"):
+        (tmp_path / name).write_bytes(edited)
+        assert_refused(tmp_path, f"{name}: no analysis wrote")
 
 
 def test_a_run_a_link_and_a_plan_of_sessions_are_left_alone(tmp_path):
@@ -58,7 +60,7 @@ def test_a_run_a_link_and_a_plan_of_sessions_are_left_alone(tmp_path):
         write_output("s3://lab/report", PLAIN, [])
 
 
-@pytest.mark.parametrize("step", range(1, 4))
+@pytest.mark.parametrize("step", range(3))
 def test_output_that_was_cut_short_is_replaced_next_time(tmp_path, monkeypatch, step):
     write_output(tmp_path, AUDIT, [])
     moves = iter(range(step))
@@ -69,12 +71,12 @@ def test_output_that_was_cut_short_is_replaced_next_time(tmp_path, monkeypatch, 
     assert visible(tmp_path) == PLAIN | {"report.html": "third"}
 
 
-def test_output_without_a_manifest_is_known_by_its_contents(tmp_path):
+def test_output_that_no_report_lists_is_known_by_its_contents(tmp_path):
     out, example = tmp_path / "out", EXAMPLES / "weights"
     inputs = {name: example / f"simulated-{name}.csv" for name in ("labels", "benchmark", "conditions")}
     (tmp_path / "plan.yaml").write_text("{simulated: true, resamples: 200}")
     jobs.analyze_weights(**inputs, plan=tmp_path / "plan.yaml", export="attention", out=out)
-    (out / MANIFEST).unlink()
+    (out / "report.html").write_bytes((out / "report.html").read_bytes().partition(MARK)[0])
     for name, old, new in [
         ("weights.csv", ",1.0\n", ",0.5\n"),
         ("dataset-card.md", "\n\n", "\n\nMy remark\n"),
@@ -84,8 +86,10 @@ def test_output_without_a_manifest_is_known_by_its_contents(tmp_path):
         edited = shutil.copytree(out, tmp_path / name)
         (edited / name).write_text((out / name).read_text().replace(old, new, 1))
         assert_refused(edited, "no analysis wrote")
-    write_output(out, PLAIN, [])
-    assert visible(out) == PLAIN
+    moved = shutil.copytree(out, tmp_path / "moved", ignore=shutil.ignore_patterns("report.html"))
+    for folder in (out, moved):
+        write_output(folder, PLAIN, [])
+        assert visible(folder) == PLAIN
 
 
 def test_init_refuses_before_it_copies_anything(tmp_path):
