@@ -4,12 +4,15 @@ import platform
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import cloudpickle
+import psutil
 import ray
 
 from .connection import restore_home
+from .delay import Delay, Delayed
 from .nodes import Admission
 from .receipts import Written, write_output
 from .units import Output, Shard
@@ -38,9 +41,15 @@ class Actor:
         return ray.get_runtime_context().get_node_id(), self._admission.objection()
 
     def is_busy(self) -> bool:
-        start = time.process_time()
+        """Whether it is computing, here or in a child process, and not known to be stuck."""
+        start = _cpu_seconds()
         time.sleep(0.5)
-        return time.process_time() - start > 0.025
+        delay = self.delay()
+        return abs(_cpu_seconds() - start) > 0.025 and not (delay and delay.stuck)  # it falls when a child ends
+
+    def delay(self) -> Delay | None:
+        worker = self._worker.result() if self._worker.done() and not self._worker.exception() else None
+        return worker.delay() if isinstance(worker, Delayed) else None
 
     def run(self, task: bytes, shards: list[Shard]) -> list[Written | Raised]:
         """Each shard's outcome, up to the first that raises."""
@@ -63,3 +72,11 @@ class Actor:
     def _run(self, task: bytes, shard: Shard) -> tuple[Output, float]:
         start = time.monotonic()
         return self._worker.result().run(cloudpickle.loads(task), shard, self._store), time.monotonic() - start
+
+
+def _cpu_seconds() -> float:
+    seconds = time.process_time()
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            seconds += sum(child.cpu_times()[:2])
+    return seconds

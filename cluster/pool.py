@@ -13,6 +13,7 @@ import ray.exceptions
 
 from .actor import DEPTH, Actor, Raised
 from .backlog import Backlog, Batch
+from .delay import Delay
 from .errors import WorkFailed
 from .nodes import Admission, live_nodes
 from .options import Options
@@ -24,6 +25,7 @@ ATTEMPTS = 5
 NODE_LOSS = 0.05  # of an attempt: a pre-empted node is seldom the shard's fault
 BATCH_SECONDS, BATCH_SHARDS = 0.1, 64  # very quick shards travel together, since a call costs a millisecond
 NOTICE_SECONDS = 30
+ASK_SECONDS = 2  # of silence, after which an actor is asked what is taking long
 START_SECONDS = 120
 WAIT_SECONDS = 12 * 3600
 
@@ -39,6 +41,8 @@ class _Seat:
     node: str | None = None
     group: str = ""
     heard: float = field(default_factory=time.monotonic)
+    delay: Delay | None = None  # what it last said of its work, since it was last heard
+    asked: ray.ObjectRef | None = None  # for its delay
 
 
 class Pool:
@@ -50,7 +54,7 @@ class Pool:
         options: Options,
         notify: Callable[[str | None], None],
     ) -> None:
-        """`notify` is told why there is no worker, and None once there is one."""
+        """`notify` is told why there is no worker or which work is overdue, and None once that is past."""
         self.placement, self._admission, self._options, self._notify = placement, admission, options, notify
         self._factory, self._actor_class = cloudpickle.dumps(worker), ray.remote(Actor)
         self._seats: list[_Seat] = []
@@ -73,7 +77,7 @@ class Pool:
                 num_cpus=self.placement.cpus,
                 num_gpus=self.placement.gpus,
                 resources={TYPE + self.placement.gpu_type: 0.001} if self.placement.gpu_type else {},
-                max_concurrency=DEPTH + 1,  # one more for `is_busy`
+                max_concurrency=DEPTH + 1,  # one more for `is_busy` and `delay`
             ).remote(self._admission, self._factory)
             self._seats.append(_Seat(actor, {actor.report.remote(): None}))
 
@@ -102,6 +106,7 @@ class Pool:
                     yield from self._collect(backlog, owing[call], call)
             if (now := time.monotonic()) - checked >= 1:
                 checked, self._nodes = now, live_nodes()
+                self._ask_delays(now)
                 for seat in [seat for seat in self._seats if seat.calls and self._has_stalled(seat)]:
                     yield from self._replace(backlog, seat, f"it gave no answer for {now - seat.heard:.0f} seconds")
                 staffed = now if any(seat.node for seat in self._seats) else staffed
@@ -134,6 +139,7 @@ class Pool:
             yield from self._replace(backlog, seat, answer[-1].message)
             return
         batch, seat.heard = seat.calls.pop(call), time.monotonic()
+        seat.delay = seat.asked = None
         if batch:
             unit, shards = batch
             for shard, outcome in zip(shards, answer, strict=False):
@@ -148,6 +154,16 @@ class Pool:
             self._seats.remove(seat)
             self._barred.append(seat)
             self._notify(f"Leaving out a node that {objection}")
+
+    def _ask_delays(self, now: float) -> None:
+        """Without waiting, since a stalled actor may never answer."""
+        for seat in (seat for seat in self._seats if seat.node and seat.calls):
+            if seat.asked and ray.wait([seat.asked], timeout=0)[0]:
+                with suppress(ray.exceptions.RayError):
+                    seat.delay = ray.get(seat.asked)
+                seat.asked = None
+            if not seat.asked and (seat.delay or now - seat.heard > min(ASK_SECONDS, self._options.stall / 2)):
+                seat.asked = seat.actor.delay.remote()
 
     def _has_stalled(self, seat: _Seat) -> bool:
         """Silent ten times as long as its unit's slowest shard; before there is one, silent and idle.
@@ -178,13 +194,13 @@ class Pool:
             self._batches.pop(unit.name, None)  # one at a time, so that only a guilty shard runs out of attempts
             for shard in reversed(shards):
                 if not self.retry(backlog, unit, shard, 1 if seat.node in self._nodes else NODE_LOSS):
-                    last = cause.strip().splitlines()[-1]
+                    last = cause.strip().splitlines()[-1] + (f"; {seat.delay.text}" if seat.delay else "")
                     yield unit, shard, Raised(f"its worker was lost {ATTEMPTS} times, last with: {last}", cause)
 
     def _wait_for_workers(self, idle: float) -> None:
         limit = self._options.wait or WAIT_SECONDS
         if idle < min(NOTICE_SECONDS, limit):
-            self._notify(None)
+            self._notify(next((seat.delay.text for seat in self._seats if seat.delay and seat.delay.overdue), None))
             return
         free, room = ray.available_resources(), any(map(self.placement.room, self._nodes.values()))
         has = f"has {free.get('GPU', 0):g} GPU and {free.get('CPU', 0):g} CPU free" if room else "has no such node"

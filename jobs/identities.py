@@ -64,6 +64,7 @@ _WORDS = {
     "experiment": "the experiment",
     "perplexities": "the perplexities",
     # A simulation
+    "arguments": "the spelling of the parameters, which the model can tell (10 or 10.0, or the order of a mapping)",
     "file": "the file {}",
     "model": "the model",
     "parameters": "the parameters",

@@ -22,9 +22,14 @@ def block_seeds(key: int, start: int, stop: int) -> np.ndarray:
 
 def generators(key: int, start: int, stop: int) -> Iterator[np.random.Generator]:
     """A fresh generator for each block in a range."""
-    for words in block_seeds(key, start, stop):
-        seed: Any = _Seed(words)
-        yield np.random.Generator(np.random.PCG64(seed))
+    seeds: Iterator[Any] = map(_Seed, block_seeds(key, start, stop))
+    return map(np.random.Generator, map(np.random.PCG64, seeds))
+
+
+def was_used(rng: np.random.Generator) -> bool:
+    """Whether one of those generators has been drawn from or spawned."""
+    seed: Any = rng.bit_generator.seed_seq
+    return "_mixer" in vars(seed) or rng.bit_generator.state != np.random.PCG64(seed).state
 
 
 class _Seed(ISpawnableSeedSequence):

@@ -33,6 +33,11 @@ class Tally:
             return cls(len(values), Fraction(ones), Fraction(ones))
         return cls(len(values), *_exact_sums(values), binary=False)
 
+    def padded(self, n: int, value: float) -> "Tally":
+        """With as many more of one value as make `n` in all."""
+        more = n - self.n
+        return self + Tally(more, more * Fraction(value), more * Fraction(value) ** 2, not more or value in (0, 1))
+
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
             self.n + other.n, self.total + other.total, self.squares + other.squares, self.binary and other.binary

@@ -7,6 +7,7 @@ from ...capture.generation.records import SUMMED_SEEDS
 
 # Keys that format 1 did not record. Each kind of job checks for itself that leaving them out did no harm.
 ADDED_KEYS = (
+    "arguments",
     "fields",
     "judge_max_model_len",
     "judge_template_files",

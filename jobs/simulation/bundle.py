@@ -1,14 +1,28 @@
 """A user's model file with the modules beside it that it imports, and any data that the config lists."""
 
 import ast
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...cluster.errors import InputError
+from .globs import matches
 
 MOST_BYTES = 64_000_000
 MOST_FILES = 1000
+
+
+def too_large(name: str) -> str:
+    return (
+        f"with {name}, the model passes {MOST_FILES:,} files or {MOST_BYTES:,} bytes; "
+        "read large data from an absolute path that every node has"
+    )
+
+
+def config_name(config: Path, folder: Path) -> str:
+    """The config's path from the model's folder."""
+    return os.path.relpath(config.parent.resolve() / config.name, folder.resolve())
 
 
 def bundle(config: Path, model: Path, patterns: Sequence[str]) -> dict[str, bytes]:
@@ -25,10 +39,7 @@ def bundle(config: Path, model: Path, patterns: Sequence[str]) -> dict[str, byte
         try:
             room -= path.stat().st_size
             if room < 0 or len(files) >= MOST_FILES:
-                raise InputError(
-                    f"{config}: with {name}, the model passes {MOST_FILES:,} files or {MOST_BYTES:,} bytes; "
-                    "read large data from an absolute path that every node has"
-                )
+                raise InputError(f"{config}: {too_large(name)}")
             files[name] = path.read_bytes()
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
@@ -39,10 +50,15 @@ def bundle(config: Path, model: Path, patterns: Sequence[str]) -> dict[str, byte
 
 def _listed(config: Path, folder: Path, pattern: str) -> list[Path]:
     inside = pattern and not Path(pattern).is_absolute() and ".." not in Path(pattern).parts and Path(pattern).parts
-    matches = ([folder / pattern] if (folder / pattern).exists() else sorted(folder.glob(pattern))) if inside else []
-    found = [path for match in matches for path in (match, *match.rglob("*")) if "__pycache__" not in path.parts]
+    try:
+        found = matches(folder, pattern, config_name(config, folder), deep=True) if inside else []
+    except ValueError as error:
+        raise InputError(f"{config}: files: '{pattern}': {error}") from None
     if not any(path.is_file() for path in found):
-        raise InputError(f"{config}: files: '{pattern}' matches no file in {folder}; give a path inside that folder")
+        raise InputError(
+            f"{config}: files: '{pattern}' matches no file in {folder}; give a path inside that folder. "
+            "Wildcards skip dotfiles, run folders and the config"
+        )
     return [path for path in found if path.is_file()]
 
 

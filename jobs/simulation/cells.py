@@ -68,6 +68,11 @@ class Grid(Simulation):
             cells.append(self._cell(given, places))
         return cells
 
+    @cached_property
+    def tried(self) -> list[Cell]:
+        """The cells that every run begins with: with a search, both ends of each range."""
+        return [*self.cells, *(self.searched(cell, self.search.last) for cell in self.cells if self.search)]
+
     @property
     def watched(self) -> dict[str, Place]:
         """The measures that steer the run, and where the config names them."""
@@ -78,6 +83,15 @@ class Grid(Simulation):
         """A cell moved along the searched parameter."""
         assert self.search
         return self._cell({**cell.given, self.search.parameter: self.search.value(index)}, cell.places)
+
+    def on_search(self, parameters: Mapping[str, Any]) -> list[Cell]:
+        """The cell of a user's model with these canonical parameters, if moving one along the search gives it."""
+        assert self.search
+        if self.search.parameter not in parameters:
+            return []
+        lowest = {**parameters, self.search.parameter: self.search.value(0)}
+        value = {self.search.parameter: parameters[self.search.parameter]}
+        return [self._cell({**cell.given, **value}, cell.places) for cell in self.cells if cell.parameters == lowest]
 
     def _cell(self, given: dict[str, Any], places: Mapping[str, Place]) -> Cell:
         if self.model not in BUILT_INS:

@@ -1,21 +1,46 @@
 """What a user's function must accept and return."""
 
+import hashlib
 import inspect
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..specs import hint
 from .user_code import BadModel
 
 MOST_MEASURES = 1000
 RESERVED: tuple[str, ...] = ("replication", "replication_failed")
 
 
-def arguments_for(function: Callable[..., Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Its signature with none of the user's objects in it, so that another process can read it."""
+    plain = []
+    for each in inspect.signature(function).parameters.values():
+        annotation = {"int": int, "float": float}.get(str(each.annotation), each.annotation)
+        if not any(annotation is kept for kept in (int, float, each.empty)):
+            annotation = object
+        default = each.default if each.default is each.empty or type(each.default) in (int, float) else None
+        plain.append(each.replace(annotation=annotation, default=default))
+    return inspect.Signature(plain)
+
+
+def is_batched(signature: inspect.Signature) -> bool:
+    return "size" in signature.parameters
+
+
+def received(signature: inspect.Signature, parameters: Mapping[str, Any]) -> str:
+    """A digest of what the function can tell of its arguments, such as 10 from 10.0 and the order of a mapping."""
+    arguments = arguments_for(signature, parameters)
+    named = [name for name, each in signature.parameters.items() if name in arguments and each.kind != each.VAR_KEYWORD]
+    ordered = {name: arguments[name] for name in [*named, *arguments]}  # only **keywords see the config's order
+    return hashlib.sha256(json.dumps(ordered).encode()).hexdigest()
+
+
+def arguments_for(signature: inspect.Signature, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """A cell's parameters, once they are known to fit the function's signature."""
-    taken = list(inspect.signature(function).parameters.values())
+    taken = list(signature.parameters.values())
     rng = taken[0] if taken else None
     if rng is None or rng.kind in (rng.KEYWORD_ONLY, rng.VAR_KEYWORD) or rng.name in (*parameters, "size"):
         raise BadModel("its first argument must be the random generator, as in simulate(rng, ...)")
@@ -24,6 +49,8 @@ def arguments_for(function: Callable[..., Any], parameters: Mapping[str, Any]) -
     named = {each.name: each for each in taken[1:] if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)}
     for name in parameters if taken[-1].kind != rng.VAR_KEYWORD else ():
         if name not in named:
+            from ..specs import hint  # the model's process starts sooner without pydantic
+
             raise BadModel(f"it has no parameter '{name}'; {hint(name, list(named)) if named else 'it takes none'}")
     for name, each in named.items():
         if name not in (*parameters, "size") and each.default is each.empty:
@@ -34,8 +61,7 @@ def arguments_for(function: Callable[..., Any], parameters: Mapping[str, Any]) -
 def _as_declared(parameter: inspect.Parameter, value: Any) -> Any:
     """A number as the type of the parameter's annotation, or else of its default."""
     stated = parameter.annotation is not parameter.empty
-    kind = {"int": int, "float": float}.get(str(parameter.annotation), parameter.annotation)
-    kind = kind if stated else type(parameter.default)
+    kind = parameter.annotation if stated else type(parameter.default)
     if type(value) in (int, float) and (kind is float or (kind is int and value == int(value))):
         return kind(value)
     if stated and (kind is int or kind is float) and value is not None:
@@ -84,4 +110,9 @@ def as_numbers(name: str, column: Any, size: int, *, batched: bool) -> np.ndarra
         for value in column:
             if not (value is None or isinstance(value, int | float | np.bool_ | np.integer | np.floating)):
                 raise BadModel(f"measure '{name}' must be a number, true or false, and is {value!r:.60}")
-    return np.ma.filled(array.astype(float), np.nan)
+    try:
+        return np.ma.filled(array.astype(float), np.nan)
+    except OverflowError:
+        raise BadModel(
+            f"measure '{name}' is a whole number too large for a float (above 1.8e308); return its logarithm"
+        ) from None

@@ -2,11 +2,13 @@
 
 import math
 import sys
+from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from ...cluster.errors import WorkFailed
+from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.options import Options
 from ..conclusions import Conclusion, concluded
@@ -18,11 +20,12 @@ from . import findings, paper
 from .engine import Answered, checked, read_experiments, run_experiments
 from .experiment import load_experiment
 from .results import results_of
+from .trial import try_cells
 
 
 def plan(config: Path) -> dict[str, Any]:
     """A user's model is tried on the way. With a stopping rule or a search, the sizes are upper bounds."""
-    ledger = checked(load_experiment(config))
+    ledger, _ = checked(load_experiment(config))
     experiment, spec = ledger.experiment, ledger.experiment.spec
     visits = min(spec.search.last + 1, 2 + 3 * math.ceil(math.log2(spec.search.last))) if spec.search else 1
     cells, shards = visits * len(spec.cells), visits * ledger.shards()
@@ -30,12 +33,20 @@ def plan(config: Path) -> dict[str, Any]:
     bound = "At most " if spec.search or spec.target_mcse else ""
     size = f"{counted(cells, 'cell')} of {counted(spec.replications, 'replication')}, in {counted(shards, 'shard')}"
     lines = [
-        f"Model: {experiment.model}" + (f", shipped as {', '.join(experiment.files)}" if experiment.files else ""),
+        f"Model: {experiment.model}" + (f", shipped as {', '.join(experiment.shipped)}" if experiment.files else ""),
         bound + size,
         f"{bound or 'About '}{timedelta(seconds=min(math.ceil(seconds), 1e13))} on one core",
     ]
+    if ledger.unfinished_trial:
+        lines[-1] = f"The time is unknown: {ledger.unfinished_trial}"
     sizes = {"cells": cells, "replications": cells * spec.replications, "shards": shards, "cpu_seconds": seconds}
-    return {"kind": "simulation", "model": experiment.model, "files": list(experiment.files), **sizes, "summary": lines}
+    return {
+        "kind": "simulation",
+        "model": experiment.model,
+        "files": list(experiment.shipped),
+        **sizes,
+        "summary": lines,
+    }
 
 
 def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
@@ -50,9 +61,16 @@ def regenerate_paper(
 
 
 def portable(config: Path) -> tuple[dict[str, Any], dict[str, Path | bytes]]:
+    """A user's model is tried, to learn which files it seeks beside itself."""
     experiment = load_experiment(config)
-    model = f"code/{experiment.model}" if experiment.files else experiment.model
-    return read_yaml(config) | {"model": model}, {f"code/{name}": data for name, data in experiment.files.items()}
+    if not experiment.files:
+        return read_yaml(config) | {"model": experiment.model}, {}
+    inputs = {}
+    with suppress(InputError):  # its packages or data may be on the cluster alone, where it is tried again
+        inputs = try_cells(experiment, experiment.spec.tried).inputs
+    shipped = replace(experiment, inputs=inputs).shipped
+    files = {f"code/{name}.keep" if name.endswith("/") else f"code/{name}": data for name, data in shipped.items()}
+    return read_yaml(config) | {"model": f"code/{experiment.model}"}, dict(files)
 
 
 def report(out: str | Path) -> dict[str, Any]:

@@ -10,9 +10,11 @@ from ...cluster.storage import digest
 from ...sim.catalog import BUILT_INS
 from ...sim.streams import stream_key
 from ..specs import load_spec
-from .bundle import bundle
+from .bundle import bundle, config_name
 from .cells import Cell, Grid
-from .worker import Task
+from .globs import is_skipped
+from .inputs import contents, entries, fingerprint_of, is_shipped
+from .task import Inputs, Task
 
 ENGINE = 1  # raise it whenever a seed would give other numbers
 
@@ -24,6 +26,7 @@ class Experiment:
     files: Mapping[str, bytes] = field(default_factory=dict)  # a user's code; not needed to read stored results
     checksums: Mapping[str, str] = field(default_factory=dict)
     prefix: str = ""  # of its units' names, where several experiments share a folder
+    inputs: Inputs = field(default_factory=dict)  # what the model has been seen to read besides
 
     @cached_property
     def model(self) -> str:
@@ -33,12 +36,45 @@ class Experiment:
         file, function = _split(self.spec.model)
         return f"{file.name}:{function}"
 
+    @cached_property
+    def shipped(self) -> dict[str, bytes]:
+        """The files that travel to the workers: those of the config, and those that the model sought beside itself."""
+        shipped = {}
+        for key in filter(is_shipped, self.inputs):
+            shipped |= contents(entries(key, self._folder, self._config))
+        return dict(sorted({**shipped, **self.files}.items()))
+
+    @cached_property
+    def shipped_checksums(self) -> dict[str, str]:
+        return {name: self.checksums.get(name) or digest(data) for name, data in self.shipped.items()}
+
+    def fingerprint_of(self, key: str) -> str:
+        """Of an input, as it is now."""
+        return fingerprint_of(key, self._folder, self._config)
+
+    def skips(self, name: str) -> bool:
+        """Whether wildcards pass over this file of the model's folder."""
+        return name == self._config or is_skipped(self._folder / name, self._folder, self._folder)
+
     def task(self, cell: Cell) -> Task:
         key = stream_key(self.spec.seed, cell.parameters)
-        parameters = cell.parameters if self.model in BUILT_INS else cell.given
-        return Task(self.model, self.checksums, parameters, key, self.spec.batch_size)
+        if self.model in BUILT_INS:
+            return Task(self.model, {}, cell.parameters, key, self.spec.batch_size)
+        return Task(
+            self.model,
+            self.shipped_checksums,
+            cell.given,
+            key,
+            self.spec.batch_size,
+            cell=cell.name,
+            folder=str(self._folder),
+            config=self._config,
+            patterns=self.spec.files,
+            inputs=self.inputs,
+        )
 
     def identity(self, cell: Cell) -> dict[str, Any]:
+        """A user's model has `arguments` too, which the ledger adds, since they depend on its signature."""
         built_in = BUILT_INS.get(self.model)
         return {
             "model": self.model,
@@ -47,6 +83,14 @@ class Experiment:
             "simulation_version": [ENGINE, built_in and built_in.version],
             "batch_size": self.spec.batch_size,
         } | {f"file:{name}": checksum for name, checksum in self.checksums.items()}
+
+    @cached_property
+    def _folder(self) -> Path:
+        return (self.config.parent / _split(self.spec.model)[0]).parent.resolve()
+
+    @cached_property
+    def _config(self) -> str:
+        return config_name(self.config, self._folder)
 
 
 def load_experiment(config: Path, prefix: str = "") -> Experiment:

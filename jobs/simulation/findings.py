@@ -1,15 +1,17 @@
 """A simulation's results in words, for the terminal and the report."""
 
 import math
-import shlex
 from typing import Any
 
 from ...sim.catalog import BUILT_INS
 from ..reports.words import MISSING, counted, listed, percent
 from .cells import described
+from .task import replay_command
 
 Json = dict[str, Any]
 SHOWN_CELLS = 30
+SHOWN_MEASURES = 40
+COLUMNS = 4
 
 
 def with_error(measure: Json | None, scale: float = 1) -> str:
@@ -23,6 +25,14 @@ def with_error(measure: Json | None, scale: float = 1) -> str:
     else:
         text = f"{mean:,.{decimals}f} ± {error:,.{decimals}f}"
     return text.replace("-", "−")
+
+
+def figure(cell: Json, name: str) -> str:
+    """A cell's measure, with its own n wherever that is not the number of replications."""
+    measure = cell["measures"].get(name)
+    if not measure or measure["n"] == cell["replications"]:
+        return with_error(measure)
+    return f"{with_error(measure)} (n = {measure['n']:,})"
 
 
 def varying(cells: list[Json]) -> list[str]:
@@ -53,7 +63,7 @@ def failure(cell: Json, folder: str) -> str:
     return (
         f"{cell['failed']:,} of {counted(cell['replications'], 'replication')} failed with "
         f"{described(cell['parameters'])}. The first: {error['message']}\n"
-        f"Replay it: rungway replay {shlex.quote(folder)} {cell['name']} {error['replication']}"
+        f"Replay it: {replay_command(folder, cell['name'], error['replication'])}"
     )
 
 
@@ -62,6 +72,10 @@ def answers(results: Json) -> list[str]:
     if not (search := results.get("search")):
         return []
     target = f"at least {search['at_least']}" if "at_least" in search else f"at most {search['at_most']}"
+    if search.get("dropped") == "omit":
+        target += f" among the replications that gave {search['measure']}"
+    elif "dropped" in search:
+        target += f", counting a dropped replication as {search['dropped']},"
     (lowest, highest), names, sentences = search["between"], varying(search["answers"]), []
     for found in search["answers"]:
         if found["value"] is None:
@@ -88,6 +102,11 @@ def notes(results: Json) -> list[str]:
     gaps = [name for name in measure_names(cells) if any(_missing(cell, name) for cell in cells)]
     if gaps:
         found.append(f"Some replications gave no value for {listed(gaps, 4)}. Each mean is over those that did.")
+    for name in measure_names(cells):
+        if infinite := sum(cell["measures"].get(name, {}).get("infinite", 0) for cell in cells):
+            found.append(
+                f"{name} was infinite in {counted(infinite, 'replication')}. Its mean is over the finite values alone."
+            )
     if short := sum(cell.get("target_reached") is False for cell in cells):
         found.append(f"{counted(short, 'cell')} stopped before reaching target_mcse; raise replications to go on.")
     errors = [measure["mcse"] for cell in cells for measure in cell["measures"].values()]
@@ -97,7 +116,8 @@ def notes(results: Json) -> list[str]:
 
 
 def _missing(cell: Json, name: str) -> bool:
-    return name in cell["measures"] and cell["measures"][name]["n"] < cell["replications"] - cell["failed"]
+    measure = cell["measures"].get(name)
+    return bool(measure) and measure["n"] + measure.get("infinite", 0) < cell["replications"] - cell["failed"]
 
 
 def model_notes(results: Json) -> list[str]:
@@ -134,15 +154,29 @@ def _liking_notes(nulls: list[Json]) -> list[str]:
 
 
 def summary(results: Json) -> list[str]:
-    cells, shown = results["cells"], headline(results)
-    names, total = varying(cells) or list(cells[0]["parameters"]), sum(cell["replications"] for cell in cells)
-    rows = [["", "replications", *shown]] + [
-        [label(cell, names), f"{cell['replications']:,}", *(with_error(cell["measures"].get(name)) for name in shown)]
+    """All of a user's measures, a few to a table, or a built-in's main ones. It names any that it leaves out."""
+    cells = results["cells"]
+    shown = headline(results, COLUMNS if results["model"] in BUILT_INS else SHOWN_MEASURES)
+    total = sum(cell["replications"] for cell in cells)
+    lines = [f"{results['model']}: {counted(total, 'replication')}; mean ± Monte Carlo error"]
+    lines += _table(cells, shown[:COLUMNS])
+    for first in range(COLUMNS, len(shown), COLUMNS):
+        lines += ["", *_table(cells, shown[first : first + COLUMNS])]
+    if len(cells) > SHOWN_CELLS:
+        lines.append(f"… and {len(cells) - SHOWN_CELLS:,} more in results.json")
+    if hidden := [name for name in measure_names(cells) if name not in shown]:
+        lines.append(f"results.json and the report have {counted(len(hidden), 'more measure')}: {listed(hidden)}.")
+    return [*lines, *answers(results), *notes(results)]
+
+
+def _table(cells: list[Json], measures: list[str]) -> list[str]:
+    names = varying(cells) or list(cells[0]["parameters"])
+    counts = ["replications", "failed"] if any(cell["failed"] for cell in cells) else ["replications"]
+    rows = [
+        [label(cell, names), *(f"{cell[count]:,}" for count in counts), *(figure(cell, name) for name in measures)]
         for cell in cells[:SHOWN_CELLS]
     ]
-    more = [f"… and {len(cells) - SHOWN_CELLS:,} more in results.json"] if len(cells) > SHOWN_CELLS else []
-    title = f"{results['model']}: {counted(total, 'replication')}; mean ± Monte Carlo error"
-    return [title, *aligned(rows), *more, *answers(results), *notes(results)]
+    return aligned([["", *counts, *measures], *rows])
 
 
 def aligned(rows: list[list[str]]) -> list[str]:

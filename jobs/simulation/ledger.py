@@ -1,17 +1,22 @@
 """What the first n replications of a cell came to, read from receipts, and which units would supply them."""
 
+import inspect
+import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from ...cluster.errors import InputError
 from ...cluster.folder import Folder
-from ...cluster.units import StoredUnit, Unit
+from ...cluster.units import Identity, StoredUnit, Unit
 from ...sim.catalog import BUILT_INS
 from .cells import Cell
+from .contract import received
 from .experiment import Experiment
+from .known_inputs import agreed, check_reached
 from .outcome import Outcome
-from .trial import Pace, try_cells
+from .task import Inputs
+from .trial import Pace, model_signature, refusing, try_cells
 
 SHARD_SECONDS = 0.5
 USUAL_MOST_SHARDS = 2000  # in a cell, unless the config asks for more
@@ -33,6 +38,20 @@ class Ledger:
         self.experiment, self._folder = experiment, folder
         self._outcomes: dict[tuple[str, int], Outcome] = {}
         self._paces: dict[str, Pace] = {}
+        self._identities: dict[str, Identity] = {}
+        self._signature: inspect.Signature | None = None
+        self._inputs: Inputs = {}  # of the receipts that have been read
+        self.unfinished_trial: str | None = None
+
+    def identity(self, cell: Cell) -> Identity:
+        if cell.name not in self._identities:
+            identity = self.experiment.identity(cell)
+            self._identities[cell.name] = self._completed(cell, identity) if self.experiment.files else identity
+        return self._identities[cell.name]
+
+    def add_inputs(self, inputs: Inputs) -> None:
+        """Before any unit is issued."""
+        self.experiment = replace(self.experiment, inputs={**self.experiment.inputs, **inputs})
 
     def outcome(self, cell: Cell, count: int) -> Outcome:
         if (cell.name, count) not in self._outcomes:
@@ -46,6 +65,7 @@ class Ledger:
         for name, _, size in self._pieces(cell, count):
             for _, receipt in self._folder.receipts(name, size) if self._stored(cell, name) else ():
                 total += Outcome.from_json(receipt.facts["outcome"])
+                self._note_inputs(receipt.facts.get("inputs", {}))
         if total.replications != count:
             raise self._folder.not_finished(f"{cell.name} has {total.replications:,} of its {count:,} replications")
         self._outcomes[cell.name, count] = total
@@ -69,7 +89,12 @@ class Ledger:
                 self._paces[cell.name] = Pace(**stored.about["pace"])
             else:
                 untried.append(cell)
-        self._paces |= try_cells(self.experiment, untried) if untried else {}
+        if untried:
+            tried = try_cells(self.experiment, untried)
+            self._paces |= tried.paces
+            self._signature = tried.signature
+            self.unfinished_trial = tried.unfinished
+            self.add_inputs(tried.inputs)
 
     def borrow_pace(self, cell: Cell, like: Cell) -> None:
         """For a cell that a search reaches midway, when the model has been tried at both ends."""
@@ -105,13 +130,38 @@ class Ledger:
             values = f"values/{name.removesuffix(WITH_VALUES)}" if keeps else None
             task = replace(self.experiment.task(cell), first=first, values=values)
             about = {"task": asdict(task), "pace": asdict(self._paces[cell.name])}
-            identity = self.experiment.identity(cell)
+            identity = self.identity(cell)
             if size or keeps:
                 yield Unit(name, identity, count if keeps else size, self.shard_size(cell), task, about=about)
 
+    def _completed(self, cell: Cell, identity: Identity) -> Identity:
+        """The identity of a cell of a user's model. The model is imported only for a spelling that is not stored."""
+        name = self.experiment.prefix + cell.name
+        units = [self._folder.unit(name + suffix) for suffix in ("", WITH_VALUES)] if self._folder else []
+        for stored in filter(None, units):
+            # Wildcards once took in more. Such files decide nothing, so a stored unit keeps what it says of them.
+            files = (key for key in stored.identity if key.startswith("file:") and key not in identity)
+            skipped = {key: stored.identity[key] for key in files if self.experiment.skips(key.removeprefix("file:"))}
+            identity = {**identity, **skipped}
+            as_stored = {**identity, "arguments": stored.identity.get("arguments")}
+            spelled_alike = json.dumps(stored.about["task"]["parameters"]) == json.dumps(cell.given)
+            if as_stored["arguments"] and spelled_alike and not stored.differences(as_stored):
+                return as_stored
+        self._signature = self._signature or model_signature(self.experiment)
+        with refusing(self.experiment, cell):
+            return {**identity, "arguments": received(self._signature, cell.given)}
+
+    def _note_inputs(self, inputs: Inputs) -> None:
+        assert self._folder
+        if self.experiment.files and not inputs.items() <= self._inputs.items():
+            check_reached(self.experiment, self._folder, inputs)
+            self._inputs = agreed(self._folder, [self._inputs, inputs])
+
     def _stored(self, cell: Cell, name: str) -> StoredUnit | None:
         stored = self._folder.unit(name) if self._folder else None
-        return stored if stored and not stored.differences(self.experiment.identity(cell)) else None
+        if stored and self.experiment.checksums and not self.experiment.files:  # a finished run, read without its code
+            return stored
+        return stored if stored and not stored.differences(self.identity(cell)) else None
 
     def _pieces(self, cell: Cell, count: int) -> list[tuple[str, int, int]]:
         """Units as (name, first replication, size). A count that ends inside a stored shard needs its start again."""

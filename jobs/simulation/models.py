@@ -1,6 +1,5 @@
 """Running a range of replications of any model: a kernel, a batched function or a scalar one."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...sim.streams import block_seeds, generators
-from ...sim.tally import LARGEST
-from .contract import arguments_for, as_measures, as_numbers, copy_of, measure_names
+from .contract import arguments_for, as_measures, as_numbers, copy_of, is_batched, measure_names, signature_of
 
 CHUNK = 8192  # replications held at once
 _UNLUCKY_WORKER = (MemoryError, ImportError)  # another worker might have succeeded, so these are not results
@@ -29,6 +27,9 @@ class Chunk:
 Model = Callable[[int, int, int], Iterator[Chunk]]
 """Takes a stream key and a range of replications."""
 
+Streams = Callable[[int, int, int], Iterator[np.random.Generator]]
+"""Takes a stream key and a range of blocks, and gives each block's generator just before it is used."""
+
 
 def kernel_model(simulate: Callable[[np.ndarray], dict[str, np.ndarray]]) -> Model:
     def run(key: int, start: int, stop: int) -> Iterator[Chunk]:
@@ -39,23 +40,25 @@ def kernel_model(simulate: Callable[[np.ndarray], dict[str, np.ndarray]]) -> Mod
     return run
 
 
-def scalar_model(simulate: Callable[[np.random.Generator], Any]) -> Model:
+def scalar_model(simulate: Callable[[np.random.Generator], Any], streams: Streams) -> Model:
     """Each replication is a block of its own."""
 
     def run(key: int, start: int, stop: int) -> Iterator[Chunk]:
         for first in range(start, stop, CHUNK):
             last = min(first + CHUNK, stop)
-            rows, errors = _call_each(simulate, generators(key, first, last), dict)
+            rows, errors = _call_each(simulate, streams(key, first, last), dict)
             columns = {name: [row.get(name, np.nan) for row in rows] for name in measure_names(rows)}
             values = {name: as_numbers(name, column, len(rows), batched=False) for name, column in columns.items()}
             failed = np.zeros(len(rows), bool)
             failed[list(errors)] = True
-            yield _chunk(first, values, failed, next(iter(errors.values()), None))
+            yield Chunk(first, values, failed, next(iter(errors.values()), None))
 
     return run
 
 
-def batched_model(simulate: Callable[[np.random.Generator, int], Any], size: int) -> Model:
+def batched_model(
+    simulate: Callable[[np.random.Generator, int], Any], size: int, streams: Streams = generators
+) -> Model:
     """A block is always computed whole, so that its first rows do not depend on how many are wanted."""
 
     def copied(returned: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -64,33 +67,43 @@ def batched_model(simulate: Callable[[np.random.Generator, int], Any], size: int
     def run(key: int, start: int, stop: int) -> Iterator[Chunk]:
         blocks, together = range(start // size, -(-stop // size)), max(1, CHUNK // size)
         for first in blocks[::together]:
-            streams = generators(key, first, min(first + together, blocks.stop))
-            rows, errors = _call_each(lambda rng: simulate(rng, size), streams, copied)
+            each_rng = streams(key, first, min(first + together, blocks.stop))
+            rows, errors = _call_each(lambda rng: simulate(rng, size), each_rng, copied)
             wanted, absent = slice(max(0, start - first * size), stop - first * size), np.full(size, np.nan)
             values = {
                 name: np.concatenate([row.get(name, absent) for row in rows])[wanted] for name in measure_names(rows)
             }
             failed = np.repeat([block in errors for block in range(len(rows))], size)[wanted]
-            yield _chunk(max(start, first * size), values, failed, next(iter(errors.values()), None))
+            yield Chunk(max(start, first * size), values, failed, next(iter(errors.values()), None))
 
     return run
 
 
-def function_model(function: Callable[..., Any], parameters: Mapping[str, Any], size: int) -> Model:
+def function_model(function: Callable[..., Any], parameters: Mapping[str, Any], size: int, streams: Streams) -> Model:
     """A user's function with a cell's parameters. A list or mapping is copied for each call, which may change it."""
-    arguments = arguments_for(function, parameters)
+    signature = signature_of(function)
+    arguments = arguments_for(signature, parameters)
     nested = [name for name, value in arguments.items() if isinstance(value, list | dict)]
 
     def fresh() -> dict[str, Any]:
         return arguments | {name: copy_of(arguments[name]) for name in nested}
 
-    if is_batched(function):
-        return batched_model(lambda rng, size: function(rng, size=size, **fresh()), size)
-    return scalar_model((lambda rng: function(rng, **fresh())) if nested else partial(function, **arguments))
+    if is_batched(signature):
+        return batched_model(lambda rng, size: function(rng, size=size, **fresh()), size, streams)
+    return scalar_model((lambda rng: function(rng, **fresh())) if nested else partial(function, **arguments), streams)
 
 
-def is_batched(function: Callable[..., Any]) -> bool:
-    return "size" in inspect.signature(function).parameters
+def difference(first: Chunk, again: Chunk) -> str | None:
+    """What differs beyond rounding in the replications of `again`, which `first` holds too."""
+    rows = slice(again.start - first.start, again.start - first.start + len(again.failed))
+    if not np.array_equal(first.failed[rows], again.failed):
+        return "which replications fail"
+    absent = np.full(len(again.failed), np.nan)
+    for name in {**first.values, **again.values}:
+        before = first.values[name][rows] if name in first.values else absent
+        if not np.allclose(before, again.values.get(name, absent), rtol=1e-9, atol=1e-12, equal_nan=True):
+            return f"measure '{name}'"
+    return None
 
 
 def _call_each(
@@ -110,16 +123,3 @@ def _call_each(
             continue
         rows.append(keep(as_measures(returned)))
     return rows, errors
-
-
-def _chunk(start: int, values: dict[str, np.ndarray], raised: np.ndarray, error: BaseException | None) -> Chunk:
-    """An infinite value fails its replication too, since it leaves no mean."""
-    failed = raised.copy()
-    for column in values.values():
-        failed |= np.abs(column) > LARGEST
-    if not failed.any():
-        return Chunk(start, values, failed)
-    if not raised[first := int(failed.argmax())]:
-        name = next(name for name in sorted(values) if abs(values[name][first]) > LARGEST)
-        error = OverflowError(f"measure '{name}' is {values[name][first]}")
-    return Chunk(start, {name: np.where(failed, np.nan, column) for name, column in values.items()}, failed, error)

@@ -78,12 +78,12 @@ def _simulated(row: Row, estimates: list[Estimate]) -> Json:
         found = share_removed(before.tally(row.measure), outcome.tally(row.measure))
     else:
         found = outcome.tally(row.measure).mean, outcome.tally(row.measure).mcse
-    mean, mcse = ((value or 0) * (100 if row.percent else 1) for value in found or (0, 0))
+    mean, mcse = (value and value * (100 if row.percent else 1) for value in found or (None, None))
     return {
         "name": row.name,
         "paper": row.paper,
         "paper_replications": row.of,
-        "paper_mcse": row.of and mcse * math.sqrt(outcome.replications / row.of),
+        "paper_mcse": row.of and mcse and mcse * math.sqrt(outcome.replications / row.of),
         "mean": mean,
         "mcse": mcse,
         "replications": outcome.replications,

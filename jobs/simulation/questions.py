@@ -13,6 +13,7 @@ from ...sim.tally import Tally
 from .cells import Cell
 from .ledger import Ledger, Wanted
 from .outcome import Outcome
+from .spec import Search
 
 FIRST_LOOK = 1000  # replications; fewer give too rough an estimate of the error
 MOST_GROWTH = 16
@@ -60,9 +61,8 @@ def boundary(ledger: Ledger, cell: Cell, read: Callable[[Tally], float | None]) 
         moved = spec.searched(cell, step)
         ledger.borrow_pace(moved, cell)
         visited[step] = estimate(ledger, moved)
-        if (value := read(visited[step].outcome.tally(search.measure))) is None:
-            return None
-        return value >= search.at_least if search.at_least is not None else value <= (search.at_most or 0)
+        verdicts = {_meets(search, read(tally)) for tally in _countings(search, visited[step].outcome)}
+        return verdicts.pop() if len(verdicts) == 1 else None
 
     low, high = 0, search.last
     ends = meets(low), meets(high)
@@ -73,8 +73,40 @@ def boundary(ledger: Ledger, cell: Cell, read: Callable[[Tally], float | None]) 
         met = meets(middle := (low + high) // 2)
         low, high = (low, middle) if met == ends[1] else (middle, high)
     if met is None:
-        return Boundary(None, False, f"{search.measure} could not be measured at every step", visited)
+        return Boundary(None, False, _undecided(search, visited), visited)
     return Boundary(high if ends[1] else low, bool(ends[1]), None, visited)
+
+
+def _countings(search: Search, outcome: Outcome) -> list[Tally]:
+    """The measure under each way of counting its dropped replications that the config leaves open."""
+    tally = outcome.tally(search.measure)
+    if tally.n == outcome.replications or search.dropped == "omit":
+        return [tally]
+    if search.dropped is not None:
+        return [tally.padded(outcome.replications, search.dropped)]
+    if not tally.binary:  # they could have been anything
+        return []
+    return [tally, tally.padded(outcome.replications, 0), tally.padded(outcome.replications, 1)]
+
+
+def _meets(search: Search, value: float | None) -> bool | None:
+    if value is None:
+        return None
+    return value >= search.at_least if search.at_least is not None else value <= (search.at_most or 0)
+
+
+def _undecided(search: Search, visited: dict[int, Estimate]) -> str:
+    outcomes = {step: estimate.outcome for step, estimate in visited.items()}
+    step = min(outcomes, key=lambda step: outcomes[step].tally(search.measure).n / outcomes[step].replications)
+    total = outcomes[step].replications
+    dropped = total - outcomes[step].tally(search.measure).n
+    if not dropped or search.dropped is not None:
+        return f"{search.measure} could not be measured at every step"
+    return (
+        f"{dropped:,} of {total:,} replications failed or gave no {search.measure} at {search.parameter} "
+        f"{search.value(step)}, and the answer depends on how such replications count. Say so in `search`: "
+        "`dropped: 0` counts each as 0, and `dropped: omit` leaves them out"
+    )
 
 
 READINGS: tuple[Callable[[Tally], float | None], ...] = (

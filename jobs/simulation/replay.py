@@ -1,60 +1,120 @@
-"""One replication again, in this process."""
+"""One replication again."""
 
-import contextlib
 import pdb
 import sys
 import traceback
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
+from ...cluster.scratch import scratch_folder
 from ...cluster.units import unit_names
+from ...sim.streams import generators
 from ..identities import KEYS
 from ..results import plain
 from ..specs import hint
 from .bundle import bundle
+from .experiment import load_experiment
+from .model_process import Crashed, ModelProcess, Running
+from .models import Model, function_model
 from .spec import MOST_REPLICATIONS
-from .user_code import BadModel
-from .worker import Task, ready, stored_code, user_code
+from .task import Task
+from .user_code import BadModel, UserCode
+from .worker import built_in_model, stored_code
+
+Replayed = tuple[Mapping[str, np.ndarray], str]
+"""The values, and the traceback if it failed."""
 
 
 def replay(
     out: str | Path, cell: str, replication: int, *, code: str | Path | None = None, debug: bool = False
 ) -> dict[str, float | None]:
-    """A replication's measures. If it fails again, WorkFailed holds the traceback and has the error as its cause.
+    """A replication's measures. If it fails again, WorkFailed holds the traceback.
 
-    It runs the stored copy of a user's model, or else the edited file `code`. `debug` opens pdb where it fails.
+    `out` is a run folder, whose stored copy of a user's model is run, or a config. `code` is an edited file to run
+    instead. `debug` opens pdb where it fails.
     """
-    folder = Folder(out, KEYS)
-    task = _task(folder, cell)
     if not 0 <= replication <= MOST_REPLICATIONS:
         raise InputError(f"replication {replication} does not exist; they are numbered from 0")
+    try:
+        task, files = _configured(Path(out), cell) if Path(out).is_file() else _stored(Folder(out, KEYS), cell)
+    except BadModel as problem:
+        raise InputError(f"{out}: {problem}") from None
     if code and not task.code:
         raise InputError(f"--code: {cell} is a cell of the built-in {task.model}; leave --code out")
+    if code:
+        edited = bundle(Path("--code"), Path(code), [])
+        files = {**files, **edited, task.model.rpartition(":")[0]: edited[Path(code).name]}
     try:
-        files = stored_code(task, folder.store)
-        if code:
-            edited = bundle(Path("--code"), Path(code), [])
-            files |= edited | {task.model.rpartition(":")[0]: edited[Path(code).name]}
-        loaded = user_code(task, files) if files else None
-        with contextlib.redirect_stdout(sys.stderr), ready(task, loaded) as model:
-            (chunk,) = model(task.key, replication, replication + 1)
-            if (error := chunk.first_error) is None:
-                return plain({name: values[0] for name, values in chunk.values.items()})
-            text = loaded.traceback(error) if loaded else "".join(traceback.format_exception(error))
-            if debug and error.__traceback__:
-                print(text)
-                pdb.post_mortem(error.__traceback__)
-    except (BadModel, ImportError) as problem:
+        if not files:
+            values, failure = _here(built_in_model(task), task, replication, None, debug)
+        elif debug:
+            values, failure = _debugged(task, files, replication)
+        else:
+            values, failure = _apart(task, files, replication, out)
+    except Crashed as crash:
+        raise WorkFailed(str(crash)) from None
+    except (BadModel, ImportError, MemoryError) as problem:
         raise InputError(f"{code or task.model}: {problem}") from None
-    raise WorkFailed(f"replication {replication} of {cell} failed\n{text.rstrip()}") from error
+    if failure:
+        raise WorkFailed(f"replication {replication} of {cell} failed\n{failure.rstrip()}")
+    return plain({name: column[0] for name, column in values.items()})
 
 
-def _task(folder: Folder, cell: str) -> Task:
+def _apart(task: Task, files: Mapping[str, bytes], replication: int, out: str | Path) -> Replayed:
+    """In a process like a worker's, which says where the model is if it takes long."""
+    notices = set()
+
+    def on_wait(running: Running) -> None:
+        if running.is_overdue and (notice := running.notice(out)) not in notices:
+            notices.add(notice)
+            print(f"Still running after {running.seconds:.0f} seconds, in:{process.stack()}", file=sys.stderr)
+
+    with ModelProcess(task, files, out) as process:
+        process.on_wait = on_wait
+        computed = process.run(task, replication, replication + 1, keep=True, guarded=False)
+    return computed.chunks[0].values, computed.traceback
+
+
+def _debugged(task: Task, files: Mapping[str, bytes], replication: int) -> Replayed:
+    """In this process, which has the terminal."""
+    with scratch_folder() as root:
+        code = UserCode(files, task.model, root)
+        with redirect_stdout(sys.stderr), code.active():
+            model = function_model(code.load(), task.parameters, task.batch_size, generators)
+            return _here(model, task, replication, code, debug=True)
+
+
+def _here(model: Model, task: Task, replication: int, code: UserCode | None, debug: bool) -> Replayed:
+    (chunk,) = model(task.key, replication, replication + 1)
+    if (error := chunk.first_error) is None:
+        return chunk.values, ""
+    text = code.traceback(error) if code else "".join(traceback.format_exception(error))
+    if debug:
+        print(text, file=sys.stderr)
+        pdb.post_mortem(error.__traceback__)
+    return {}, text
+
+
+def _stored(folder: Folder, cell: str) -> tuple[Task, Mapping[str, bytes]]:
     if (kind := folder.require_run()) != "simulation":
         raise InputError(f"{folder.store} holds a {kind} run; give the --out of a simulation")
     names = unit_names(folder.store)
     for name in (name for name in names if name == cell or name.rpartition(".")[0] == cell):
         if unit := folder.unit(name):
-            return Task(**unit.about["task"])
+            task = replace(Task(**unit.about["task"]), cell=cell)
+            return task, stored_code(task, folder.store)
     raise InputError(f"{folder.store} has no cell '{cell}'; {hint(cell, names[:50]) if names else 'run it first'}")
+
+
+def _configured(config: Path, cell: str) -> tuple[Task, Mapping[str, bytes]]:
+    experiment = load_experiment(config)
+    cells = {each.name: each for each in experiment.spec.tried}
+    if cell not in cells:
+        raise InputError(f"{config} has no cell '{cell}'; {hint(cell, list(cells)[:50])}")
+    return experiment.task(cells[cell]), experiment.shipped

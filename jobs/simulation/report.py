@@ -7,11 +7,11 @@ from markupsafe import Markup
 
 from ...sim.tally import Z
 from ..reports import render
-from ..reports.words import counted
+from ..reports.words import MISSING, counted
 from . import findings, paper
 from .cells import described
 from .charts import MOST_DOTS, MOST_LINES, curve_chart, curves_of, dot_chart
-from .findings import Json, label, varying, with_error
+from .findings import Json, figure, label, varying, with_error
 
 MOST_CELLS = 300
 COLUMNS = 5
@@ -40,8 +40,8 @@ def simulation_page(results: Json, folder: str) -> Markup:
         sentences=findings.answers(results) or _ranges(results, names),
         notes=notes,
         charts=_charts(results),
-        measures=_tables({name: cell["measures"] for name, cell in shown.items()}),
-        removed=_tables({name: cell["lean_removed"] for name, cell in shown.items() if "lean_removed" in cell}, 100),
+        measures=_tables({name: {m: figure(cell, m) for m in cell["measures"]} for name, cell in shown.items()}),
+        removed=_tables({name: _percents(cell) for name, cell in shown.items() if "lean_removed" in cell}),
         counts=Table(["Cell", "#Replications", "#Failed", "Name"], counts),
         failures=[findings.failure(cell, folder) for cell in cells if cell["failed"]][:20],
         facts={"Seed": results["seed"], "Shared parameters": described(shared) if shared else None}
@@ -55,8 +55,7 @@ def paper_page(results: Json) -> Markup:
     assert curves
     weightings = {
         name: {
-            "share of the lean removed": removed
-            | {"ci_low": removed["mean"] - Z * removed["mcse"], "ci_high": removed["mean"] + Z * removed["mcse"]},
+            "share of the lean removed": _with_interval(removed),
             "share of the data kept": labelling["measures"][f"ess.{name}"],
         }
         for name, removed in labelling["lean_removed"].items()
@@ -81,7 +80,7 @@ def _ranges(results: Json, names: list[str]) -> list[str]:
     for measure in findings.headline(results):
         measured = [cell for cell in results["cells"] if cell["measures"].get(measure, {}).get("mean") is not None]
         ends = sorted(measured, key=lambda cell: cell["measures"][measure]["mean"])
-        texts = [with_error(cell["measures"][measure]) + (f" ({label(cell, names)})" if names else "") for cell in ends]
+        texts = [figure(cell, measure) + (f" ({label(cell, names)})" if names else "") for cell in ends]
         if texts:
             sentences.append(
                 f"{measure} runs from {texts[0]} to {texts[-1]}." if texts[1:] else f"{measure} is {texts[0]}."
@@ -101,12 +100,22 @@ def _charts(results: Json) -> list[tuple[Markup, str]]:
     return [(dot_chart(rows, measures), f"Means by cell. Bars are {BANDS}{cut}")]
 
 
-def _tables(cells: dict[str, Json], scale: float = 1) -> list[Table]:
+def _percents(cell: Json) -> dict[str, str]:
+    return {weighting: with_error(share, 100) for weighting, share in cell["lean_removed"].items()}
+
+
+def _with_interval(share: Json) -> Json:
+    if share["mean"] is None:
+        return share
+    return share | {"ci_low": share["mean"] - Z * share["mcse"], "ci_high": share["mean"] + Z * share["mcse"]}
+
+
+def _tables(cells: dict[str, dict[str, str]]) -> list[Table]:
     """Cells down and measures across, or the reverse if that is narrower, a few columns at a time."""
     measures = list({name: None for row in cells.values() for name in row})
     grid = [
         ["Cell", *measures],
-        *([name, *(with_error(row.get(m), scale) for m in measures)] for name, row in cells.items()),
+        *([name, *(row.get(m, MISSING) for m in measures)] for name, row in cells.items()),
     ]
     if len(measures) > max(COLUMNS, len(cells)) and len(cells) <= 2 * COLUMNS:
         grid[0][0] = "Measure"

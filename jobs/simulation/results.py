@@ -35,6 +35,8 @@ def _cell(experiment: Experiment, estimate: Estimate) -> dict[str, Any]:
         "failed": outcome.failed,
         "measures": {measure: _measure(tally) for measure, tally in outcome.measures.items()},
     }
+    for measure, count in outcome.infinite.items():
+        cell["measures"][measure]["infinite"] = count
     if estimate.precise is not None:
         cell["target_reached"] = estimate.precise
     if error := outcome.first_error:

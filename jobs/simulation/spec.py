@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Annotated, Any, Literal, NoReturn, Self
 
@@ -68,6 +68,15 @@ class Search(Spec):
     at_least: Real | None = None
     at_most: Real | None = None
     step: Annotated[Real, Field(gt=0)] | None = None
+    dropped: Real | Literal["omit"] | None = None  # what a replication without a finite value counts as
+
+    @field_validator("dropped", mode="wrap")
+    @classmethod
+    def _number_or_omit(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(given)
+        except ValidationError:
+            raise ValueError("give the number that a dropped replication counts as, such as 0, or omit") from None
 
     @model_validator(mode="after")
     def _is_a_question(self) -> Self:

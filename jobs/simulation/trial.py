@@ -1,25 +1,30 @@
-"""Trying a user's model on the driver, so that a mistake is named before any worker starts."""
+"""Trying a user's model from the driver, so that a mistake is named before any worker starts."""
 
-import contextlib
+import inspect
 import math
 import sys
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from ...cluster.errors import InputError
 from ..specs import hint
 from .cells import Cell, described
+from .contract import arguments_for, is_batched
 from .experiment import Experiment
-from .models import Chunk, Model, function_model, is_batched
-from .user_code import BadModel, UserCode, advice
-from .worker import user_code
+from .global_generators import SAME_SEEDS
+from .model_process import ModelProcess, Running
+from .model_server import Computed
+from .models import Chunk, difference
+from .randomness import NotReproducible, changed_message
+from .task import Inputs, Task
+from .user_code import FILES_ADVICE, BadModel
 
 BLOCKS = 32  # enough for a true-or-false measure to betray randomness from elsewhere
 FIRST_CELL_SECONDS = 0.25
 ALL_CELLS_SECONDS = 5.0  # later cells are then checked against the signature only
+BLOCK_SECONDS = 30  # a slower block is left to the workers, since it may be slow and may be endless
 
 
 @dataclass(frozen=True)
@@ -30,59 +35,106 @@ class Pace:
     seconds: float
 
 
-def try_cells(experiment: Experiment, cells: Sequence[Cell]) -> dict[str, Pace]:
-    """Each cell's pace, by name. A replication that raises is no mistake: the run will count it."""
-    code, cell = user_code(experiment.task(cells[0]), experiment.files), None
+@dataclass
+class Tried:
+    signature: inspect.Signature
+    paces: dict[str, Pace] = field(default_factory=dict)  # by the cell's name
+    inputs: Inputs = field(default_factory=dict)
+    unfinished: str | None = None  # says which replication was not waited for
+
+
+class TooSlow(Exception):
+    """The driver has stopped waiting for a block."""
+
+
+def try_cells(experiment: Experiment, cells: Sequence[Cell]) -> Tried:
+    """A replication that raises is no mistake: the run will count it."""
+    with started(experiment, cells[0]) as process, started(experiment, cells[0], import_seed=1) as other:
+        with refusing(experiment):
+            tried = Tried(process.signature())
+        pace = Pace(experiment.spec.batch_size if is_batched(tried.signature) else 1, 0)
+        deadline = math.inf
+        for cell in cells:
+            task = experiment.task(cell)
+            with refusing(experiment, cell):
+                arguments_for(tried.signature, task.parameters)
+                try:
+                    if time.monotonic() < deadline:
+                        computed = _first_look(process, task, pace.block, BLOCKS if cell is cells[0] else 1)
+                        _check(experiment, computed)
+                        tried.inputs = computed.inputs
+                        pace = Pace(pace.block, computed.seconds / computed.outcome.replications)
+                        _compare(computed.chunks, other, task, "in another process")
+                        deadline = min(deadline, time.monotonic() + ALL_CELLS_SECONDS)
+                except TooSlow as slow:
+                    tried.unfinished = str(slow)
+                    pace = Pace(pace.block, BLOCK_SECONDS / pace.block)
+                    deadline = -math.inf
+                    print(f"The trial is cut short: {slow}", file=sys.stderr)
+            tried.paces[cell.name] = pace
+    return tried
+
+
+def model_signature(experiment: Experiment) -> inspect.Signature:
+    with started(experiment, experiment.spec.cells[0]) as process, refusing(experiment):
+        return process.signature()
+
+
+@contextmanager
+def started(experiment: Experiment, cell: Cell, import_seed: int = 0) -> Iterator[ModelProcess]:
+    """The model in a process that names a block which is taking long, and raises TooSlow in the end."""
+    notices = set()
+
+    def on_wait(running: Running) -> None:
+        if running.seconds >= BLOCK_SECONDS and running.replication is not None:
+            state = f"had not finished after {BLOCK_SECONDS} seconds, so it is slow or stuck"
+            raise TooSlow(running.described(state, experiment.config) + process.stack())
+        if running.is_overdue and (notice := running.notice(experiment.config)) not in notices:
+            notices.add(notice)
+            print(f"Trying the model: {notice}", file=sys.stderr)
+
+    with ModelProcess(experiment.task(cell), experiment.shipped, experiment.config, import_seed) as process:
+        process.on_wait = on_wait
+        yield process
+
+
+@contextmanager
+def refusing(experiment: Experiment, cell: Cell | None = None) -> Iterator[None]:
     try:
-        with contextlib.redirect_stdout(sys.stderr), code.active() as function:
-            paces: dict[str, Pace] = {}
-            pace, deadline = Pace(experiment.spec.batch_size if is_batched(function) else 1, 0), math.inf
-            for cell in cells:
-                task = experiment.task(cell)
-                model = function_model(function, task.parameters, task.batch_size)
-                if time.monotonic() < deadline:
-                    chunks, pace = _twice(model, task.key, pace.block) if not paces else _once(model, task.key, pace)
-                    _check(experiment, code, chunks)
-                    deadline = min(deadline, time.monotonic() + ALL_CELLS_SECONDS)
-                paces[cell.name] = pace
-            return paces
-    except (BadModel, ImportError, MemoryError) as error:
-        problem = error if isinstance(error, BadModel) else f"it raised {code.describe(error)}{advice(error)}"
+        yield
+    except (BadModel, MemoryError) as problem:
         where = f", in the cell {described(cell.given)}" if cell and cell.given else ""
         raise InputError(f"{experiment.config}: model: {experiment.spec.model}{where}: {problem}") from None
 
 
-def _once(model: Model, key: int, pace: Pace, blocks: int = 1) -> tuple[list[Chunk], Pace]:
-    began = time.perf_counter()
-    chunks = list(model(key, 0, blocks * pace.block))
-    return chunks, Pace(pace.block, (time.perf_counter() - began) / (blocks * pace.block))
+def _first_look(process: ModelProcess, task: Task, block: int, most: int) -> Computed:
+    """Up to `most` blocks. If that is several, they are run again, and timed then, since the first may compile."""
+    computed = process.run(task, 0, block, keep=True)
+    if most == 1:
+        return computed
+    chunks = computed.chunks
+    seconds = computed.seconds
+    while len(chunks) < most and (seconds < FIRST_CELL_SECONDS or (computed.seeds and len(chunks) < SAME_SEEDS)):
+        computed = process.run(task, len(chunks) * block, (len(chunks) + 1) * block, keep=True)
+        chunks += computed.chunks
+        seconds += computed.seconds
+    return _compare(chunks, process, task, "again")
 
 
-def _twice(model: Model, key: int, block: int) -> tuple[list[Chunk], Pace]:
-    """The same streams must give the same values. The second pass is timed, since the first may compile."""
-    first: list[Chunk] = []
-    began = time.perf_counter()
-    while len(first) < BLOCKS and time.perf_counter() - began < FIRST_CELL_SECONDS:
-        first += model(key, len(first) * block, (len(first) + 1) * block)
-    second, pace = _once(model, key, Pace(block, 0), len(first))
-    for name in {name for chunk in [*first, *second] for name in chunk.values}:
-        if not np.allclose(_column(first, name), _column(second, name), rtol=1e-9, atol=0, equal_nan=True):
-            raise BadModel(
-                f"measure '{name}' changed when the same stream was run again, so no result could be reproduced. "
-                "Draw every random number from `rng` (for scipy, pass random_state=rng), and keep nothing between calls"
-            )
-    return second, pace
+def _compare(chunks: list[Chunk], process: ModelProcess, task: Task, how: str) -> Computed:
+    """The same streams must give the same values. `chunks` are blocks, or as `process` will cut them."""
+    again = process.run(task, 0, chunks[-1].start + len(chunks[-1].failed), keep=True)
+    for chunk in chunks:
+        holder = next(each for each in reversed(again.chunks) if each.start <= chunk.start)
+        if differs := difference(holder, chunk):
+            raise NotReproducible(changed_message(differs, how))
+    return again
 
 
-def _column(chunks: list[Chunk], name: str) -> np.ndarray:
-    return np.concatenate([chunk.values.get(name, np.full(len(chunk.failed), np.nan)) for chunk in chunks])
-
-
-def _check(experiment: Experiment, code: UserCode, chunks: list[Chunk]) -> None:
-    for error in (chunk.first_error for chunk in chunks):
-        if isinstance(error, FileNotFoundError):
-            raise BadModel(f"it raised {code.describe(error)}{advice(error)}")
-    known = list({name: None for chunk in chunks for name in chunk.values})
+def _check(experiment: Experiment, computed: Computed) -> None:
+    if computed.missing_file and computed.outcome.first_error:
+        raise BadModel(f"it raised {computed.outcome.first_error['message']}{FILES_ADVICE}")
+    known = list(computed.outcome.measures)
     for name in experiment.spec.watched if known else ():
         if name not in known:
             raise BadModel(

@@ -1,18 +1,26 @@
-"""Running a bundle of a user's code from a private copy, apart from this process's own modules."""
+"""A private copy of a user's code, imported as a module."""
 
-import contextlib
-import importlib.util
+import ast
+import importlib
 import re
-import shutil
 import sys
-import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+FILES_ADVICE = "; list each data file that the model reads under `files`"
 _MAIN = "rungway_model"
+# Processes that the model starts, such as joblib's, find its functions by importing this.
+_LOADER = """\
+__file__ = {path!r}
+with open(__file__, "rb") as __source:
+    __code = compile(__source.read(), __file__, "exec")
+del __source
+exec(__code)
+"""
 
 
 class BadModel(Exception):
@@ -20,73 +28,87 @@ class BadModel(Exception):
 
 
 class UserCode:
-    """Imported once. Its folder is the working directory inside `with code.active()`, and is gone outside it."""
-
-    def __init__(self, files: Mapping[str, bytes], file: str, function: str) -> None:
-        self._files, self._file, self._function = files, file, function
+    def __init__(self, files: Mapping[str, bytes], model: str, root: Path) -> None:
+        """`model` is FILE:FUNCTION, and `root` an empty folder."""
+        self.files = files
+        self.root = root
+        self.folder = root / "up" / "up" / "model"  # deep enough that ../../data is seen to leave it
+        self._file, _, self._function = model.rpartition(":")
         self._roots = {_MAIN, *(name.split("/")[0].removesuffix(".py") for name in files if name.endswith(".py"))}
         self._roots -= sys.stdlib_module_names
-        self._modules: dict[str, ModuleType] = {}
-        self._folder = Path(tempfile.mkdtemp(prefix="rungway-model-")).resolve()
-        self._folder.rmdir()
 
-    @contextlib.contextmanager
-    def active(self) -> Iterator[Callable[..., Any]]:
-        self._folder.mkdir(mode=0o700)
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Inside, the copy is the working directory, and its modules hide any of this process with their names."""
+        loader = self.root / "loader"
+        write_files(self.folder, self.files)
+        write_files(loader, {f"{_MAIN}.py": _LOADER.format(path=str(self.folder / self._file)).encode()})
         hidden = self._take_modules()
-        sys.modules.update(self._modules)
-        sys.path.insert(0, str(self._folder))
+        path = list(sys.path)
+        sys.path[:0] = [str(loader), str(self.folder)]
         try:
-            for name, data in self._files.items():
-                (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (self._folder / name).write_bytes(data)
-            with contextlib.chdir(self._folder):
-                yield self._load()
+            with chdir(self.folder):
+                yield
         finally:
-            sys.path.remove(str(self._folder))
-            self._modules = self._take_modules()
+            sys.path[:] = path
+            self._take_modules()
             sys.modules.update(hidden)
-            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def load(self) -> Callable[..., Any]:
+        try:
+            module = importlib.import_module(_MAIN)
+        except (Exception, SystemExit) as error:
+            raise BadModel(f"importing it raised {self.describe(error)}{advice(error)}") from error
+        function = getattr(module, self._function, None)
+        if not callable(function):
+            own = [name for name, value in vars(module).items() if getattr(value, "__module__", "") == _MAIN]
+            raise BadModel(f"it has no function '{self._function}'; it defines {', '.join(own) or 'nothing'}")
+        return function
+
+    def modules(self) -> dict[str, ModuleType]:
+        """Those of the copy that have been imported."""
+        return {name: module for name, module in list(sys.modules.items()) if name.partition(".")[0] in self._roots}
+
+    def texts(self) -> list[str]:
+        """The strings in its Python files."""
+        nodes = []
+        for name, source in self.files.items():
+            with suppress(SyntaxError, ValueError):
+                nodes += ast.walk(ast.parse(source)) if name.endswith(".py") else []
+        return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
     def describe(self, error: BaseException) -> str:
         """An error and its last line in the user's code, in words that are the same on every worker."""
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if str(self._folder) in frame.filename]
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if str(self.folder) in frame.filename]
         place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-        return re.sub(r" at 0x[0-9a-f]+", "", self._scrubbed(f"{type(error).__name__}: {str(error)[:2000]}{place}"))
+        return re.sub(r" at 0x[0-9a-f]+", "", self.scrubbed(f"{type(error).__name__}: {str(error)[:2000]}{place}"))
 
     def traceback(self, error: BaseException) -> str:
         """From the first frame that is the user's own. Call it while the code is active, to get the lines' text."""
         start = error.__traceback__
-        while start and str(self._folder) not in start.tb_frame.f_code.co_filename:
+        while start and str(self.folder) not in start.tb_frame.f_code.co_filename:
             start = start.tb_next
-        return self._scrubbed("".join(traceback.format_exception(type(error), error, start)))
+        return self.scrubbed("".join(traceback.format_exception(type(error), error, start)))
 
-    def _scrubbed(self, text: str) -> str:
-        return text.replace(f"{self._folder}/", "")
+    def scrubbed(self, text: str) -> str:
+        return text.replace(f"{self.folder}/", "")
 
     def _take_modules(self) -> dict[str, ModuleType]:
-        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in self._roots}
+        return {name: sys.modules.pop(name) for name in self.modules()}
 
-    def _load(self) -> Callable[..., Any]:
-        if _MAIN not in sys.modules:
-            spec: Any = importlib.util.spec_from_file_location(_MAIN, self._folder / self._file)
-            sys.modules[_MAIN] = importlib.util.module_from_spec(spec)
-            try:
-                spec.loader.exec_module(sys.modules[_MAIN])
-            except (Exception, SystemExit) as error:
-                del sys.modules[_MAIN]
-                raise BadModel(f"importing it raised {self.describe(error)}{advice(error)}") from error
-        function = getattr(sys.modules[_MAIN], self._function, None)
-        if not callable(function):
-            own = [
-                name for name, value in vars(sys.modules[_MAIN]).items() if getattr(value, "__module__", "") == _MAIN
-            ]
-            raise BadModel(f"it has no function '{self._function}'; it defines {', '.join(own) or 'nothing'}")
-        return function
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """A name that ends in a slash is a folder."""
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if name.endswith("/"):
+            (folder / name).mkdir(exist_ok=True)
+        else:
+            (folder / name).write_bytes(data)
 
 
 def advice(error: BaseException) -> str:
     """The fix for an error that may come of a file that was not shipped."""
     if isinstance(error, ImportError):
         return "; install the module, or list its file under `files` if it lies beside the model"
-    return "; list each data file that the model reads under `files`" if isinstance(error, FileNotFoundError) else ""
+    return FILES_ADVICE if isinstance(error, FileNotFoundError) else ""

@@ -1,35 +1,24 @@
 """The worker: replications in, exact sums out."""
 
 import io
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from ...cluster.delay import Delay
 from ...cluster.storage import Store, digest, fingerprint
 from ...cluster.units import Output, Shard
 from ...sim.catalog import BUILT_INS
-from ...sim.tally import Tally
 from .contract import RESERVED
-from .models import Chunk, Model, batched_model, function_model, kernel_model
+from .model_process import Crashed, ModelProcess
+from .model_server import Computed
+from .models import Chunk, Model, batched_model, kernel_model
 from .outcome import Outcome
-from .user_code import BadModel, UserCode
+from .task import Task
+from .user_code import BadModel
 
-
-@dataclass(frozen=True)
-class Task:
-    """All that a worker needs to compute one cell. It is stored with the unit, for `replay`."""
-
-    model: str  # a built-in, or FILE:FUNCTION with a file of `code`
-    code: Mapping[str, str]  # the digest of each file, by name
-    parameters: Mapping[str, Any]
-    key: int
-    batch_size: int
-    first: int = 0  # the replication that is the unit's row 0
-    values: str | None = None  # the folder for each replication's values
+ATTEMPTS = 3  # at a shard whose process ends, which may be the machine's doing
+REPEATED_INPUTS = 100  # every receipt names this many, and a later one is named once for each cell
 
 
 def code_key(checksum: str) -> str:
@@ -44,49 +33,76 @@ def stored_code(task: Task, store: Store) -> dict[str, bytes]:
     return {name: data or b"" for name, data in files.items()}
 
 
-def user_code(task: Task, files: Mapping[str, bytes]) -> UserCode:
-    file, _, function = task.model.rpartition(":")
-    return UserCode(files, file, function)
-
-
-@contextmanager
-def ready(task: Task, code: UserCode | None) -> Iterator[Model]:
-    """The task's model, with its parameters filled in."""
-    if code:
-        with code.active() as function:
-            yield function_model(function, task.parameters, task.batch_size)
-        return
+def built_in_model(task: Task) -> Model:
     built_in = BUILT_INS[task.model]
     p = built_in.parameters(**task.parameters)
     if built_in.batch:
-        yield batched_model(partial(built_in.simulate, p=p), built_in.batch)
-    else:
-        yield kernel_model(partial(built_in.simulate, p))
+        return batched_model(partial(built_in.simulate, p=p), built_in.batch)
+    return kernel_model(partial(built_in.simulate, p))
 
 
 class Replicator:
     def __init__(self) -> None:
-        self._code: dict[str, UserCode] = {}
+        self._process: ModelProcess | None = None
+        self._version = ""
+        self._out = ""
+        self._reported: dict[str, set[str]] = {}
 
     def run(self, task: Task, shard: Shard, store: Store) -> Output:
+        start = task.first + shard.start
+        stop = task.first + shard.stop
+        computed = self._run_own(task, start, stop, store) if task.code else _run_built_in(task, start, stop)
+        facts = {"outcome": computed.outcome.to_json(), "numpy": np.__version__}
+        if computed.inputs:
+            reported = self._reported.setdefault(task.cell, set())
+            named = [key for at, key in enumerate(computed.inputs) if at < REPEATED_INPUTS or key not in reported]
+            facts["inputs"] = {key: computed.inputs[key] for key in named}
+            reported.update(named)
+        if not task.values:
+            return Output({}, facts)
+        values = _parquet(computed.chunks, list(computed.outcome.measures))
+        return Output({f"{task.values}/{shard.start:013}.parquet": values}, facts)
+
+    def delay(self) -> Delay | None:
+        process = self._process
+        running = process and process.running
+        if running is None:
+            return None
+        # Until a replication has finished, nothing tells an endless loop from a slow model.
+        return Delay(running.notice(self._out), running.is_overdue, running.is_overdue and running.slowest is not None)
+
+    def _run_own(self, task: Task, start: int, stop: int, store: Store, attempt: int = 1) -> Computed:
         version = fingerprint([task.model, task.code])
-        if task.code and version not in self._code:
-            self._code[version] = user_code(task, stored_code(task, store))
-        code, outcome, kept = self._code.get(version), Outcome(), []
-        with ready(task, code) as model:
-            for chunk in model(task.key, task.first + shard.start, task.first + shard.stop):
-                outcome += _outcome(chunk, code.describe if code else repr)
-                kept += [chunk] if task.values else []
-        files = {f"{task.values}/{shard.start:013}.parquet": _parquet(kept, list(outcome.measures))} if kept else {}
-        return Output(files, {"outcome": outcome.to_json(), "numpy": np.__version__})
+        if version != self._version:
+            self._close()
+        if self._process is None:
+            self._process = ModelProcess(task, stored_code(task, store), store)
+            self._version = version
+            self._out = str(store)
+        try:
+            return self._process.run(task, start, stop, keep=bool(task.values))
+        except Crashed:
+            self._close()
+            if attempt == ATTEMPTS:
+                raise
+        except (BadModel, MemoryError):
+            self._close()  # so that no other cell inherits its state
+            raise
+        return self._run_own(task, start, stop, store, attempt + 1)
+
+    def _close(self) -> None:
+        if self._process:
+            self._process.close()
+        self._process = None
 
 
-def _outcome(chunk: Chunk, describe: Callable[[BaseException], str]) -> Outcome:
-    error = None
-    if chunk.first_error is not None:
-        error = {"replication": chunk.start + int(chunk.failed.argmax()), "message": describe(chunk.first_error)}
-    measures = {name: Tally.of(values) for name, values in chunk.values.items()}
-    return Outcome(len(chunk.failed), int(chunk.failed.sum()), measures, error)
+def _run_built_in(task: Task, start: int, stop: int) -> Computed:
+    computed = Computed()
+    for chunk in built_in_model(task)(task.key, start, stop):
+        computed.outcome += Outcome.of(chunk, repr)
+        if task.values:
+            computed.chunks.append(chunk)
+    return computed
 
 
 def _parquet(chunks: list[Chunk], measures: list[str]) -> bytes:

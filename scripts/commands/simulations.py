@@ -21,11 +21,11 @@ def paper(out: str, workers: int | None, address: str | None, as_json: bool) -> 
 
 
 @click.command()
-@click.argument("out", metavar="DIR")
+@click.argument("out", metavar="DIR_OR_CONFIG")
 @click.argument("cell")
 @click.argument("replication", type=int)
 @click.option("--code", metavar="FILE", help="Run this edited model file.  [default: the copy stored in DIR]")
 @click.option("--pdb", "debug", is_flag=True, help="Open the debugger where it fails.")
 def replay(out: str, cell: str, replication: int, code: str | None, debug: bool) -> None:
-    """Run one replication of a simulation again, in this process."""
+    """Run one replication of a simulation again, from a run folder or a config."""
     click.echo(json.dumps(jobs.replay(out, cell, replication, code=code, debug=debug), indent=2, allow_nan=False))

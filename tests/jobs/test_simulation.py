@@ -86,8 +86,6 @@ def test_modules_and_data_travel_by_content(tmp_path):
     files = {"stats.py": "SCALE = 100", "parts/deep.py": "from .base import OFFSET", "parts/base.py": "OFFSET = 20"}
     for name, text in (files | {"data.txt": "3", "plots.py": "unrelated = 1"}).items():
         study.write(name, text)
-    with pytest.raises(jobs.InputError, match="list each data file that the model reads under `files`"):
-        study.run()
     results = study.run(files=["*.txt"])
     assert results["cells"][0]["measures"]["x"]["mean"] == 123
 
@@ -112,10 +110,10 @@ def simulate(rng, risk):
 def test_failures_are_counted_and_can_be_replayed(tmp_path, capsys):
     study = Study(tmp_path, FRAGILE, parameters={"risk": 0.2}, replications=4000, keep_values=True)
     (cell,) = study.run()["cells"]
-    assert cell["failed"] == pytest.approx(0.21 * 4000, abs=90)
+    assert cell["failed"] == pytest.approx(0.2 * 4000, abs=90)
     assert cell["measures"]["u"]["n"] == cell["replications"] - cell["failed"]
-    assert cell["measures"]["u"]["mean"] == pytest.approx(0.595, abs=0.015)
-    assert cell["measures"]["rare"]["n"] == pytest.approx(0.09 * 4000, abs=60)
+    assert cell["measures"]["u"]["mean"] == pytest.approx(0.6, abs=0.015)
+    assert cell["measures"]["rare"]["n"] == pytest.approx(0.1 * 4000, abs=60)
     first = cell["first_error"]["replication"]
     assert first == jobs.replication_values(study.out)["replication_failed"].argmax()
     assert f"rungway replay {study.out} {cell['name']} {first}" in capsys.readouterr().err

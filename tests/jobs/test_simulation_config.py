@@ -75,6 +75,7 @@ def test_a_bad_config_is_refused_by_name(tmp_path, config, message):
         ("def simulate(rng): return {1: 1}", {}, "cannot be called 1"),
         ("def simulate(rng): return {'x': '0.5'}", {}, "'x' must be a number"),
         ("def simulate(rng): return {'x': 1j}", {}, "'x' must be a number"),
+        ("def simulate(rng): return {'x': 10**5000}", {}, "'x' is a whole number too large for a float"),
         ("def simulate(rng): return {'x': rng.random(3)}", {}, r"'x' must be one number, and has shape \(3,\)"),
         ("def simulate(rng, size): return {'x': rng.random()}", {}, r"'x' must be an array of shape \(1000,\)"),
         ("def simulate(rng, size): return {'x': rng.random((size, 1))}", {}, r"has shape \(1000, 1\)"),

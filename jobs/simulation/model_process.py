@@ -1,0 +1,185 @@
+"""A user's model in a child process, where a crash, an endless loop or its printing cannot harm the caller."""
+
+import inspect
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any, Self
+
+from ...cluster.scratch import scratch_folder
+from . import model_server
+from .contract import is_batched
+from .model_server import NO_BLOCK, STACK, Computed, position_in
+from .task import Task, replay_command
+from .user_code import BadModel, UserCode
+
+POLL_SECONDS = 0.2
+NOTICE_SECONDS = 10
+STANDARD_ERROR = 2
+_START = f"from {model_server.__name__} import main; main()"
+
+
+class Crashed(BadModel):
+    """The model's process ended."""
+
+
+@dataclass(frozen=True)
+class Running:
+    """What the model has been doing for `seconds`. Without a replication, it is being imported."""
+
+    cell: str
+    replication: int | None
+    seconds: float
+    slowest: float | None  # of the cell's blocks that have finished here, roughly
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.seconds >= max(NOTICE_SECONDS, 10 * (self.slowest or 0))
+
+    def described(self, state: str, source: object) -> str:
+        """`source` is the run folder or the config, for `replay`."""
+        what = "the model's import" if self.replication is None else f"replication {self.replication} of {self.cell}"
+        return f"{what} {state}. Replay it: {replay_command(source, self.cell, self.replication or 0)}"
+
+    def notice(self, source: object) -> str:
+        """Its words change each time that the wait doubles."""
+        waited = NOTICE_SECONDS * 2 ** (int(self.seconds / NOTICE_SECONDS).bit_length() - 1)
+        state = f"has run for over {waited:,} seconds, and may be stuck" if waited >= NOTICE_SECONDS else "was running"
+        return self.described(state, source)
+
+
+class ModelProcess:
+    def __init__(self, task: Task, files: Mapping[str, bytes], source: object, import_seed: int = 0) -> None:
+        """It starts at once, and imports the model when first asked. `source` is what `replay` should be given."""
+        self.running: Running | None = None  # other threads read this
+        self.on_wait: Callable[[Running], None] = lambda running: None
+        self._task = task
+        self._source = source
+        self._signature: inspect.Signature | None = None
+        self._slowest: dict[int, float] = {}
+        with ExitStack() as stack:
+            root = stack.enter_context(scratch_folder())
+            self._code = UserCode(files, task.model, root)
+            self._position = position_in(root, "w+")
+            self._connection, theirs = Pipe()
+            with theirs:
+                self._process = _start(theirs.fileno())
+            stack.callback(self._end)
+            self._first_message = (task, files, root, import_seed)
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def signature(self) -> inspect.Signature:
+        if self._signature is None:
+            self._signature = self._ask(self._task, 0, 1, [self._first_message, ("load", ())])
+        assert self._signature is not None
+        return self._signature
+
+    def run(self, task: Task, start: int, stop: int, *, keep: bool = False, guarded: bool = True) -> Computed:
+        """With `keep`, the answer holds every value."""
+        block = task.batch_size if is_batched(self.signature()) else 1
+        computed = self._ask(task, start, block, [("run", (task, start, stop, keep, guarded))])
+        self._slowest.setdefault(task.key, 0)
+        return computed
+
+    def stack(self) -> str:
+        """The lines of the user's code that the model is in, or was in when it crashed."""
+        if self._process.poll() is None and self._signature is not None:
+            self._process.send_signal(signal.SIGUSR1)
+            time.sleep(POLL_SECONDS)
+        latest = (self._code.root / STACK).read_text(errors="replace").rpartition("most recent call first")[2]
+        return "".join(
+            f"\n{self._code.scrubbed(line)}" for line in latest.splitlines() if str(self._code.folder) in line
+        )
+
+    def _ask(self, task: Task, start: int, block: int, messages: list[Any]) -> Any:
+        self._position[0] = NO_BLOCK
+        self.running = Running(task.cell, None, 0, None)
+        try:
+            for message in messages:
+                self._connection.send(message)
+            self._wait(task, start, block)
+            answer = self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise self._crash(task, block) from None
+        self.running = None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _wait(self, task: Task, start: int, block: int) -> None:
+        position = NO_BLOCK
+        since = time.monotonic()
+        while not self._connection.poll(POLL_SECONDS):
+            if self._process.poll() is not None:  # processes that it forked may hold the connection open
+                raise EOFError
+            if self._position[0] != position:
+                if self._position[0] > start // block:  # so one has finished
+                    self._slowest[task.key] = max(self._slowest.get(task.key, 0), time.monotonic() - since)
+                position = self._position[0]
+                since = time.monotonic()
+            self.running = self._running(task, block, time.monotonic() - since)
+            self.on_wait(self.running)
+        if position != NO_BLOCK:
+            self._slowest[task.key] = max(self._slowest.get(task.key, 0), time.monotonic() - since)
+
+    def _running(self, task: Task, block: int, seconds: float) -> Running:
+        position = self._position[0]
+        replication = None if position == NO_BLOCK else position * block
+        return Running(task.cell, replication, seconds, self._slowest.get(task.key))
+
+    def _crash(self, task: Task, block: int) -> Crashed:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        code = self._process.returncode or 0
+        cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+        if code == -signal.SIGKILL:
+            cause = "killed, perhaps for lack of memory"
+        stack = self.stack() if (self._code.root / STACK).exists() else ""
+        return Crashed(self._running(task, block, 0).described(f"crashed its process ({cause})", self._source) + stack)
+
+    def _end(self) -> None:
+        """An idle model may tidy up first. Then all that it started is ended too."""
+        self._connection.close()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(2 if self._signature is not None and self.running is None else 0)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.communicate()
+            self.running = None
+
+
+def _start(handle: int) -> subprocess.Popen[bytes]:
+    # Ray puts the user's working directory first, where a signal.py would hide Python's own from a new process.
+    entries = [sysconfig.get_path("stdlib"), *sys.path]
+    environment = {
+        "PYTHONHASHSEED": "0",  # so that a set of strings has one order everywhere
+        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in entries),
+        "PYTHONUNBUFFERED": "1",
+    }
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", _START, str(handle)],
+        stdin=subprocess.PIPE,  # for its watchdog
+        stdout=STANDARD_ERROR,
+        pass_fds=[handle],
+        env=os.environ | environment,
+        start_new_session=True,
+    )

@@ -1,0 +1,134 @@
+"""A user's model runs in a process of its own: its crashes and hangs are named, and it leaves nothing behind."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from studies import Study
+
+from rungway import jobs
+from rungway.cluster import pool
+from rungway.cluster.scratch import sweep
+from rungway.jobs.simulation import model_process, trial
+from rungway.jobs.simulation.experiment import load_experiment
+from rungway.sim.streams import generators
+
+ODD = """
+import ctypes, os, time
+
+def simulate(rng, above, then):
+    u = rng.random()
+    if u > above:
+        exec(then)
+    return {"u": u}
+"""
+SEGFAULT = "ctypes.string_at(0)"
+
+
+def odd(folder, above, then):
+    """The study, its cell's name, and the first replication that misbehaves."""
+    study = Study(folder, ODD, parameters={"above": above, "then": then}, replications=3000, shard_size=3000)
+    experiment = load_experiment(study.path)
+    (cell,) = experiment.spec.cells
+    first = next(n for n, rng in enumerate(generators(experiment.task(cell).key, 0, 3000)) if rng.random() > above)
+    return study, cell.name, first
+
+
+@pytest.mark.parametrize(("then", "cause"), [(SEGFAULT, "Segmentation fault"), ("os._exit(3)", "exit code 3")])
+def test_a_crash_in_the_trial_is_named_and_can_be_replayed(tmp_path, then, cause):
+    study, name, first = odd(tmp_path, 0.8, then)
+    with pytest.raises(
+        jobs.InputError, match=re.escape(f"({cause}). Replay it: rungway replay {study.path} {name} {first}")
+    ):
+        jobs.plan(study.path)
+    with pytest.raises(jobs.WorkFailed, match=cause):
+        jobs.replay(study.path, name, first)
+
+
+def test_a_crash_on_a_worker_is_named(tmp_path, shared_ray):
+    study, name, first = odd(tmp_path, 0.998, SEGFAULT)
+    with pytest.raises(
+        jobs.WorkFailed, match=re.escape(f'rungway replay {study.out} {name} {first}\n  File "study.py", line 7')
+    ):
+        study.run()
+
+
+def test_the_trial_names_what_it_does_not_wait_for_and_a_slow_model_still_runs(
+    tmp_path, monkeypatch, capsys, shared_ray
+):
+    monkeypatch.setattr(trial, "BLOCK_SECONDS", 0.3)
+    study, name, first = odd(tmp_path, 0.8, "while True: time.sleep(1)")
+    assert f"rungway replay {study.path} {name} {first}" in jobs.plan(study.path)["summary"][-1]
+    assert 'File "study.py", line 7' in capsys.readouterr().err
+    (cell,) = study.run(parameters={"above": 0, "then": "time.sleep(1)"}, replications=1)["cells"]
+    assert cell["measures"]["u"]["n"] == 1
+    assert "cut short" in capsys.readouterr().err
+
+
+def test_an_endless_loop_on_a_worker_is_named_and_given_up(tmp_path, monkeypatch, shared_ray):
+    monkeypatch.setattr(pool, "ATTEMPTS", 1)
+    study, name, first = odd(tmp_path, 0.998, "while True: time.sleep(0.01); sum(range(100_000))")
+    monkeypatch.setattr(trial, "BLOCKS", 1)
+    command = f"rungway replay {study.out} {name} {first}"
+    with pytest.raises(jobs.WorkFailed, match=re.escape(command)):
+        jobs.run(study.path, study.out, workers=1, stall=4)
+
+
+def test_only_work_far_slower_than_finished_work_counts_as_overdue():
+    assert model_process.Running("cell", 5, 11, 0.2).is_overdue
+    assert not model_process.Running("cell", 5, 500, 60).is_overdue
+
+
+def test_joblib_works_inside_a_model(tmp_path):
+    code = """
+    import numpy as np
+    from joblib import Parallel, delayed
+    from parts import SCALE
+
+    def fit(seed):
+        return SCALE * np.random.default_rng(seed).random()
+
+    def simulate(rng):
+        seeds = rng.integers(2**32, size=2)
+        return {"same": Parallel(n_jobs=2)(delayed(fit)(seed) for seed in seeds) == [fit(seed) for seed in seeds]}
+    """
+    study = Study(tmp_path, code)
+    study.write("parts.py", "SCALE = 2")
+    assert jobs.replay(study.path, load_experiment(study.path).spec.cells[0].name, 0) == {"same": 1}
+
+
+def test_two_runs_from_threads_keep_their_own_models(tmp_path, shared_ray):
+    code = "import time\ndef simulate(rng):\n    time.sleep(0.01)\n    import own\n    return {'x': own.X}"
+    studies = [Study(tmp_path / str(number), code, replications=5) for number in range(2)]
+    for number, study in enumerate(studies):
+        study.write("own.py", f"X = {number}")
+    with ThreadPoolExecutor() as threads:
+        assert [run["cells"][0]["measures"]["x"]["mean"] for run in threads.map(Study.run, studies)] == [0, 1]
+
+
+def test_a_models_printing_stays_out_of_standard_output(tmp_path, capfd):
+    jobs.plan(Study(tmp_path, "import os\ndef simulate(rng): return {'x': os.write(1, b'chatter')}").path)
+    printed = capfd.readouterr()
+    assert (printed.out, "chatter" in printed.err) == ("", True)
+
+
+def test_a_killed_trial_leaves_no_process_and_no_folder(tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    study, _, _ = odd(tmp_path, 0, "print('looping'); time.sleep(1000)")
+    command = [sys.executable, "-c", f"from rungway import jobs; jobs.plan({str(study.path)!r})"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as planner:
+        assert planner.stderr.readline().startswith(b"looping")
+        children = psutil.Process(planner.pid).children(recursive=True)
+        planner.kill()
+    assert any(temporary.iterdir())
+    while any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children):
+        time.sleep(0.1)
+    sweep()
+    assert not any(temporary.iterdir())
