@@ -47,6 +47,8 @@ def _has_invalid_null(schema: Any) -> bool:
     if not isinstance(schema, dict):
         return False
     for key, entry in schema.items():
+        if isinstance(entry, str):
+            continue
         if key == "properties" and isinstance(entry, dict):
             found = None in entry.values() or any(map(_has_invalid_null, entry.values()))
         else:

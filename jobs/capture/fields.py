@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from ...capture.reasoning import FIELDS as REASONING_FIELDS
 from ..specs import Spec
-from .json_values import as_object, decoded, first_filled, is_empty
+from .json_values import as_label, as_object, decoded, first_filled, is_empty
 
 OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
 Role = Literal["system", "developer", "user", "assistant", "tool"]
@@ -37,7 +38,7 @@ COMPANIONS = {
     "input": {"system": ("instructions",)},
 }
 REQUESTS = ("request", "body", "params", "extra_body")  # API logs keep the conversation inside these
-REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thinking_blocks", "reasoning_details")
+REASONING_KEYS = (*REASONING_FIELDS, "thinking_blocks", "reasoning_details")
 # The fields of a message that `ignore` removes. Any other reaches the template whether it is ignored or not.
 REMOVABLE = (*REASONING_KEYS, "tool_calls", "function_call", "name")
 
@@ -193,9 +194,7 @@ class Row:
         value = self.take(key)
         if isinstance(value, dict | list):
             raise ValueError(f"`{self.sources[key]}` must be text or a number")
-        if isinstance(value, float) and value.is_integer():
-            value = int(value)
-        return None if value is None else str(value).strip() or None
+        return as_label(value)
 
     def _remove(self, path: str) -> None:
         """What stands beside a nested field stays unread, under its own path."""

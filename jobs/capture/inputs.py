@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..specs import load_spec
-from .lengths import within_context
 from .spec import CaptureSpec, TranscriptFile
 from .subject import Subject, Transcripts, file_digest
 from .transcript_files import corpus_name
@@ -41,11 +40,9 @@ class Inputs:
         unused: set[str] = set()
 
         def read() -> Iterator[Conversation]:
-            tokenizer = self.subject.template.tokenizer
-            source = self.subject.template_source or tokenizer.chat_template or ""
+            source = self.subject.template_source or self.subject.template.tokenizer.chat_template or ""
             template = "".join(source.values()) if isinstance(source, dict) else source
-            conversations = read_conversations(entry.file, pairs, entry.fields, template, unused)
-            return within_context(conversations, tokenizer, self.shape.context)
+            return read_conversations(entry.file, pairs, entry.fields, template, unused)
 
         digest = file_digest(entry.file)
         transcripts = Transcripts(name, str(entry.file), digest, read, pairs, token_vectors, entry.fields.identity())

@@ -5,6 +5,7 @@ from typing import Any
 
 from .arrow_nulls import without_nulls
 from .fields import look_up
+from .json_values import as_label
 from .tool_formats import as_function
 
 _ATTACHMENT = "attachment://"
@@ -28,7 +29,8 @@ def samples_of(log: dict[str, Any]) -> Iterator[Any]:
         if not isinstance(sample, dict):
             yield sample
             continue
-        name, epoch = sample.get("id"), sample.get("epoch", 1)
+        name = as_label(sample.get("id"))
+        epoch = as_label(sample.get("epoch")) or "1"
         labels = {"id": f"{name}#{epoch}", "item": f"{task}/{name}", "sample": epoch}
         yield {"events": [], **sample, "epoch": None, **labels, **settings}
 

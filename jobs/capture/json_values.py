@@ -19,6 +19,12 @@ def as_list(given: Any, name: str) -> list[Any]:
     return [decoded(entry) if isinstance(entry, str) else entry for entry in entries]
 
 
+def as_label(value: Any) -> str | None:
+    if isinstance(value, float) and value.is_integer():  # as pandas writes a column of integers that has gaps
+        value = int(value)
+    return None if value is None else str(value).strip() or None
+
+
 def decoded(given: Any) -> Any:
     """The list or object that a text spells, or else what was given."""
     if not (isinstance(given, str) and given.lstrip().startswith(("[", "{"))):

@@ -63,8 +63,8 @@ class MessageReader:
         messages: list[Message] = []
         reasoning_is_open = False
         for index, entry in enumerate(_entries(given, name)):
-            if not reasoning_is_open and self._is_plain(entry):
-                messages.append({"role": entry["role"], "content": entry["content"]})
+            if not reasoning_is_open and (plain := self._plain(entry)):
+                messages.append(plain)
                 continue
             found, piece = self._read_entry(entry, f"message {index}")
             same_turn = messages and found and messages[-1]["role"] == found[0]["role"] == "assistant"
@@ -74,12 +74,13 @@ class MessageReader:
             reasoning_is_open = piece == "reasoning"
         return messages
 
-    def _is_plain(self, entry: Any) -> bool:
-        """The commonest form, which needs no work."""
-        if not isinstance(entry, dict) or len(entry) != 2 or not isinstance(entry.get("content"), str):
-            return False
-        role = entry.get("role")
-        return role in ROLES and self._roles[role] == role
+    def _plain(self, entry: Any) -> Message | None:
+        """The short way for the commonest entries, which have only a role and a text."""
+        if not isinstance(entry, dict) or len(entry) != 2:
+            return None
+        role = self._roles.get(str(entry.get("role") or entry.get("from")))
+        text = entry.get("content") or entry.get("value")
+        return {"role": role, "content": text} if role in ROLES and isinstance(text, str) else None
 
     def _read_entry(self, given: Any, what: str) -> tuple[list[Message], str | None]:
         """The messages that an entry holds, and whether it is only a "call" or the "reasoning" of a turn."""
@@ -155,12 +156,15 @@ class MessageReader:
 
     def _take_reasoning(self, entry: dict[str, Any], content: Content) -> None:
         for key in REASONING_KEYS:
-            if is_empty(entry.get(key)) or not isinstance(entry[key], str | list | dict):
+            if key not in entry or is_empty(entry[key]) or not isinstance(entry[key], str | list | dict):
                 continue
             value = entry.pop(key)
             if content.reasoning and not isinstance(value, str):  # gateways repeat it as signed blocks
                 continue
             reasoning = self.text(value, key)
+            if key.startswith("thought") and reasoning.strip() in "".join(content.text):  # parsed out of the reply
+                self._unread.names.add(f"messages.{key}")
+                continue
             if content.reasoning and "".join(content.reasoning).strip() != reasoning.strip():
                 fix = f"give the file `fields: {{ignore: [messages.{key}]}}`, or remove the other"
                 raise ValueError(f"it has reasoning twice, and that in `{key}` differs; {fix}")

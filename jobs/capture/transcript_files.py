@@ -13,7 +13,9 @@ from ...cluster.errors import InputError
 from .arrow_nulls import without_nulls, without_padding
 
 MAX_LINE = 64_000_000  # characters; a conversation of a million tokens takes about 5 million
-MAX_GZIP_RATIO = 100  # beyond the first MAX_LINE characters; text packs about 4 to 1
+MAX_GZIP_RATIO = 100  # text packs about 4 to 1
+GZIP_ALLOWANCE = 20_000_000  # characters that a gzip of any size may unpack to
+_LINE_COST = 16  # in characters, since even an empty line takes time and memory
 _PARQUET_BATCH = 16  # rows; a small file can repeat one huge text in every row
 
 _OTHER_FORMATS = {
@@ -52,11 +54,11 @@ def _fix(path: Path, otherwise: str) -> str:
 
 def _lines(path: Path, file: IO[str]) -> Iterator[str]:
     """A line that is too long comes in pieces of MAX_LINE."""
-    room = MAX_LINE + MAX_GZIP_RATIO * path.stat().st_size
+    room = GZIP_ALLOWANCE + MAX_GZIP_RATIO * path.stat().st_size
     while line := file.readline(MAX_LINE):
-        room -= len(line)
+        room -= max(len(line), _LINE_COST)
         if room < 0:
-            raise InputError(f"{path}: it unpacks to over {MAX_GZIP_RATIO} times its size; if that is meant, gunzip it")
+            raise InputError(f"{path}: it unpacks to far more than its size suggests; if that is meant, gunzip it")
         yield line
 
 

@@ -44,10 +44,9 @@ def read_conversations(
     fields = fields or Fields()
     reader = _RowReader(corpus_name(path), pairs, fields, Unread(fields, template, set() if unused is None else unused))
     for number, (place, record) in enumerate(_rows(path, fields), 1):
-        try:
-            yield from reader.read(place, record, number)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{place}: {error}") from None
+        with _at(place):
+            conversations = reader.read(place, record, number)
+        yield from conversations
     for key in sorted(reader.never_found):
         raise InputError(f"{path}: no row has `{fields.paths[key]}`, which `fields` names as `{key}`; correct it")
 
@@ -56,7 +55,7 @@ def read_conversations(
 def _at(place: str) -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{place}: {error}") from None
 
 
@@ -103,8 +102,7 @@ class _RowReader:
         if text is None:
             has_pole = self._pairs and row.peek("pole") is not None
             found = conversations_of(row, self._messages, preferences=not has_pole)
-            tools = row.take("tools")
-            tools = None if is_empty(tools) else read_tools(tools, row.sources["tools"])
+            tools = _tools(row, next(iter(found.values())))
             variables = self._template_variables(row)
         else:
             found, tools, variables = {"": []}, None, {}
@@ -146,6 +144,20 @@ class _RowReader:
         # A row that names no item is its own, and must not be taken for the same row of another corpus.
         prefix = f"{sample or name}/" if item else ""
         return [(f"{name}/{x}", item or f"{self._corpus}/{name}", prefix + x) for x in variants]
+
+
+def _tools(row: Row, messages: list[dict[str, Any]]) -> list[dict[str, Any]] | None:
+    if is_empty(given := row.take("tools")):
+        return None
+    name = row.sources["tools"]
+    tools = read_tools(given, name)
+    system = messages[0]["content"] if messages and messages[0]["role"] == "system" else ""
+    if tools and "</tools>" in system and all(tool.get("function", tool)["name"] in system for tool in tools):
+        raise ValueError(
+            f"its system prompt already lists the tools in `{name}`, and the template would list them again; "
+            f"give the file `fields: {{ignore: [{name}]}}`"
+        )
+    return tools
 
 
 def _pair_labels(row: Row, variants: list[str], number: int) -> list[tuple[str, str | None, str | None]]:

@@ -16,6 +16,7 @@ _HELD_ELSEWHERE = {"previous_response_id", "cachedcontent", "cached_content"}  #
 _PERHAPS_SHOWN = {
     *("context", "contexts", "passage", "passages", "document", "instructions", "preamble", "developer", "sys_prompt"),
     *("few_shot", "fewshot", "demonstrations", "reasoning", "thinking", "cot", "chain_of_thought", "attachments"),
+    *("completion", "response", "reply"),
     *SPELLINGS["history"],
 }
 # Beside a whole conversation, these repeat a part of it or tell where it came from. Otherwise it may lack them.

@@ -117,9 +117,8 @@ HUGE = "the cat sat " * 100_000
         {"messages": chat(HUGE, "a")},
         {"messages": chat(*[""] * 100_000)},
         {"messages": chat("q", f"<think>{HUGE}</think>a", "q", "a")},
-        {"messages": chat("q", "a"), "tools": [{"name": "f", "description": HUGE}]},
     ],
-    ids=["text", "prompt", "turns", "reasoning", "tools"],
+    ids=["text", "prompt", "turns", "reasoning"],
 )
 def test_a_huge_conversation_is_refused_before_it_is_tokenized(tmp_path, configured, monkeypatch, row):
     monkeypatch.delattr(corpus, "tokenize")

@@ -67,15 +67,15 @@ def test_files_as_people_save_them(tmp_path, text, name, pack):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (gzip.compress(b"[" + b" \n" * 200_000), "unpacks to over"),
-        (gzip.compress(b"\n" * 400_000), "unpacks to over"),
+        (gzip.compress(b"[" + b" \n" * 200_000), "unpacks to far more"),
+        (gzip.compress(b"\n" * 400_000), "unpacks to far more"),
         (gzip.compress(b'{"text": "a"}\n')[:-9], "not a whole gzip file"),
         (b'{"text": "a"}\n', "not a whole gzip file"),
     ],
     ids=["array", "lines", "cut", "plain"],
 )
 def test_a_bad_gzip_is_refused(tmp_path, monkeypatch, data, cause):
-    monkeypatch.setattr(transcript_files, "MAX_LINE", 1000)
+    monkeypatch.setattr(transcript_files, "GZIP_ALLOWANCE", 1000)
     (tmp_path / "a.jsonl.gz").write_bytes(data)
     with pytest.raises(InputError, match=cause):
         read(tmp_path / "a.jsonl.gz")
@@ -160,6 +160,7 @@ LAYOUTS = {
     "refusal": ({"messages": [Q, {"role": "assistant", "content": "", "refusal": "a"}]}, [Q, {**A}]),
     "reasoning part": ({"messages": [Q, says({"type": "reasoning", "text": "t"}, "a")]}, [Q, THINKING]),
     "thinking": ({"messages": [Q, {**A, "thinking": "t"}]}, [Q, THINKING]),
+    "a thought that is a copy": ({"messages": [Q, {**A, "thought": "a"}]}, [Q, A]),
     "harmony": ({"messages": [Q, {"role": "assistant", "channel": "analysis", "content": "t"}, A]}, [Q, THINKING]),
     "openai log": (
         {"request": {"messages": [SYSTEM, Q]}, "response": {"system_fingerprint": "x", "choices": [{"message": A}]}},
@@ -330,6 +331,8 @@ def test_a_rows_template_variables(reading):
         ("metadata.system_prompt", {"metadata": {"system_prompt": SENTENCE}, "messages": [Q, A]}),
         ("request.previous_response_id", {"request": {"input": "q", "previous_response_id": "r"}, "response": "a"}),
         ("response", {"messages": [Q, WORSE], "response": says("a")}),
+        ("completion", {"messages": chat("q", "Well,"), "completion": SENTENCE}),
+        ("tools", {"tools": [TOOL], "messages": [{**SYSTEM, "content": f"<tools>{TOOL}</tools>"}, Q, A]}),
         ("messages.functions", {"messages": [{**SYSTEM, "functions": "[f]"}, Q, A]}),
         ("messages.images", {"messages": [{**Q, "images": ["a.png"]}, A]}),
         ("messages.thinking", {"messages": [Q, {**THINKING, "thinking": "other"}]}),
