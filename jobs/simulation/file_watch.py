@@ -14,27 +14,17 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from ...cluster.package import FOLDERS, ROOT
 from . import inputs
 from .bundle import MOST_BYTES, MOST_FILES, too_large
 from .globs import is_covered
 from .inputs import ABSENT, FILE, GLOB
+from .installed import is_installed, is_library_import
 from .task import Task
 from .user_code import BadModel, UserCode, write_files
 
 MOST_MISSES = 1000  # a model may look for a new name in every replication
 _READ_BY_C = (".arrow", ".feather", ".h5", ".hdf5", ".nc", ".orc", ".parquet", ".safetensors")  # with no audit event
 _WRITING = os.O_WRONLY | os.O_RDWR
-_INSTALLED = (
-    *("/dev/", "/etc/", "/proc/", "/sys/"),
-    *(
-        os.path.join(prefix, folder, "")  # noqa: PTH118
-        for prefix in ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)
-        for folder in ("bin", "include", "lib", "lib64", "share")
-    ),
-    *(f"{ROOT / folder}/" for folder in FOLDERS),
-)
-_LIBRARY_FOLDERS = re.compile(r"/(site-packages|dist-packages|__pycache__|\.cache/matplotlib|\.config/matplotlib)(/|$)")
 
 
 class InputChanged(BadModel):
@@ -67,7 +57,7 @@ class FileWatch:
             "pathlib.Path.glob": self._on_glob,
             "pathlib.Path.rglob": lambda root, pattern: self._on_glob(root, f"**/{pattern}"),
             "os.chdir": self._on_lookup,
-            "os.mkdir": lambda path, *_: os.path.lexists(path) or self._on_write(path),
+            "os.mkdir": self._on_mkdir,
             "os.rename": lambda _, target, *__: self._on_write(target),
             "os.remove": lambda path, _: self._written.discard(_absolute(path) or ""),
             "os.rmdir": lambda path, _: self._written.discard(_absolute(path) or ""),
@@ -156,13 +146,17 @@ class FileWatch:
         if place := _absolute(path):
             self._written.add(place)
 
+    def _on_mkdir(self, path: Any, *_: Any) -> None:
+        if not os.path.lexists(path):
+            self._on_write(path)
+
     def _on_lookup(self, path: Any) -> None:
         place = _absolute(path)
         if place is None or not self._is_near(place) or os.path.lexists(place) or place in self._written:
             return
         name = os.path.relpath(place, self._code.folder)
         hidden = any(part.startswith(".") and part != ".." for part in Path(name).parts)
-        if "__pycache__" in name or (hidden and not is_covered(name, self._task.patterns)) or _is_by_library():
+        if "__pycache__" in name or (hidden and not is_covered(name, self._task.patterns)) or is_library_import():
             return
         if self._origin and (self._origin / name).is_dir() and not name.startswith("../"):
             Path(place).mkdir(parents=True)
@@ -177,7 +171,7 @@ class FileWatch:
 
     def _on_glob(self, root: Any, pattern: Any) -> None:
         folder = _absolute(root)
-        if folder is None or _is_by_library():
+        if folder is None or is_library_import():
             return
         place = os.path.normpath(Path(glob.escape(folder)) / os.fsdecode(pattern))
         parts = [part if part == "**" else re.sub(r"\*+", "*", part) for part in place.split("/")]
@@ -228,7 +222,7 @@ class FileWatch:
         return place.startswith(f"{self._code.root}/")
 
     def _is_outside_data(self, place: str) -> bool:
-        if self._is_near(place) or _is_installed(place) or _is_by_library():
+        if self._is_near(place) or is_installed(place) or is_library_import():
             return False
         return not any(str(path) in self._written for path in (Path(place), *Path(place).parents))
 
@@ -251,15 +245,3 @@ def _stat(path: str) -> tuple[int, int] | None:
     except OSError:
         return None
     return stat.st_size, stat.st_mtime_ns
-
-
-def _is_installed(place: str) -> bool:
-    return place.startswith(_INSTALLED) or bool(_LIBRARY_FOLDERS.search(place))
-
-
-def _is_by_library() -> bool:
-    """Whether an installed package is being imported: what it reads then is its own settings and caches."""
-    frame = sys._getframe()
-    while frame and frame.f_code.co_name != "<module>":
-        frame = frame.f_back
-    return bool(frame and frame.f_globals.get("__name__") != "__main__" and _is_installed(frame.f_code.co_filename))

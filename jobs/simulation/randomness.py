@@ -11,11 +11,13 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import numpy.ma  # now, so that its import is not taken for the model's
 import numpy.random.bit_generator
 
 from ...sim.streams import generators, was_used
 from . import kept_generators
 from .global_generators import SAME_SEEDS, watch_global_generators
+from .installed import is_library_import
 from .models import Chunk, Model, difference
 from .user_code import BadModel
 
@@ -52,7 +54,6 @@ class RandomnessGuard:
         self._cells: dict[int, _Checked] = {}
         self._key: int | None = None
         self._eventful = False  # whether this block has seeded or made a generator
-        self._seeded = False
         self._made = False
         self._suspects: list[int] = []
         self._unseeded: list[tuple[np.random.BitGenerator, Any]] = []
@@ -114,10 +115,12 @@ class RandomnessGuard:
     ) -> None:
         cell = self._cells[key]
         suspects = self._suspects[:1]
-        if imported and self._drawn_fault():  # some libraries draw as they are imported, which happens only once
+        fault = self._drawn_fault()
+        if fault and imported and fault == self._globals[1].fault:  # libraries draw from `random` as they are imported
             self._forget()
             self._repeat(model, key, chunk, chunk.start, len(chunk.failed))
-        if fault := self._drawn_fault():
+            fault = self._drawn_fault()
+        if fault:
             raise NotReproducible(fault)
 
         after = kept_generators.states(self._held)
@@ -138,7 +141,7 @@ class RandomnessGuard:
             self._repeat(model, key, chunk, first, min(block, chunk.start + len(chunk.failed) - first))
             cell.since_repeat = 0
             cell.suspected |= bool(suspects)
-        if not (cell.uses_rng or imported) and (suspects or changed or cell.alike):
+        if not cell.uses_rng and ((suspects and not imported) or cell.reseeded or cell.alike):
             self._check_variety(cell, chunk, block)
 
     def _check_variety(self, cell: _Checked, chunk: Chunk, block: int) -> None:
@@ -164,21 +167,23 @@ class RandomnessGuard:
                 raise NotReproducible(changed_message(differs, "again"))
 
     def _drawn_fault(self) -> str | None:
-        self._settle_globals()
+        for generator in self._globals:
+            generator.settle(self._position[0])
         return next(filter(None, [self._fault, *(generator.fault for generator in self._globals)]), None)
 
     def _forget(self) -> None:
         self._fault = None
         self._unseeded = []
-        self._eventful = self._seeded = self._made = False
+        self._eventful = self._made = False
         for generator in self._globals:
             generator.forget()
 
     def _settle(self) -> None:
         """After a block that seeded or made a generator."""
         self.seeds = True
-        if self._seeded:
-            self._settle_globals()
+        for generator in self._globals:
+            if generator.seeded:
+                generator.settle(self._position[0])
         if self._made and not self._suspects:
             self._suspects.append(self._position[0])
         for bits, before in self._unseeded:
@@ -186,14 +191,10 @@ class RandomnessGuard:
             if now != before and now["inc"] == before["inc"]:  # another increment means that its state was set
                 self._fault = f"it draws from a default_rng() without a seed, so no result could be reproduced. {FIX}"
         self._unseeded = []
-        self._eventful = self._seeded = self._made = False
-
-    def _settle_globals(self) -> None:
-        for generator in self._globals:
-            generator.settle(self._position[0])
+        self._eventful = self._made = False
 
     def _on_seed(self) -> None:
-        self._eventful = self._seeded = True
+        self._eventful = True
 
     def _on_new_generator(self) -> None:
         self._eventful = self._made = True
@@ -210,7 +211,7 @@ class RandomnessGuard:
             made = default_rng(seed)
             if made is not seed:
                 self._on_new_generator()
-            if seed is None:
+            if seed is None and not is_library_import():
                 self._unseeded.append((made.bit_generator, made.bit_generator.state["state"]))
             return made
 
@@ -228,7 +229,7 @@ class RandomnessGuard:
 
         np.random.default_rng = watched_default_rng
         numpy_bits.randbits = watched_randbits
-        random.Random.seed = watched_seed
+        random.Random.seed = watched_seed  # pyright: ignore[reportAttributeAccessIssue]
 
 
 def changed_message(what: str, how: str) -> str:

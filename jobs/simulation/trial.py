@@ -52,26 +52,25 @@ def try_cells(experiment: Experiment, cells: Sequence[Cell]) -> Tried:
     with started(experiment, cells[0]) as process, started(experiment, cells[0], import_seed=1) as other:
         with refusing(experiment):
             tried = Tried(process.signature())
-        pace = Pace(experiment.spec.batch_size if is_batched(tried.signature) else 1, 0)
-        deadline = math.inf
         for cell in cells:
-            task = experiment.task(cell)
             with refusing(experiment, cell):
-                arguments_for(tried.signature, task.parameters)
-                try:
-                    if time.monotonic() < deadline:
-                        computed = _first_look(process, task, pace.block, BLOCKS if cell is cells[0] else 1)
-                        _check(experiment, computed)
-                        tried.inputs = computed.inputs
-                        pace = Pace(pace.block, computed.seconds / computed.outcome.replications)
-                        _compare(computed.chunks, other, task, "in another process")
-                        deadline = min(deadline, time.monotonic() + ALL_CELLS_SECONDS)
-                except TooSlow as slow:
-                    tried.unfinished = str(slow)
-                    pace = Pace(pace.block, BLOCK_SECONDS / pace.block)
-                    deadline = -math.inf
-                    print(f"The trial is cut short: {slow}", file=sys.stderr)
-            tried.paces[cell.name] = pace
+                arguments_for(tried.signature, cell.given)
+        block = experiment.spec.batch_size if is_batched(tried.signature) else 1
+        pace = Pace(block, BLOCK_SECONDS / block)
+        seen: list[tuple[Cell, list[Chunk]]] = []
+        try:
+            for cell, computed in _first_looks(experiment, process, cells, block):
+                pace = Pace(block, computed.seconds / computed.outcome.replications)
+                tried.paces[cell.name] = pace
+                tried.inputs = computed.inputs
+                seen.append((cell, [_first_rows(computed.chunks[0])] if seen else computed.chunks))
+            for cell, chunks in reversed(seen):  # in another order, to show what one cell leaves for the next
+                with refusing(experiment, cell):
+                    _compare(chunks, other, experiment.task(cell), "in another process")
+        except TooSlow as slow:
+            tried.unfinished = str(slow)
+            print(f"The trial is cut short: {slow}", file=sys.stderr)
+    tried.paces = {cell.name: tried.paces.get(cell.name, pace) for cell in cells}
     return tried
 
 
@@ -105,6 +104,26 @@ def refusing(experiment: Experiment, cell: Cell | None = None) -> Iterator[None]
     except (BadModel, MemoryError) as problem:
         where = f", in the cell {described(cell.given)}" if cell and cell.given else ""
         raise InputError(f"{experiment.config}: model: {experiment.spec.model}{where}: {problem}") from None
+
+
+def _first_looks(
+    experiment: Experiment, process: ModelProcess, cells: Sequence[Cell], block: int
+) -> Iterator[tuple[Cell, Computed]]:
+    deadline = math.inf
+    for cell in cells:
+        if time.monotonic() > deadline:
+            return
+        with refusing(experiment, cell):
+            computed = _first_look(process, experiment.task(cell), block, BLOCKS if cell is cells[0] else 1)
+            _check(experiment, computed)
+        yield cell, computed
+        deadline = min(deadline, time.monotonic() + ALL_CELLS_SECONDS)
+
+
+def _first_rows(chunk: Chunk) -> Chunk:
+    """Few enough to keep for every cell."""
+    values = {name: column[:BLOCKS].copy() for name, column in chunk.values.items()}
+    return Chunk(chunk.start, values, chunk.failed[:BLOCKS].copy())
 
 
 def _first_look(process: ModelProcess, task: Task, block: int, most: int) -> Computed:

@@ -16,13 +16,14 @@ from rungway.sim.streams import generators, stream_key
 
 CASE = Path(__file__).parents[3] / "shared/cases/simulation-reseeds/config.yaml"
 HEAD = """
-import itertools, os, random
+import functools, itertools, os, random
 import numpy as np
 from numpy.random import seed
 
 KEPT = {"inside": np.random.default_rng(1)}
 OWN = random.Random(1)
 COUNTER = itertools.count()
+population = functools.cache(np.random.rand)
 
 def simulate(rng, case):
     return {"x": globals()[case](rng)}
@@ -44,6 +45,7 @@ STRAY = {
     "rare_random_state": ("return rng.random() < 0.01 and np.random.RandomState().rand()", "'x' changed"),
     "instead_of_rng": ("rng = np.random.default_rng(42); return rng.random()", "never uses `rng`"),
     "rare_kept": ("return rng.random() < 0.01 and KEPT['inside'].random() > 2", "keeps in `KEPT`"),
+    "once_and_kept": ("return rng.random() < 0.01 and population() > 2", "global"),
     "counted_seeds": ("seed(next(COUNTER)); return np.random.rand()", "'x' changed"),
     "from_the_system": ("return int.from_bytes(os.urandom(6))", "'x' changed"),
 }
@@ -67,6 +69,7 @@ SOUND = {
     ),
     "spawns": ("return rng.spawn(1)[0].random()", lambda rng: rng.spawn(1)[0].random()),
     "constant": ("return 2", lambda rng: 2),
+    "imports_scipy": ("import scipy.stats; return rng.random()", lambda rng: rng.random()),
     "imports_what_draws": ("import noisy; return rng.random()", lambda rng: rng.random()),
 }
 
@@ -112,6 +115,12 @@ def test_an_unseeded_draw_at_import_is_refused(tmp_path, draw):
     code = f"import numpy as np\nSHIFT = {draw}\ndef simulate(rng, on): return {{'x': rng.normal(on * SHIFT)}}"
     with pytest.raises(jobs.InputError, match=r"in the cell on 1: measure 'x' changed .* in another process"):
         jobs.plan(Study(tmp_path, code, grid={"on": [0, 1]}).path)
+
+
+def test_what_one_cell_leaves_for_the_next_is_refused(tmp_path):
+    code = "KEPT = {}\ndef simulate(rng, n): return {'x': rng.normal(KEPT.setdefault('n', n))}"
+    with pytest.raises(jobs.InputError, match=r"in the cell n 2: measure 'x' changed .* keep nothing between calls"):
+        jobs.plan(Study(tmp_path, code, grid={"n": [1, 2]}).path)
 
 
 def test_sets_and_draws_at_import_are_the_same_in_every_worker(monkeypatch):
