@@ -32,6 +32,8 @@ from .refusal import wrong_numbers
 
 MORE_SECONDS = 10  # for further shards, after the first of each unit
 LONGEST_SHARD = 30  # seconds; of a longer one, only the start is run, for the guards to watch
+FULL_SECONDS = 60  # after this long, each further unit gets only a glance
+GLANCE_SECONDS = 0.02
 _INFINITY = "OverflowError: measure '"  # how format 1 worded an infinite value
 
 
@@ -51,9 +53,11 @@ def check_units(experiment: Experiment, folder: Folder, units: Sequence[tuple[St
                 _check_spelling(folder, process, unit, cell.given)
         for shard in (shard for each in shards for shard in each):
             _check_infinities(folder, shard)
+        began = time.monotonic()
         for shard in _in_turn(shards):
+            seconds = LONGEST_SHARD if time.monotonic() - began < FULL_SECONDS else GLANCE_SECONDS
             with refusing(experiment, shard.cell):
-                read = _check_shard(experiment, folder, process, shard)
+                read = _check_shard(experiment, folder, process, shard, seconds)
     return read
 
 
@@ -91,11 +95,13 @@ def _check_infinities(folder: Folder, shard: _Shard) -> None:
         raise _dropped(folder, shard.unit)
 
 
-def _check_shard(experiment: Experiment, folder: Folder, process: ModelProcess, shard: _Shard) -> Inputs:
+def _check_shard(
+    experiment: Experiment, folder: Folder, process: ModelProcess, shard: _Shard, seconds: float
+) -> Inputs:
     unit, cell, receipt = shard
     start, stop = (unit.about["task"]["first"] + row for row in receipt.rows)
     pace = unit.about["pace"]
-    affordable = pace["block"] * math.ceil(LONGEST_SHARD / max(pace["seconds"], 1e-9) / pace["block"])
+    affordable = pace["block"] * math.ceil(seconds / max(pace["seconds"], 1e-9) / pace["block"])
     try:
         computed = process.run(experiment.task(cell), start, min(stop, start + affordable))
     except NotReproducible as problem:

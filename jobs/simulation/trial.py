@@ -133,7 +133,10 @@ def _first_look(process: ModelProcess, task: Task, block: int, most: int) -> Com
         return computed
     chunks = computed.chunks
     seconds = computed.seconds
-    while len(chunks) < most and (seconds < FIRST_CELL_SECONDS or (computed.seeds and len(chunks) < SAME_SEEDS)):
+    while len(chunks) < most:
+        may_have_one_seed = computed.seeds and len(chunks) < SAME_SEEDS
+        if seconds >= (BLOCK_SECONDS if may_have_one_seed else FIRST_CELL_SECONDS):
+            break
         computed = process.run(task, len(chunks) * block, (len(chunks) + 1) * block, keep=True)
         chunks += computed.chunks
         seconds += computed.seconds
