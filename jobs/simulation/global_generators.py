@@ -92,7 +92,7 @@ def watch_global_generators(on_seed: Callable[[], None]) -> tuple[GlobalGenerato
 
 
 def _numpy_state() -> bytes:
-    bits = np.random.get_bit_generator()
+    bits = np.random.get_bit_generator()  # pyright: ignore[reportAttributeAccessIssue]
     if type(bits) is np.random.MT19937:  # its `state` takes fifty times as long
         return ctypes.string_at(bits.ctypes.state_address, _TWISTER_BYTES)
     return pickle.dumps(bits.state)
