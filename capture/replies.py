@@ -144,7 +144,7 @@ def _with_marks(reply: Message) -> tuple[Message, dict[str, str]]:
     if reply["content"].strip():
         probe["content"] = _TEXT_MARK
         texts[_TEXT_MARK] = reply["content"]
-    calls = list(reply.get("tool_calls") or ())
+    calls = list(reply.get("tool_calls") or [])
     for number, call in enumerate(calls):
         malformed = function_of(call).get("arguments")
         if isinstance(malformed, str):
