@@ -6,8 +6,9 @@ from typing import Any
 from unittest import mock
 
 import huggingface_hub.constants
+import torch
 from torch import nn
-from transformers.quantizers import AutoHfQuantizer
+from transformers.quantizers.auto import AutoHfQuantizer
 
 from .errors import Unusable
 
@@ -82,12 +83,13 @@ def decompress(model: Any, parts: nn.Module) -> None:
         return
     from compressed_tensors.compressors import decompress_module
 
-    dtype = model.config.dtype
     for module in compressed_modules(parts):
         decompress_module(module)
-        if hasattr(module, "weight"):  # 4-bit floats always unpack to bf16
-            module.weight.data = module.weight.data.to(dtype)
     model.hf_quantizer.compressor.remove_decompression_hook(model)
+    # 4-bit floats always unpack to bf16, and some releases of transformers leave a renamed tensor in its saved dtype.
+    for parameter in parts.parameters():
+        if parameter.dtype in (torch.bfloat16, torch.float16):
+            parameter.data = parameter.data.to(model.config.dtype)
 
 
 def has_schemes(decoder: nn.Module) -> bool:

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import torch
 import transformers
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
-from transformers.quantizers import AutoHfQuantizer
+from transformers.quantizers.auto import AutoHfQuantizer
 
 from .errors import Unusable
 from .formats import check_library, decompress, quantization, quantization_method
@@ -23,6 +24,8 @@ from .tensors import Mismatch, find_mismatches, refuse
 # Where a format's checkpoint can be opened without reading its weights, as can an unquantized one on "meta".
 # bitsandbytes reads its settings from tensors, and leaves the rest memory-mapped. Other formats need a worker's device.
 OUTLINE_DEVICES = {"compressed-tensors": "meta", "fp8": "meta", "mxfp8": "meta", "bitsandbytes": "cpu"}
+
+_silencing = Lock()  # two threads could each restore the other's standard error
 
 
 @dataclass(frozen=True)
@@ -157,13 +160,13 @@ def _from_config() -> Iterator[None]:
 @contextmanager
 def _quietly() -> Iterator[None]:
     """Without the libraries' progress bars and warnings, which would bury the one message of a refusal."""
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    try:
-        with redirect_stderr(io.StringIO()):
+    with _silencing, redirect_stderr(io.StringIO()):
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()
+        try:
             yield
-    finally:
-        transformers.logging.set_verbosity(verbosity)
+        finally:
+            transformers.logging.set_verbosity(verbosity)
 
 
 def _first_line(error: Exception) -> str:

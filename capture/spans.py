@@ -1,5 +1,6 @@
 """Turns characters into tokens. Spans come from the offsets of one tokenization of each text."""
 
+import json
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -27,7 +28,10 @@ def load_tokenizer(folder: str | Path) -> Any:
     try:
         # Given tekken.json and mistral-common, it would choose a tokenizer that has no offsets and no chat template.
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, mistral_format=False)
-    except (OSError, ValueError, TypeError) as error:
+        # Some multimodal models, such as Mistral Small 3.1, give their template only to their processor.
+        if tokenizer.chat_template is None and (path := Path(folder, "chat_template.json")).is_file():
+            tokenizer.chat_template = json.loads(path.read_bytes())["chat_template"]
+    except (OSError, ValueError, TypeError, KeyError) as error:
         raise Unusable(f"its tokenizer cannot be loaded: {str(error).strip().splitlines()[0]}") from None
     if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.added_tokens_decoder):
         raise Unusable("it has no tokenizer that gives offsets; add its tokenizer.json")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .formats import compressed_modules, mixes_rows, quantizes_queries
+from .formats import compressed_modules, quantizes_queries
 from .layers import decoder_layers
 from .models import outline
 
@@ -24,6 +24,4 @@ def fault_in_0_2_0(folder: str | Path, deepest: int) -> str | None:
         return "0.2.0 computed with this compressed-tensors checkpoint's weights without their scales"
     if quantizes_queries(decoder):
         return "0.2.0 did not quantize the attention's queries as this checkpoint asks"
-    if mixes_rows(decoder):
-        return "this checkpoint rounds activations over a whole pass, and 0.2.0 put many conversations in one"
     return None

@@ -10,6 +10,7 @@ from safetensors import safe_open
 
 from .checkpoints import weight_files
 from .errors import Unusable
+from .formats import compressed_modules, has_schemes
 from .layers import decoder_layers
 
 EMBEDDINGS = -1  # the depth of all in a decoder but its layers
@@ -44,7 +45,7 @@ def find_mismatches(model: Any, loading: Mapping[str, Any], folder: Path, method
     depths = _depths(model)
     # A quantizer may be misapplied to a vision tower. Only an export would need it, and that is of unquantized models.
     spare_towers = method and model.config.get_text_config() is not model.config
-    found = []
+    found = list(_unscaled(model, folder))
     for name, _ in model.named_parameters():
         depth = _depth(name, depths)
         if name in loading["missing_keys"] and not (depth is None and spare_towers):
@@ -102,13 +103,30 @@ def _zero_offsets(folder: Path, names: Sequence[str]) -> set[str]:
     kinds = {_kind(name) for name in names if name.endswith(OFFSETS)}
     seen = set()
     nonzero = set()
-    for path in weight_files(folder) if kinds else ():
-        if path.suffix != ".safetensors":
-            continue
-        with safe_open(path, "pt") as file:
-            for name in file.keys():  # noqa: SIM118
-                if _kind(name) in kinds:
-                    seen.add(_kind(name))
-                    if file.get_tensor(name).float().any():
-                        nonzero.add(_kind(name))
+    for name, tensor in _stored(folder) if kinds else ():
+        if _kind(name) in kinds:
+            seen.add(_kind(name))
+            if tensor[...].float().any():
+                nonzero.add(_kind(name))
     return seen - nonzero
+
+
+def _unscaled(model: Any, folder: Path) -> Iterator[Mismatch]:
+    """Early compressed-tensors files call their 8-bit weights `frozen`, which transformers takes as unquantized."""
+    if not has_schemes(model) or compressed_modules(model):
+        return
+    for name, tensor in _stored(folder):
+        if name.endswith(".weight") and tensor.get_dtype().startswith(("F8", "I8")):
+            message = (
+                f"the checkpoint holds {name} in 8 bits, and transformers would not multiply it by its scale; "
+                "set quantization_status to 'compressed' in its config.json"
+            )
+            yield Mismatch(EMBEDDINGS, f"{name}_scale", message, unused=True)
+
+
+def _stored(folder: Path) -> Iterator[tuple[str, Any]]:
+    """Each tensor's name as saved, and a slice that reads nothing until it is indexed."""
+    for path in weight_files(folder):
+        if path.suffix == ".safetensors":
+            with safe_open(path, "pt") as file:
+                yield from ((name, file.get_slice(name)) for name in file.keys())  # noqa: SIM118

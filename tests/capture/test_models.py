@@ -1,5 +1,6 @@
 """Real checkpoints through a worker, against plain transformers passes."""
 
+import json
 import subprocess
 import sys
 from functools import cache
@@ -160,9 +161,10 @@ def test_a_multimodal_models_text_decoder_equals_a_plain_pass(family, scheme, tm
         save_quantized(tmp_path, scheme, tiny_multimodal(family))
     else:
         tiny_multimodal(family).save_pretrained(tmp_path)
-    model = AutoModelForImageTextToText.from_pretrained(tmp_path, dtype="float32")
-    assert np.median(relative_errors(captured(tmp_path, "float32"), plain_pooled(model, REPLAYS, LAYERS))) < 1e-3
-    assert_reads_and_writes_as(model, tmp_path, "float32", 1e-3)
+    model = AutoModelForImageTextToText.from_pretrained(tmp_path)
+    assert relative_errors(captured(tmp_path), plain_pooled(model, REPLAYS, LAYERS)).max() < 1e-4
+    assert_reads_and_writes_as(model, tmp_path, "auto", 1e-4, replies=not scheme)
+    assert load_model(tmp_path, rung(tmp_path, "float32"), CPU, 1)[0].get_decoder().dtype == torch.float32
 
 
 def test_token_ids_go_to_the_decoder_wherever_the_vision_tower_is(tmp_path, monkeypatch):
@@ -198,6 +200,12 @@ def test_scales_without_a_known_method_are_refused(settings, tmp_path):
     folder = edit_config(save_quantized(tmp_path, "FP8_DYNAMIC"), quantization_config=settings)
     assert "holds model.layers.0.mlp.down_proj.weight_scale" in mismatch(folder, 0)
     assert "weight_scale" in fault_in_0_2_0(folder, 0)
+
+
+def test_8_bit_weights_that_the_config_does_not_call_compressed_are_refused(tmp_path):
+    settings = json.loads((save_quantized(tmp_path, "FP8") / "config.json").read_text())["quantization_config"]
+    edit_config(tmp_path, quantization_config=settings | {"quantization_status": "frozen"})
+    assert "set quantization_status to 'compressed'" in mismatch(tmp_path, 0)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +255,7 @@ def test_a_tensor_that_is_missing_or_of_another_shape_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("scheme", "reason"),
-    [("W8A8", "scales"), ("FP8", "scales"), ("FP8_ATTENTION", "queries"), ("int8", "whole pass"), ("nf4", None)],
+    [("W8A8", "scales"), ("FP8", "scales"), ("FP8_ATTENTION", "queries"), ("int8", None), ("nf4", None)],
 )
 def test_what_an_earlier_release_stored_wrongly_is_told_from_the_checkpoint(scheme, reason, checkpoint):
     fault = fault_in_0_2_0(checkpoint(scheme), 1)

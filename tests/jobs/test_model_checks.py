@@ -126,6 +126,12 @@ def test_a_model_that_ships_tekken_keeps_its_offsets_and_template(tmp_path):
     assert tokenizer(TEXT, return_offsets_mapping=True) == tiny_tokenizer()(TEXT, return_offsets_mapping=True)
 
 
+def test_a_template_that_only_the_processor_holds_is_used(tmp_path):
+    tiny_tokenizer(None).save_pretrained(tmp_path)
+    (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": "{{ messages[0].content }}!"}))
+    assert load_tokenizer(tmp_path).apply_chat_template([{"role": "user", "content": "Hi"}], tokenize=False) == "Hi!"
+
+
 def compared(weights, store, engine="transformers", **changes):
     """The log-probabilities of a text, as a study's generating and capturing engines read it."""
     voice = Voice(
@@ -138,6 +144,8 @@ def compared(weights, store, engine="transformers", **changes):
 @pytest.mark.parametrize("engine", ["transformers", pytest.param("vllm", marks=needs_vllm)])
 @pytest.mark.parametrize("family", ["gemma3", "mistral3"])
 def test_a_multimodal_model_is_exported_with_all_its_files_and_generates(family, engine, tmp_path):
+    if engine == "vllm":
+        pytest.importorskip("torchvision")
     source, store = tmp_path / "source", Store(tmp_path / "out")
     model = tiny_multimodal(family, head_dim=32)
     model.save_pretrained(source)
