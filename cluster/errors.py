@@ -7,3 +7,11 @@ class InputError(ValueError):
 
 class WorkFailed(RuntimeError):
     """Work failed, or stored work is damaged or unfinished (exit 1)."""
+
+
+class UnitsFailed(WorkFailed):
+    """The units that `causes` names have failed, and the others that ran with them are finished."""
+
+    def __init__(self, message: str, causes: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.causes = causes or {}

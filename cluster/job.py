@@ -8,13 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from .backlog import Backlog
 from .bars import Bars
-from .errors import InputError, WorkFailed
+from .errors import InputError, UnitsFailed, WorkFailed
 from .folder import MANIFESTS, PROGRESS, STAMP, Folder
 from .lock import Lock
 from .options import Options
@@ -134,7 +134,7 @@ class Job(Folder):
     def run(self, units: Sequence[Unit]) -> None:
         """Finish these units on the actors, which stay alive for the next call. Ray starts only if there is work.
 
-        A unit that fails stops at once and the others finish; then WorkFailed names each cause.
+        A unit that fails stops at once and the others finish; then UnitsFailed names each cause.
         """
         self.admit(units)
         backlog = Backlog()
@@ -149,10 +149,10 @@ class Job(Folder):
                 self._settle(backlog, *outcome)
             self._await_receipts(leaving=4 * CONNECTIONS)
         self._await_receipts(leaving=0)
-        errors = [f"{unit.name}: {error}" for unit in units if (error := self._progress["units"][unit.name]["error"])]
-        if errors:
-            shown = "\n".join(errors[:10])
-            raise WorkFailed(f"{len(errors)} of {len(units)} units failed; see {self.store}/{ERRORS}\n{shown}")
+        causes = {unit.name: error for unit in units if (error := self._progress["units"][unit.name]["error"])}
+        if causes:
+            shown = "".join(f"\n{name}: {cause}" for name, cause in islice(causes.items(), 10))
+            raise UnitsFailed(f"{len(causes)} of {len(units)} units failed; see {self.store}/{ERRORS}{shown}", causes)
 
     def keep(self, unit: Unit, compute: Callable[[Shard], Output]) -> None:
         """Finish a unit that is cheap enough for the driver itself to compute."""

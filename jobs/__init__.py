@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..cluster.errors import InputError as InputError
 from ..cluster.errors import WorkFailed as WorkFailed
+from .results import PartialResults as PartialResults
 
 if TYPE_CHECKING:
     from .capture.reader import open_run as open_run
@@ -74,4 +75,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return ["InputError", "WorkFailed", *_HOMES]
+    return ["InputError", "PartialResults", "WorkFailed", *_HOMES]

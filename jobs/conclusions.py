@@ -9,6 +9,8 @@ from typing import Any
 from ..cluster.folder import Folder
 from ..cluster.receipts import checksums, damaged_files
 from ..cluster.storage import fingerprint, record
+from .reports.words import counted
+from .results import PartialResults
 
 WRITTEN = "job/results.json"
 WRITTEN_BY_0_1 = "job/report.json"  # where its simulations kept the two checksums
@@ -28,6 +30,15 @@ def concluded(folder: Folder, sources: Any, make: Callable[[], Conclusion], *, a
     list(store.map(lambda name: store.put(name, files[name]), files))
     list(store.map(store.delete, written["files"].keys() - files.keys()))
     store.put(WRITTEN, record({"from": made_from, "files": checksums(files)}))
+    return results
+
+
+def complete(folder: Folder, results: dict[str, Any]) -> dict[str, Any]:
+    """The results, unless they leave out a rung: then they are raised as PartialResults."""
+    if unfinished := results.get("unfinished"):
+        causes = "".join(f"\n{row['rung']}: {row['reason']}" for row in unfinished)
+        problem = f"the report leaves out {counted(len(unfinished), 'unfinished rung')}"
+        raise PartialResults(f"{folder.not_finished(problem)}{causes}", results)
     return results
 
 

@@ -58,7 +58,7 @@ def run(config: str | Path, out: str | Path, **options: Any) -> dict[str, Any]:
 def report(out: str | Path) -> dict[str, Any]:
     """Rebuild results.json and report.html from what is stored, and return the results.
 
-    A capture with unfinished rungs is reported without them, and PartialResults is raised.
+    A capture or study with unfinished rungs is reported without them, and PartialResults is raised.
     """
     with _locked(out) as kind:
         return _driver(kind).report(out)

@@ -28,6 +28,7 @@ MAX_DEPTH = 50
 MAX_COUNT = 10**15
 MAX_DIGITS = 300  # a longer whole number soon overflows a float
 
+_SEEDS = ("seed", "study1", "pilot", "mode_c")  # which are no counts
 _INT = "tag:yaml.org,2002:int"
 _FLOAT = "tag:yaml.org,2002:float"
 _MERGE = "tag:yaml.org,2002:merge"
@@ -53,7 +54,7 @@ class Spec(BaseModel):
     def _not_huge(cls, value: Any, info: ValidationInfo) -> Any:
         """Counts end up in arrays and in JSON, which have no room for larger ones."""
         numbers = value if isinstance(value, list) else [value]
-        if info.field_name != "seed" and any(isinstance(x, int) and abs(x) > MAX_COUNT for x in numbers):
+        if info.field_name not in _SEEDS and any(isinstance(x, int) and abs(x) > MAX_COUNT for x in numbers):
             raise ValueError(f"this number is too large; give at most {MAX_COUNT:,}")
         return value
 

@@ -9,6 +9,7 @@ from .records import Echo, Message, Sampling
 
 # Sent with every request, since a server fills in from the model's generation_config whatever is left out.
 NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
+NO_VLLM = "the engine `vllm` needs the extra of that name: uv sync --extra vllm"
 AT_ONCE = {"enable_thinking": False}  # for a judge's template, since a form leaves no room to reason
 
 

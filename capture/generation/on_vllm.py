@@ -13,12 +13,11 @@ import torch
 from ..devices import device_name
 from ..errors import Unusable
 from ..formats import quantization_method
-from .backend import Reply, Request, Then, echo_from_candidates
+from .backend import NO_VLLM, Reply, Request, Then, echo_from_candidates
 from .records import Echo, Speaker
 
 CPU_CONTEXT = 4_096
 CPU_CACHE_BYTES = 2**31
-NOT_INSTALLED = "the engine `vllm` needs the extra of that name: uv sync --extra vllm"
 # Each `quant_method` that vLLM 0.33 loads. Its own list takes many seconds to import.
 FORMATS = (
     "auto-round",
@@ -74,7 +73,7 @@ def import_vllm() -> Any:
     try:
         import vllm  # pyright: ignore[reportMissingImports]
     except ImportError as error:
-        raise Unusable(f"{NOT_INSTALLED} ({error})") from None
+        raise Unusable(f"{NO_VLLM} ({error})") from None
     return vllm
 
 

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import torch
 from transformers import AutoConfig
 
 from ..devices import release_memory
 from ..errors import Unusable
 from ..spans import load_tokenizer
 from ..templates import Template
-from .backend import Backend
+from .backend import Backend, chosen_engine
 from .conversations import converse
 from .judge import judge
 from .logits import check_readable
@@ -78,10 +76,7 @@ class Talker:
 
 
 def _start(speaker: Speaker, context: int | None, template: Template | None) -> Backend:
-    engine = speaker.engine
-    if engine == "auto":
-        local = "vllm" if torch.cuda.is_available() and find_spec("vllm") else "transformers"
-        engine = "server" if speaker.server else local
+    engine = "server" if speaker.engine == "auto" and speaker.server else chosen_engine(speaker.engine)
     if engine == "server":
         from .on_server import OnServer
 

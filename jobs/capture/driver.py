@@ -1,6 +1,5 @@
 """Plans, runs and reports a capture sweep."""
 
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from ...cluster.job import Job
 from ...cluster.options import Options
 from ...cluster.placement import Needs
 from ...cluster.storage import Store
+from ...cluster.terminal import warn
 from ...cluster.units import Output, Shard
 from ..conclusions import undamaged
 from ..identities import KEYS
@@ -54,7 +54,7 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     for transcripts, unit in sweep.staged.items():
         if skipped := unit.about["skipped"]:
             left_out = f"{counted(len(skipped), 'conversation')} with no assistant turn"
-            print(f"{transcripts.place}: leaving out {left_out}: {listed(skipped)}", file=sys.stderr)
+            warn(f"{transcripts.place}: leaving out {left_out}: {listed(skipped)}")
     with job:
         sweep.run(admitted=lambda: job.publish("sweep", outcome.description(sweep)))
         return outcome.conclude(job)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import PROGRESS, Folder
 from ...cluster.storage import StorageError
-from ..conclusions import Conclusion, concluded, receipt_prints, undamaged, withdraw
+from ..conclusions import Conclusion, complete, concluded, receipt_prints, undamaged, withdraw
 from ..ladder.plan import EndpointPlan, LadderPlan
-from ..reports.words import counted
 from ..results import PartialResults, to_json
 from .spec import measure_names
 
@@ -72,12 +71,7 @@ def conclude(folder: Folder, *, afresh: bool = False) -> dict[str, Any]:
             if place == 0 or isinstance(error, StorageError):  # without the reference there is nothing to compare
                 raise
             unfinished[rung] = _why_unfinished(folder, units)
-    results = concluded(folder, [described, prints], make, afresh=afresh)
-    if unfinished:
-        causes = "".join(f"\n{rung}: {cause}" for rung, cause in unfinished.items())
-        problem = f"the report leaves out {counted(len(unfinished), 'unfinished rung')}"
-        raise PartialResults(f"{folder.not_finished(problem)}{causes}", results)
-    return results
+    return complete(folder, concluded(folder, [described, prints], make, afresh=afresh))
 
 
 def conclude_failed(out: str | Path) -> None:

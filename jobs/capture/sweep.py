@@ -16,9 +16,10 @@ import numpy as np
 
 from ...capture import directions
 from ...capture.rungs import Rung
-from ...cluster.errors import InputError
+from ...cluster.errors import InputError, UnitsFailed
 from ...cluster.job import Job
 from ...cluster.units import Output, Shard, Unit
+from ..format1.capture import check_checkpoints, check_directions
 from .inputs import Inputs
 from .replays import Replays, direction_from_pairs
 from .subject import Transcripts, file_digest
@@ -32,6 +33,7 @@ class Sweep:
         files = [*inputs.pairs.values(), *inputs.corpora]
         for transcripts in files:
             job.check(transcripts.prefix, subject.tokens_identity(transcripts))
+        check_checkpoints(job, subject)
         begun = (f"activations/{corpus.name}/{rung.name}" for corpus in inputs.corpora for rung in subject.rungs)
         stored = job.unit("model") if all(map(job.started, begun)) else None
         self.shape = dict(stored.about) if stored else asdict(inputs.shape)
@@ -53,6 +55,7 @@ class Sweep:
         }
         for unit in (self._model, *self._pairs.values(), *self.directions.values(), *self._captures()):
             job.check(unit.name, unit.identity)
+        check_directions(job, inputs)
 
     def run(self, admitted: Callable[[], None]) -> None:
         """Do what is missing. `admitted` is called once the units are stored, before any is sent to a worker."""
@@ -72,8 +75,16 @@ class Sweep:
             else:
                 self._require_undamaged(name)
             vectors[name] = directions.decode(name, self._spec.layers, job.read(f"{unit.name}.safetensors"))
-        for stage in (slice(1), slice(1, None)):  # later projections read the pooled vectors
-            job.run([self._projecting(unit, vectors) for units in self.stores.values() for unit in units[stage]])
+        self._run_stores([[self._projecting(unit, vectors) for unit in units] for units in self.stores.values()])
+
+    def _run_stores(self, stores: Sequence[Sequence[Unit]]) -> None:
+        """Later projections read the pooled vectors. They are done wherever those are, even if another rung failed."""
+        try:
+            self._job.run([pooling for pooling, *_ in stores])
+        except UnitsFailed as failed:
+            self._job.run([unit for pooling, *later in stores if pooling.name not in failed.causes for unit in later])
+            raise
+        self._job.run([unit for _, *later in stores for unit in later])
 
     def _captures(self) -> Iterable[Unit]:
         return (unit for units in self.stores.values() for unit in units)

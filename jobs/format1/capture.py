@@ -9,18 +9,31 @@ from ...capture import directions
 from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.receipts import checksums, read_receipt, receipt_numbers
+from .refusal import wrong_numbers
 
 if TYPE_CHECKING:
     from ..capture.corpus import Corpus
     from ..capture.inputs import Inputs
-    from ..capture.subject import Transcripts
+    from ..capture.subject import Subject, Transcripts
+
+EVERY_LAYER = 10**6
 
 
-def wrong_numbers(folder: Folder, what: str, cause: str) -> InputError:
-    return InputError(
-        f"{folder.store} holds {what} from rungway 0.2.0 or earlier, and these numbers are wrong: {cause}. "
-        "Do not use them, and run again with another --out"
-    )
+def check_checkpoints(folder: Folder, subject: "Subject") -> None:
+    """Some quantized checkpoints were computed with wrongly, and the garbage was stored."""
+    units = [unit for prefix in ("activations/", "pairs/", "substrate/") for unit in folder.format1_units(prefix)]
+    if not units:
+        return
+    from ...capture.stored_faults import fault_in_0_2_0  # only then is torch needed
+
+    for source in dict.fromkeys(rung.source for rung in subject.rungs):
+        identity = subject.model_identity(source)
+        computed = [unit for unit in units if identity.items() <= unit.identity.items()]
+        deepest = max((max(unit.identity.get("layers", [EVERY_LAYER])) for unit in computed), default=None)
+        with subject.blaming("rungs"):
+            fault = None if deepest is None else fault_in_0_2_0(source.folder, deepest)
+        if fault:
+            raise wrong_numbers(folder, computed[0].name, fault)
 
 
 def check_tokens(folder: Folder, transcripts: "Transcripts", tokenize: Callable[[], "Corpus"]) -> None:

@@ -4,18 +4,21 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from ...capture.generation.records import HASHED_SEEDS, SUMMED_SEEDS, Rubric
+from ...capture.longrope import vllm_takes_long_factors
 from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.receipts import read_receipt, receipt_numbers
 from ...cluster.storage import fingerprint
 from ...cluster.units import UNITS, StoredUnit
 from ..reports.words import listed
-from .capture import wrong_numbers
+from .capture import check_checkpoints
 from .keys import RUBRICS
+from .refusal import wrong_numbers
 
 if TYPE_CHECKING:
     from ..study.design import Design
 
+SIZES = "job/sizes.json"  # where format 1 has the context that vLLM was given
 _SHARED_NUMBERS = (
     "sample n of every item had the same seed, so on vLLM or a server all items shared their random numbers, and "
     "the tests, intervals and margins, which take items as independent, are too confident"
@@ -38,10 +41,12 @@ def faults(folder: Folder) -> list[str]:
 
 
 def check_study(folder: Folder, design: "Design") -> None:
+    check_checkpoints(folder, design.subject)
     if _shared_random_numbers(folder) and not folder.started("analysis"):
         raise wrong_numbers(folder, "samples", _SHARED_NUMBERS)
     for unit in (*folder.format1_units("substrate/"), *folder.format1_units("samples/")):
         _check_served_model(folder, design, unit)
+        _check_rope_factors(folder, design, unit)
     for unit in folder.format1_units("verdicts/"):
         _check_rubrics(folder, design, unit)
 
@@ -68,6 +73,15 @@ def _check_served_model(folder: Folder, design: "Design", unit: StoredUnit) -> N
             f"{folder.store} already holds {unit.name} from the served model '{served.pop()}', and the config now "
             f"names '{server.model}'. Restore it, or choose another --out"
         )
+
+
+def _check_rope_factors(folder: Folder, design: "Design", unit: StoredUnit) -> None:
+    sizes = folder.store.get_record(SIZES)
+    context = sizes and sizes["sizes"]["context"]
+    for rung in (rung for rung in design.subject.rungs if unit.name.endswith(f"/{rung.name}")):
+        long = vllm_takes_long_factors(rung.source.folder, context, design.spec.generation.vllm)
+        if long and "vllm" in _facts(folder, unit, "engine"):
+            raise wrong_numbers(folder, unit.name, "vLLM used LongRoPE's long factors, and capture the short")
 
 
 def _check_rubrics(folder: Folder, design: "Design", unit: StoredUnit) -> None:

@@ -36,7 +36,8 @@ def describe(study: Study, folder: Folder) -> dict[str, Any]:
             "layers": [freeze.layer] if freeze else [],
             "directions": DIRECTIONS,
             "rungs": {rung.name: _rung(study, folder, rung) for rung in design.subject.rungs},
-            "collected": [[collection, rung.name] for rung in study.rungs for collection in CONFIRMATORY],
+            "collected": [[collection, rung.name] for collection, rung in study.collected],
+            "unfinished": study.unfinished,
             "corpora": corpora,
             "items": list(map(asdict, materials.items.values())),
             "rules": design.spec.rules.model_dump(),
@@ -55,6 +56,8 @@ def _first(folder: Folder, unit: str) -> dict[str, Any]:
 
 
 def _rung(study: Study, folder: Folder, rung: Rung) -> dict[str, Any]:
+    if rung.name in study.unfinished:
+        return dict.fromkeys(["weights_digest", "weights_changed", "engine", "device"])
     spoke = _first(folder, f"substrate/{rung.name}")
     return {
         "weights_digest": study.talks.weights(rung).digest if spoke else None,

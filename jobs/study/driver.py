@@ -13,13 +13,14 @@ from ...cluster.storage import fingerprint, record
 from ...cluster.units import Output, Unit, Worker
 from ..capture import driver as capture
 from ..conclusions import undamaged
-from ..format1.study import seed_scheme
+from ..format1.study import check_study, seed_scheme
 from ..identities import KEYS
 from ..reports.words import listed, number
 from ..results import plain, to_json
 from . import outcome
 from .description import NAME, describe
 from .design import Design
+from .installed import require_vllm
 from .plan import plan_study
 from .shipment import portable as portable
 from .sizes import Sizes, measure
@@ -46,6 +47,9 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     design = Design(config)
     job = Job(out, "study", _worker, Needs(), options, WRITES, KEYS)
     design.subject.hash_ahead()
+    check_study(job, design)
+    if not job.started("analysis") and options.address in (None, "auto"):  # another cluster has its own libraries
+        require_vllm(design)
     # Checking takes transformers, which a resume of the same design can do without.
     checked, stored = fingerprint([design.terms(weights=False), design.spec.noise_samples]), job.store.get_record(SIZES)
     sizes = Sizes(**stored["sizes"]) if stored and stored["of"] == checked else measure(design)
@@ -57,6 +61,8 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
         job.admit([last], on_workers=False)
         for stage in study.stages():
             if stage == options.until:
+                for rung, cause in study.unfinished.items():
+                    raise job.not_finished(f"{rung} did not reach the stage '{stage}' ({cause})")
                 return _so_far(study, job, stage)
         _publish(study, job)
         results = outcome.conclude(job)

@@ -1,11 +1,8 @@
 """Checks that each model of a study can be loaded by the engine that will run it."""
 
-from importlib.util import find_spec
-
-from ...capture.errors import Unusable
 from ...capture.generation.backend import chosen_engine
 from ...capture.generation.on_transformers import check_generates
-from ...capture.generation.on_vllm import NOT_INSTALLED, check_loads
+from ...capture.generation.on_vllm import check_loads
 from ...capture.longrope import short_context
 from ...capture.models import read_config, skeleton
 from ...capture.rungs import Source
@@ -44,5 +41,3 @@ def _check_engine(engine: str, source: Source, section: str) -> None:
         check_generates(skeleton(config))
     elif engine == "vllm":
         check_loads(config, section)
-        if not find_spec("vllm"):
-            raise Unusable(NOT_INSTALLED)

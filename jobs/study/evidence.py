@@ -72,6 +72,7 @@ class Evidence:
     perplexity: Mapping[str, float] = field(default_factory=dict)
     inherited_perplexity: Mapping[str, float] = field(default_factory=dict)  # given with a dataset, not measured here
     gates: Sequence[Gate] = ()  # all but the capability gate, which the analysis applies
+    unfinished: Mapping[str, str] = field(default_factory=dict)  # the rungs whose work failed, each with the cause
     faults: Sequence[str] = ()  # of the release that stored the samples; they lead the findings
     notes: Sequence[str] = ()
     about: Mapping[str, Any] = field(default_factory=dict)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...cluster.folder import Folder
 from ..capture.outcome import read_description
-from ..conclusions import Conclusion, concluded, receipt_prints
+from ..conclusions import Conclusion, complete, concluded, receipt_prints
 from ..format1.study import faults
 from ..identities import KEYS
 from .description import NAME
@@ -32,7 +32,7 @@ def conclude(folder: Folder, *, afresh: bool = False) -> dict[str, Any]:
     units = [f"{kind}/{'/'.join(pair)}" for pair in described["collected"] for kind in ("samples", "verdicts")]
     units += [name for corpus in described["corpora"].values() for (name,) in corpus["units"].values()]
     sources = [described, folder.published(SHOWN), [receipt_prints(folder, name) for name in units]]
-    return concluded(folder, sources, make, afresh=afresh)
+    return complete(folder, concluded(folder, sources, make, afresh=afresh))
 
 
 def evidence_of(folder: Folder, described: dict[str, Any]) -> "Evidence":
@@ -74,6 +74,7 @@ def evidence_of(folder: Folder, described: dict[str, Any]) -> "Evidence":
         perplexity={rung: float("inf") if x is None else x for rung, x in described["perplexity"].items()},
         inherited_perplexity=described["inherited_perplexity"],
         gates=[Gate(**gate) for gate in described["gates"]],
+        unfinished=described.get("unfinished", {}),
         faults=faults(Folder(folder.store, KEYS)),
         notes=described["notes"],
         about=about,

@@ -7,6 +7,7 @@ from ..capture.sizes import room_lines, weight_bytes
 from ..capture.subject import OutOfReach
 from ..reports.words import counted, listed
 from .design import Design
+from .installed import require_vllm
 from .registry import new_amendments
 from .sizes import measure
 
@@ -77,6 +78,7 @@ def _collections(design: Design) -> Iterator[dict[str, Any]]:
 
 def _room(design: Design) -> dict[str, Any]:
     sizes, rungs, calibrates = measure(design), design.subject.rungs, not design.given
+    require_vllm(design)
     passes = {"study1": 2 * len(rungs) - 1, "mode-c": 2 * len(rungs) - 1, "pilot": int(calibrates)}
     turns, tokens = (sum(passes[name] * count[name] for name in passes) for count in (sizes.turns, sizes.tokens))
     candidates = calibrates * (len(design.spec.layers) - 1) * (sizes.turns["study1"] + sizes.turns["pilot"])

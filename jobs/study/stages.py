@@ -1,15 +1,16 @@
 """A study's stages, in order. Each reads only what the earlier ones stored."""
 
-import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from ...capture.rungs import Rung
+from ...cluster.errors import UnitsFailed
 from ...cluster.job import Job
+from ...cluster.terminal import warn
 from ...cluster.units import Unit
-from ..format1.study import check_study
 from ..reports.words import listed
-from .captures import Captures
+from .captures import NOISE, Captures
 from .design import Design
 from .freeze import Freeze
 from .gates import Gate
@@ -32,13 +33,13 @@ class Study:
         self.registry = Registry(design.config, job, design.given, terms, design.spec.amendments)
         self.talks = Talks(design, sizes, job, terms["seed_scheme"])
         self.talks.check()
-        check_study(job, design)
         self._captures = Captures(design, sizes, job, self.talks.weights)
         self._reference, self._quantized = design.reference, design.subject.rungs[1:]
         self.gates: list[Gate] = []  # all but the freeze's own
         self.perplexity: dict[str, float] = {}
         self.rungs: list[Rung] = []  # those that passed the substrate gate
         self.stores: list[Unit] = []
+        self.unfinished: dict[str, str] = {}  # the rungs whose work failed, each with the cause
 
     def stages(self) -> Iterator[str]:
         """Do what is missing, and yield each stage's name as it ends. A blocked reference ends the study."""
@@ -48,16 +49,18 @@ class Study:
             return
         freeze = self._freeze()
         yield "freeze"
-        talks.export(self._quantized)
+        with self._leaving_out_failed_rungs():
+            talks.export(self._quantized)
         yield "export"
-        self._gate(self._quantized)
+        self._gate(self._going_on(self._quantized))
         yield "gates"
-        collected = [(collection, rung) for rung in self.rungs for collection in CONFIRMATORY]
-        talks.generate(collected)
+        with self._leaving_out_failed_rungs():
+            talks.generate(self.collected)
         yield "generation"
-        talks.judge(collected)
+        with self._leaving_out_failed_rungs():
+            talks.judge(self.collected)
         yield "judging"
-        for collection, rung in collected:
+        for collection, rung in self.collected:
             for author in dict.fromkeys([reference, rung]):  # Mode A, and Mode B or C: the same work on the reference
                 calibrating = (collection, rung) == ("study1", reference)  # captured before the layer was chosen
                 layers = freeze.layers if calibrating else [freeze.layer]
@@ -65,15 +68,38 @@ class Study:
                     self._captures.replay(collection, author, rung, layers, freeze.directions_at(layers))
                 )
         self.stores += self._captures.noise_floor(freeze.layer)
-        self._captures.run(self.stores)
+        with self._leaving_out_failed_rungs():
+            self._captures.run(self.stores)
         yield "capture"
+
+    @property
+    def collected(self) -> list[tuple[str, Rung]]:
+        return [(collection, rung) for rung in self.rungs for collection in CONFIRMATORY]
+
+    @contextmanager
+    def _leaving_out_failed_rungs(self) -> Iterator[None]:
+        """A quantized rung's failure costs only that rung. Any other ends the study."""
+        try:
+            yield
+        except UnitsFailed as failed:
+            causes = {_rung_of(unit): f"{unit}: {cause}" for unit, cause in failed.causes.items()}
+            if causes.keys() - {rung.name for rung in self._quantized}:
+                raise
+            self.unfinished |= causes
+            self.rungs = self._going_on(self.rungs)
+            self.stores = [unit for unit in self.stores if _rung_of(unit.name) not in causes]
+            warn(f"Going on without {listed(causes)}, since {failed}")
+
+    def _going_on(self, rungs: Sequence[Rung]) -> list[Rung]:
+        return [rung for rung in rungs if rung.name not in self.unfinished]
 
     def _gate(self, rungs: Sequence[Rung]) -> None:
         from .checks import perplexity, substrate_gates
 
         spec = self.design.spec
-        self.talks.compare(rungs)
-        for rung in rungs:
+        with self._leaving_out_failed_rungs():
+            self.talks.compare(rungs)
+        for rung in self._going_on(rungs):
             generating, capturing = echoes_of(self._job, rung.name)
             pinned = spec.pinned_perplexity.get(rung.name)
             gates = list(substrate_gates(rung.name, generating, capturing, pinned, spec.rules))
@@ -99,7 +125,7 @@ class Study:
         failed = [gate.name for gate in (*self.gates, *freeze.gates) if gate.passed is False]
         registry.keep(freeze, quantized_data := any(map(self._job.started, begun)))
         if failed and not quantized_data:
-            print(f"These gates failed, which will cost confirmatory claims: {listed(failed)}", file=sys.stderr)
+            warn(f"These gates failed, which will cost confirmatory claims: {listed(failed)}")
         return freeze
 
     def _calibrate(self, frozen: Freeze | None) -> Freeze:
@@ -129,3 +155,8 @@ class Study:
             **stores,
         )
         return calibrate(readings, spec.controls, spec.generation.samples, len(spec.rungs), spec.rules, self._terms)
+
+
+def _rung_of(unit: str) -> str:
+    """The noise floor is no rung's work, though one may share its name."""
+    return unit if unit.startswith(f"activations/{NOISE}/") else unit.rpartition("/")[2]

@@ -9,6 +9,7 @@ from typing import Any
 from ...capture.checkpoints import TOKENIZER_FILES, files_digest, locate, matching, more_tokenizer_digests
 from ...capture.generation.records import GENERATION_VERSION, Server, Speaker
 from ...capture.generation.stop_tokens import checkpoint_stops
+from ...capture.longrope import short_context
 from ...capture.rungs import DTYPES, Rung, Source
 from ..capture.subject import Subject
 from .spec import ServerSpec, StudySpec
@@ -64,6 +65,7 @@ class Voices:
             **self._subject.template_identity,
             "engine": [chosen.engine, chosen.dtype, _numerical(chosen.vllm)],
             "generation_version": GENERATION_VERSION,
+            "max_model_len": _max_model_len(rung.source, chosen.vllm),
             "served_model": server and server.model,
             "stop_tokens": sorted(stops),
         }
@@ -83,12 +85,18 @@ class Voices:
             "judge_template_files": source and more_tokenizer_digests(Path(source.folder)),
             "judge_served_model": spec.server and spec.server.model,
             "judge_engine": [spec.engine, spec.dtype, _numerical(spec.vllm)],
+            "judge_max_model_len": source and _max_model_len(source, spec.vllm),
             "judge_template_kwargs": spec.template_kwargs,
         }
 
 
 def _server(spec: ServerSpec | None) -> Server | None:
     return spec and Server(**spec.model_dump())
+
+
+def _max_model_len(source: Source, vllm: Mapping[str, Any]) -> Any:
+    """It only makes other models fit, but vLLM chooses a LongRoPE model's factors by it."""
+    return vllm["max_model_len"] if "max_model_len" in vllm and short_context(source.folder) else None
 
 
 def _numerical(vllm: Mapping[str, Any]) -> dict[str, Any]:

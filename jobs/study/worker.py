@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -19,6 +18,7 @@ from ...capture.rungs import Rung, Source
 from ...capture.substrate import echo_by_capture
 from ...capture.worker import RungWorker
 from ...cluster.folder import Folder
+from ...cluster.scratch import scratch_folder
 from ...cluster.storage import Store
 from ...cluster.units import Output, Shard
 from .tasks import Capture, Compare, Export, Generate, Judge, Voice, Weights, lines_file, read_lines
@@ -97,8 +97,8 @@ class StudyWorker:
 
     def _export(self, task: Export, shard: Shard) -> Output:
         if self._is_new(task):
-            with tempfile.TemporaryDirectory(prefix="rungway-export") as scratch:
-                rung, into = task.weights.rung, Path(scratch)
+            with scratch_folder() as into:
+                rung = task.weights.rung
                 facts = export(checked_folder(rung.source, task.weights.digest), rung, into)
                 # Open files outlive their folder, and vanish with the process however it ends.
                 paths = {path.relative_to(into).as_posix(): path for path in matching(into, ["**/*"])}
@@ -132,7 +132,7 @@ def _on_this_node(weights: Weights, folder: Folder) -> Iterator[Rung]:
         if weights.exported and folder.store.folder:
             source = Source(str(folder.store.folder / prefix))
         elif weights.exported:
-            source = Source(stack.enter_context(tempfile.TemporaryDirectory(prefix="rungway-rung")))
+            source = Source(str(stack.enter_context(scratch_folder())))
             for key in weights.exported:
                 path = Path(source.folder, posixpath.relpath(key, prefix))
                 path.parent.mkdir(exist_ok=True)

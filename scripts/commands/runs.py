@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from ... import jobs
-from ...jobs.results import PartialResults
 from . import printing
 from .printing import print_text, show
 
@@ -126,7 +125,7 @@ def report(out: str, as_json: bool) -> None:
     """Rebuild results.json and report.html from what is stored."""
     try:
         results = jobs.report(out)
-    except PartialResults as partial:
+    except jobs.PartialResults as partial:
         _show_results(out, partial.results, as_json)
         raise
     _show_results(out, results, as_json)

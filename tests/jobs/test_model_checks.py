@@ -26,7 +26,7 @@ from rungway.capture.spans import load_tokenizer
 from rungway.cluster.errors import InputError
 from rungway.cluster.storage import Store
 from rungway.cluster.units import Shard
-from rungway.jobs.study import engines, worker
+from rungway.jobs.study import installed, worker
 from rungway.jobs.study.tasks import Compare, Export, Voice, Weights
 
 OTHER = {"name": "other", "checkpoint": "other"}
@@ -89,7 +89,7 @@ def test_a_study_names_the_rung_or_judge_that_its_engine_cannot_load(tmp_path, m
     study = StudyFolder(tmp_path, rungs=["fp32", OTHER])
     save_quantized(tmp_path / "other", "nf4", tiny_model(max_position_embeddings=4096))
     assert jobs.plan(study.path)["turns"]
-    monkeypatch.setattr(engines, "find_spec", lambda _name: True)
+    monkeypatch.setattr(installed, "find_spec", lambda _name: True)
     study.configure(generation={"engine": "vllm", "max_tokens": 8})
     assert_refused(study, "rungs: other: vLLM cannot load its bitsandbytes format; set generation.engine")
     study.configure(rungs=["fp32", "rtn-w4"], judge={"model": "other", "engine": "vllm"})
@@ -99,7 +99,7 @@ def test_a_study_names_the_rung_or_judge_that_its_engine_cannot_load(tmp_path, m
     assert jobs.plan(study.path)["turns"]  # vLLM needs no library for it
     study.configure(judge={"model": "other", "engine": "transformers"})
     assert_refused(study, "judge: model: other: .*pip install -U gptqmodel")
-    monkeypatch.setattr(engines, "find_spec", lambda _name: None)
+    monkeypatch.setattr(installed, "find_spec", lambda _name: None)
     assert_refused(study, "uv sync --extra vllm")
 
 
@@ -223,7 +223,7 @@ def test_longrope_is_told_from_published_configs(tmp_path):
 
 
 def test_conversations_that_would_need_both_longrope_factors_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(engines, "find_spec", lambda _name: True)
+    monkeypatch.setattr(installed, "find_spec", lambda _name: True)
     study = StudyFolder(tmp_path, generation={"engine": "vllm", "max_tokens": 8})
     save_longrope(study.model, 300)
     assert jobs.plan(study.path)["turns"]

@@ -4,6 +4,7 @@ import copy
 import datetime
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from workspace import contents, stamps
 
 from rungway import jobs
 from rungway.cluster.storage import digest, record
+from rungway.jobs.study.materials import Materials
 
 ENDPOINTS = [
     "E1",
@@ -215,3 +217,25 @@ def test_a_reference_that_fails_the_substrate_gate_blocks_the_study(study):
     assert {row["endpoint"] for row in results["contrasts"]} == set(ENDPOINTS)
     assert all(row["mean"] is None and row["reason"] for row in results["contrasts"])
     assert not (study.out / "samples").exists()
+
+
+def test_a_rung_that_fails_is_named_and_the_others_are_reported(study, monkeypatch):
+    def unreadable(materials, collection, rung, *scheme):
+        dialogues = sound(materials, collection, rung, *scheme)
+        return [replace(x, script=[{"role": "user", "content": "cat " * 5000}]) for x in dialogues]
+
+    sound = Materials.dialogues
+    (study.out / "samples/mode-c/rtn-w8/0.jsonl").unlink()
+    with monkeypatch.context() as patch, pytest.raises(jobs.PartialResults, match="rtn-w8: samples/mode-c/rtn-w8"):
+        patch.setattr(Materials, "dialogues", unreadable)
+        study.run()
+    with pytest.raises(jobs.PartialResults) as partial:
+        jobs.report(study.out)
+    results = partial.value.results
+    assert results["findings"][0].startswith("rtn-w8 is not finished") and jobs.status(study.out)["state"] == "failed"
+    left_out = {x["endpoint"]: (x["mean"], x["reason"]) for x in results["contrasts"] if x["rung"] == "rtn-w8"}
+    assert left_out["E1"] == left_out["R2a"] == (None, "rtn-w8 is not finished")
+    assert all("the study is not finished" in x["text"] for x in results["hypotheses"])
+    means = [[x["mean"] for x in found["contrasts"] if x["rung"] == "rtn-w4"] for found in (results, study.results)]
+    assert means[0] == means[1]
+    assert study.run() == study.results

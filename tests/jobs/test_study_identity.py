@@ -53,3 +53,16 @@ def test_a_checkpoints_stop_tokens_are_in_the_identity_and_its_other_settings_ar
     settings.write_text(json.dumps({"eos_token_id": [2, 17]}))
     with pytest.raises(jobs.InputError, match="changed since: the tokens that end a reply"):
         study.run()
+
+
+@pytest.mark.parametrize("longrope", [False, True])
+def test_max_model_len_is_in_the_identity_of_a_longrope_model_alone(tmp_path, attempt, longrope):
+    shape = {"family": "phi3", "original_max_position_embeddings": 1000} if longrope else {}
+    study = StudyFolder(tmp_path, shape)
+    attempt(study, generation={"max_tokens": 8, "vllm": {"max_model_len": 900}})
+    longer = {"max_tokens": 8, "vllm": {"max_model_len": 2000}}
+    if longrope:
+        with pytest.raises(jobs.InputError, match="changed since: `max_model_len`"):
+            study.run(generation=longer)
+    else:
+        attempt(study, generation=longer)

@@ -55,6 +55,16 @@ def test_a_unit_whose_record_is_lost_keeps_its_shards(tmp_path, migrated):
     assert contents(out / "job/receipts") == receipts and jobs.verify(out) == []
 
 
+def test_a_dropped_system_prompt_and_misplaced_rows_are_named_and_the_rest_goes_on(tmp_path):
+    out = unpack("0.2.0/faulty/capture.tar.xz", tmp_path) / "out"
+    assert jobs.open_run(out).corpora == ["plain", "system"] and jobs.report(out)["contrasts"]
+    assert_refused(tmp_path, r"activations of .*system\.jsonl .*these numbers are wrong.*system prompt")
+    assert_refused(tmp_path, "direction rows .*these numbers are wrong.*wrong layers", transcripts="plain.jsonl")
+    directions = yaml.safe_load((tmp_path / "config.yaml").read_text())["directions"]
+    assert [corpus["name"] for corpus in resume(tmp_path, directions={})["corpora"]] == ["plain"]
+    assert_refused(tmp_path, "direction rows .*wrong layers", directions=directions)
+
+
 def test_an_additional_template_blocks_a_resume_only_if_it_changes_the_tokens(tmp_path):
     unpack("0.2.0/capture.tar.xz", tmp_path)
     (templates := tmp_path / "model/additional_chat_templates").mkdir()
@@ -70,8 +80,9 @@ def test_an_additional_template_blocks_a_resume_only_if_it_changes_the_tokens(tm
 def test_a_studys_terms_and_rubrics_still_bind(tmp_path):
     unpack("0.2.0/study.tar.xz", tmp_path)
     battery = tmp_path / "distress.yaml"
-    battery.write_text(battery.read_text().replace("Upset.", "Cross."))
+    battery.write_text(battery.read_text() + "\n")
     assert_refused(tmp_path, "frozen on .*changed since: the Study 1 batteries. Restore")
+    battery.write_text(battery.read_text().replace("Upset.", "Cross."))
     amendments = yaml.safe_load((tmp_path / "config.yaml").read_text())["amendments"]
     amendments.append({"date": "2027-01-03", "reason": "Reworded"})
     assert_refused(tmp_path, "already holds verdicts/.*changed since: the rubrics", amendments=amendments)
@@ -100,8 +111,22 @@ def test_an_unfinished_study_on_vllm_is_refused(tmp_path):
     assert_refused(tmp_path, "these numbers are wrong.*all items shared their random numbers")
 
 
+def test_a_longrope_model_that_vllm_ran_with_its_long_factors_is_refused(tmp_path):
+    config = unpack("0.2.0/faulty/study-on-vllm.tar.xz", tmp_path) / "model/config.json"
+    rope = {"rope_type": "longrope", "short_factor": [1], "long_factor": [4], "original_max_position_embeddings": 100}
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"rope_parameters": rope}))
+    assert_refused(tmp_path, "these numbers are wrong: vLLM used .*long factors")
+
+
 def test_samples_of_two_served_models_are_refused(tmp_path):
     out = unpack("0.2.0/study.tar.xz", tmp_path) / "out"
     for number, model in enumerate(["first", "second"]):
         edit_facts(out, "samples/mode-c/fp32", number, model=model)
     assert_refused(tmp_path, "mix the replies of the served models first and second")
+
+
+def test_a_checkpoint_that_was_read_without_its_scales_is_named_and_the_other_rungs_go_on(tmp_path):
+    out = unpack("0.2.0/faulty/unscaled.tar.xz", tmp_path) / "out"
+    assert jobs.open_run(out).rungs == ["fp32", "fp8"]
+    assert_refused(tmp_path, "activations/chats/fp8 .*these numbers are wrong.*weight_scale")
+    assert [rung["name"] for rung in resume(tmp_path, rungs=["fp32"])["rungs"]] == ["fp32"]

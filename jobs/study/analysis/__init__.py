@@ -60,6 +60,7 @@ def _analysis(evidence: Evidence) -> tuple[dict[str, Any], pd.DataFrame, pd.Data
         "gates": [asdict(gate) for gate in standing.gates],
         "degraded": standing.degraded,
         "blocked": standing.blocked,
+        "unfinished": [{"rung": rung, "reason": reason} for rung, reason in evidence.unfinished.items()],
         "identical": standing.identical,
         "counts": list(counts(evidence, samples)),
         "dimension": evidence.rules.dimension,

@@ -22,6 +22,8 @@ _COSTS = {
 
 def caveats(evidence: Evidence, standing: Standing) -> Iterator[str]:
     yield from evidence.faults
+    for rung, cause in evidence.unfinished.items():
+        yield f"{rung} is not finished and is left out, so the study makes no confirmatory claim yet ({cause})."
     if not any(evidence.samples.values()):
         yield "No sample was collected, so there is no claim."
     elif standing.uncalibrated:

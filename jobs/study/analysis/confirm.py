@@ -94,6 +94,8 @@ def _contrasts(evidence: Evidence, standing: Standing, measures: pd.DataFrame, r
 
 
 def _why_none(evidence: Evidence, standing: Standing, endpoint: Endpoint, rung: str) -> str:
+    if rung in evidence.unfinished:
+        return f"{rung} is not finished"
     return f"{rung} failed the substrate gate" if rung in standing.blocked else why_absent(evidence, endpoint, rung)
 
 

@@ -23,6 +23,7 @@ class Standing:
     identical: dict[str, str]
     uncalibrated: bool
     imported: bool  # Study 1 then came with its own judge's scores
+    unfinished: bool  # Holm's correction would then be over fewer tests than were planned
 
     def failed(self, kind: str) -> list[Gate]:
         return [gate for gate in self.gates if gate.kind == kind and _fails(gate)]
@@ -31,6 +32,8 @@ class Standing:
         """Why a test that also rests on these kinds of gate confirms nothing, or None if it may."""
         if self.reference in self.blocked:
             return "the reference failed the substrate gate"
+        if self.unfinished:
+            return "the study is not finished"
         for kind in ("instrument", *gates):
             if self.failed(kind):
                 return f"the {kind} gate failed"
@@ -66,7 +69,9 @@ def standing_of(evidence: Evidence, samples: pd.DataFrame) -> Standing:
     gates.sort(key=lambda gate: get_args(Kind).index(gate.kind))
     degraded = [rung for rung in evidence.rungs if rung in failed]
     imported = bool(evidence.about.get("dataset_digest"))
-    return Standing(evidence.rungs[0], gates, blocked, degraded, _identical(evidence), uncalibrated, imported)
+    identical = _identical(evidence)
+    unfinished = bool(evidence.unfinished)
+    return Standing(evidence.rungs[0], gates, blocked, degraded, identical, uncalibrated, imported, unfinished)
 
 
 def _identical(evidence: Evidence) -> dict[str, str]:
