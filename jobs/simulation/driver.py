@@ -1,7 +1,6 @@
 """`kind: simulation`, as jobs/kinds.py calls it."""
 
 import math
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -11,6 +10,7 @@ from typing import Any
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.options import Options
+from ...cluster.terminal import warn
 from ..conclusions import Conclusion, concluded
 from ..identities import KEYS
 from ..reports.words import counted
@@ -106,5 +106,5 @@ def _conclude(folder: Folder, answered: Answered) -> dict[str, Any]:
     if ruined:
         raise WorkFailed("\n".join([f"every replication failed in {counted(len(ruined), 'cell')}", *lines]))
     for line in lines:
-        print(line, file=sys.stderr)
+        warn(line)
     return results

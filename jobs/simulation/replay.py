@@ -13,6 +13,7 @@ import numpy as np
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.scratch import scratch_folder
+from ...cluster.terminal import warn
 from ...cluster.units import unit_names
 from ...sim.streams import generators
 from ..identities import KEYS
@@ -73,7 +74,7 @@ def _apart(task: Task, files: Mapping[str, bytes], replication: int, out: str | 
     def on_wait(running: Running) -> None:
         if running.is_overdue and (notice := running.notice(out)) not in notices:
             notices.add(notice)
-            print(f"Still running after {running.seconds:.0f} seconds, in:{process.stack()}", file=sys.stderr)
+            warn(f"Still running after {running.seconds:.0f} seconds, in:{process.stack()}")
 
     with ModelProcess(task, files, out) as process:
         process.on_wait = on_wait
@@ -96,7 +97,7 @@ def _here(model: Model, task: Task, replication: int, code: UserCode | None, deb
         return chunk.values, ""
     text = code.traceback(error) if code else "".join(traceback.format_exception(error))
     if debug:
-        print(text, file=sys.stderr)
+        warn(text)
         pdb.post_mortem(error.__traceback__)
     return {}, text
 

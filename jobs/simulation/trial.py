@@ -2,13 +2,13 @@
 
 import inspect
 import math
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ...cluster.errors import InputError
+from ...cluster.terminal import warn
 from ..specs import hint
 from .cells import Cell, described
 from .contract import arguments_for, is_batched
@@ -69,7 +69,7 @@ def try_cells(experiment: Experiment, cells: Sequence[Cell]) -> Tried:
                     _compare(chunks, other, experiment.task(cell), "in another process")
         except TooSlow as slow:
             tried.unfinished = str(slow)
-            print(f"The trial is cut short: {slow}", file=sys.stderr)
+            warn(f"The trial is cut short: {slow}")
     tried.paces = {cell.name: tried.paces.get(cell.name, pace) for cell in cells}
     return tried
 
@@ -90,7 +90,7 @@ def started(experiment: Experiment, cell: Cell, import_seed: int = 0) -> Iterato
             raise TooSlow(running.described(state, experiment.config) + process.stack())
         if running.is_overdue and (notice := running.notice(experiment.config)) not in notices:
             notices.add(notice)
-            print(f"Trying the model: {notice}", file=sys.stderr)
+            warn(f"Trying the model: {notice}")
 
     with ModelProcess(experiment.task(cell), experiment.shipped, experiment.config, import_seed) as process:
         process.on_wait = on_wait

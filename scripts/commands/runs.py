@@ -9,12 +9,9 @@ from typing import Any
 import click
 
 from ... import jobs
-from . import printing
-from .printing import print_text, show
+from .printing import json_option, print_text, show
 
 WATCH_SECONDS = 5
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
 def run_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -58,7 +55,7 @@ def init(kind: str, folder: str) -> None:
 
 @click.command()
 @click.argument("config")
-@printing.json_option
+@json_option
 def plan(config: str, as_json: bool) -> None:
     """Check a config and its inputs, and show the size of the job."""
     planned = jobs.plan(config)
@@ -70,7 +67,7 @@ def plan(config: str, as_json: bool) -> None:
 @click.option("--out", required=True, metavar="DIR", help="A folder or s3://BUCKET/PREFIX. Give it again to resume.")
 @click.option("--address", metavar="ADDR", help="Join this Ray cluster.  [default: start a private one]")
 @run_options
-@printing.json_option
+@json_option
 def run(config: str, out: str, as_json: bool, **options: Any) -> None:
     """Run or resume a job, then analyse it and write its report."""
     _show_results(out, jobs.run(config, out, **options), as_json)
@@ -80,7 +77,7 @@ def run(config: str, out: str, as_json: bool, **options: Any) -> None:
 @click.argument("out", metavar="DIR")
 @click.option("--watch", is_flag=True, help="Show it again until the run ends. Exits 1 unless the run is complete.")
 @click.option("--address", metavar="URL", help="Ask this cluster's Jobs API, for a folder that only the cluster sees.")
-@printing.json_option
+@json_option
 def status(out: str, watch: bool, address: str | None, as_json: bool) -> None:
     """Show each unit's progress, the rate, the time left and any errors."""
     while (found := jobs.status(out, address=address))["state"] == "running" and watch:
@@ -107,7 +104,7 @@ def _status_lines(found: dict[str, Any]) -> list[str]:
 
 @click.command()
 @click.argument("out", metavar="DIR")
-@printing.json_option
+@json_option
 def verify(out: str, as_json: bool) -> None:
     """Recheck every checksum, and name what is damaged."""
     damage = jobs.verify(out)
@@ -120,7 +117,7 @@ def verify(out: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("out", metavar="DIR")
-@printing.json_option
+@json_option
 def report(out: str, as_json: bool) -> None:
     """Rebuild results.json and report.html from what is stored."""
     try:

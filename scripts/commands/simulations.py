@@ -1,11 +1,9 @@
 """Commands that belong to simulations alone."""
 
-import json
-
 import click
 
 from ... import jobs
-from .runs import json_option
+from .printing import json_option, print_json, reserve_stdout, show
 
 
 @click.command()
@@ -17,7 +15,7 @@ def paper(out: str, workers: int | None, address: str | None, as_json: bool) -> 
     """Regenerate the feedback paper's simulated figures."""
     results = jobs.regenerate_paper(out, workers=workers, address=address)
     lines = [*jobs.summary(out, results), f"Report: {out.rstrip('/')}/report.html"]
-    click.echo(json.dumps(results, indent=2, allow_nan=False) if as_json else "\n".join(lines))
+    show(results, as_json, lines)
 
 
 @click.command()
@@ -28,4 +26,6 @@ def paper(out: str, workers: int | None, address: str | None, as_json: bool) -> 
 @click.option("--pdb", "debug", is_flag=True, help="Open the debugger where it fails.")
 def replay(out: str, cell: str, replication: int, code: str | None, debug: bool) -> None:
     """Run one replication of a simulation again, from a run folder or a config."""
-    click.echo(json.dumps(jobs.replay(out, cell, replication, code=code, debug=debug), indent=2, allow_nan=False))
+    if not debug:  # the debugger needs the terminal
+        reserve_stdout(click.get_current_context())
+    print_json(jobs.replay(out, cell, replication, code=code, debug=debug))

@@ -100,7 +100,8 @@ def test_a_study_names_the_rung_or_judge_that_its_engine_cannot_load(tmp_path, m
     study.configure(judge={"model": "other", "engine": "transformers"})
     assert_refused(study, "judge: model: other: .*pip install -U gptqmodel")
     monkeypatch.setattr(installed, "find_spec", lambda _name: None)
-    assert_refused(study, "uv sync --extra vllm")
+    study.configure(judge={"model": "model"})
+    assert_refused(study, "generation: .*uv sync --extra vllm")
 
 
 def test_a_study_names_a_rung_that_lacks_a_tensor_in_any_layer(tmp_path):
