@@ -8,7 +8,6 @@ import numpy as np
 from scipy import stats
 
 from ...jobs import analyze_ladder
-from ...jobs.results import write_files
 from ...jobs.study.analysis import conclude
 from ...stats.transfer import permutation_below
 from .analyses import against_scipy
@@ -24,7 +23,8 @@ def analysis(folder: Path) -> Iterator[Row]:
     conclude(studies[0])  # pays for the imports
     seconds = [fastest(lambda evidence=evidence: files.update(conclude(evidence)[1]), 1) for evidence in studies]
     yield linear(f"Analysis and report of {listed(samples)} short samples", seconds)
-    write_files(folder, {name: files[name] for name in ("measures.csv", "plan.yaml")})
+    for name in ("measures.csv", "plan.yaml"):
+        (folder / name).write_text(files[name], encoding="utf-8", newline="")
     ladder = fastest(partial(analyze_ladder, folder / "measures.csv", folder / "plan.yaml"))
     yield within(f"`analyze_ladder` on all its endpoints, {samples[-1]:,} samples", [ladder], 2)
 

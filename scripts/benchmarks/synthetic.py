@@ -36,7 +36,7 @@ def build_model(folder: Path, shape: Mapping[str, Any]) -> None:
 def write_config(folder: Path, conversations: Iterable[Conversation], **keys: Any) -> None:
     with (folder / "chats.jsonl").open("w") as file:
         for number, (tokens, spans) in enumerate(conversations):
-            pieces = np.split(np.array(tokens), np.ravel(spans)[:-1])
+            pieces = np.split(np.array(tokens), np.ravel(spans)[:-1].tolist())
             texts = (" ".join(f"w{token}" for token in piece) for piece in pieces)
             messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)]
             file.write(json.dumps({"id": number, "item": number // 10, "messages": messages}) + "\n")
