@@ -57,7 +57,8 @@ BUILT_INS = {
         ladder_power.LadderPower,
         ladder_power.measures,
         ("power", "trend_power", "family_error.representation", "false_dissociation"),
-        lambda p: (p.rungs - 1) * (p.flips * (8 + p.items / 5) + 500 * p.items),
+        lambda p: (2 * p.rungs - 1) * (p.flips * (8 + p.items / 5) + 500 * p.items),
         batch=100,
+        version=2,
     ),
 }

@@ -11,9 +11,11 @@ from ..stats.ladder import Design, Endpoint, analyze
 from ..stats.mde import MDE_FACTOR
 from ..stats.means import ALPHA
 from ..stats.signflip import FLIPS
+from ..stats.trend import VERDICTS as TREND_VERDICTS
 from .parameters import Level, Parameters
 
 ENDPOINTS = {"representation": "", "behavior": "behavior_"}  # with the prefix of their parameters and measures
+PAIR = ("representation", "behavior")
 
 Shift = Annotated[float, Field(ge=-1e9, le=1e9)]
 Spread = Annotated[float, Field(ge=0, le=1e9)]
@@ -77,8 +79,7 @@ def simulate(rng: np.random.Generator, size: int, p: LadderPower) -> dict[str, n
     """`size` values of each measure. A trend is tested in the direction of its effect, or upwards."""
     rungs = [f"rung{number}" for number in range(p.rungs)]
     endpoints = {name: Endpoint("down" if p.of(name, "effect") < 0 else "up", p.margin_of(name)) for name in ENDPOINTS}
-    pair = ("representation", "behavior")
-    design = Design(rungs, endpoints, pairs=[pair], trend_rungs=rungs, alpha=p.alpha)
+    design = Design(rungs, endpoints, pairs=[PAIR], trend_rungs=rungs, alpha=p.alpha)
     result = analyze(design, draw(rng, size, p), flips=p.flips, rng=rng)
     truth = {name: p.of(name, "effect") * p.doses()[1:, None] for name in ENDPOINTS}
 
@@ -89,17 +90,34 @@ def simulate(rng: np.random.Generator, size: int, p: LadderPower) -> dict[str, n
         found |= {f"{prefix}power.{rung}": row for rung, row in zip(rungs[1:], moved, strict=True)}
         found[f"family_error.{name}"] = (moved & (truth[name] == 0)).any(axis=0)
     if p.rungs >= 3:
-        trends = {name: result.trends[name].p_holm < p.alpha for name in ENDPOINTS}
-        found |= {f"{prefix}trend_power": trends[name] for name, prefix in ENDPOINTS.items()}
-        found["family_error.trends"] = np.any([trends[name] & ~truth[name].any() for name in ENDPOINTS], axis=0)
+        trends = {name: np.asarray(result.trends[name].verdict) for name in ENDPOINTS}
+        found |= _trend_measures(trends, truth)
+        found |= {f"trend.{verdict}": trends["representation"] == verdict for verdict in TREND_VERDICTS}
+    pairs = [result.dissociation[PAIR, rung] for rung in rungs[1:]]
+    found |= _pair_measures(np.stack([np.asarray(row.verdict) for row in pairs]), truth, p)
 
-    verdicts = np.stack([np.asarray(result.dissociation[pair, rung]) for rung in rungs[1:]])
+    registered = _pair_measures(np.stack([np.asarray(row.as_registered) for row in pairs]), truth, p)
+    if p.rungs >= 3:
+        registered |= _trend_measures(
+            {name: np.asarray(result.trends[name].as_registered) for name in ENDPOINTS}, truth
+        )
+    return found | {f"as_registered.{name}": values for name, values in registered.items()}
+
+
+def _trend_measures(verdicts: dict[str, np.ndarray], truth: dict[str, np.ndarray]) -> dict[str, Any]:
+    found = {f"{prefix}trend_power": verdicts[name] == "dose-response" for name, prefix in ENDPOINTS.items()}
+    false_claims = [(verdicts[name] != "none") & ~truth[name].any() for name in ENDPOINTS]
+    return found | {"family_error.trends": np.any(false_claims, axis=0)}
+
+
+def _pair_measures(verdicts: np.ndarray, truth: dict[str, np.ndarray], p: LadderPower) -> dict[str, Any]:
+    """`verdicts` are shaped [rung, replication]."""
     false_claim = beyond_margin = np.zeros(verdicts.shape, bool)
-    for verdict, (mover, still) in {"representational-only": pair, "behavioral-only": pair[::-1]}.items():
+    for verdict, (mover, still) in {"representational-only": PAIR, "behavioral-only": PAIR[::-1]}.items():
         claimed = verdicts == verdict
         false_claim = false_claim | claimed & ((truth[mover] == 0) | (truth[still] != 0))
         beyond_margin = beyond_margin | claimed & (np.abs(truth[still]) >= p.margin_of(still))
-    found |= {"false_dissociation": false_claim.any(axis=0), "false_equivalence": beyond_margin.any(axis=0)}
+    found = {"false_dissociation": false_claim.any(axis=0), "false_equivalence": beyond_margin.any(axis=0)}
     return found | {f"verdict.{verdict}": verdicts[-1] == verdict for verdict in VERDICTS}
 
 

@@ -1,9 +1,14 @@
 """Holm's correction for multiple tests."""
 
+from collections.abc import Mapping
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .means import finite
+
+K = TypeVar("K")
 
 
 def holm(p: ArrayLike) -> np.ndarray:
@@ -16,3 +21,11 @@ def holm(p: ArrayLike) -> np.ndarray:
     adjusted = np.empty_like(family)
     np.put_along_axis(adjusted, order, np.minimum(np.maximum.accumulate(scaled, axis=-1), 1), axis=-1)
     return adjusted
+
+
+def holm_of(family: Mapping[K, ArrayLike]) -> dict[K, np.ndarray]:
+    """`holm` for a family whose members have names. Each p may be an array over replications."""
+    if not family:
+        return {}
+    adjusted = holm(np.stack(list(family.values()), axis=-1))
+    return {key: adjusted[..., place] for place, key in enumerate(family)}

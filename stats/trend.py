@@ -1,4 +1,4 @@
-"""Page's test for a dose-response trend, and which rungs form a dose."""
+"""Tests for a dose-response trend, and which rungs form a dose."""
 
 import re
 from collections.abc import Sequence
@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .means import TIE, finite
+
+VERDICTS = ("dose-response", "not-monotone", "opposite", "none")
 
 _FLOAT = re.compile(r"(?:.*[-_/])?(?:bf|fp)(16|32)")
 _QUANTIZED = re.compile(r"(.+)-w(\d{1,2})(?:-g(\d+))?")
@@ -46,6 +48,23 @@ def page_test(values: ArrayLike) -> PageTest:
     variance = k * (k + 1) / 12 * (centred**2).sum(axis=(-2, -1))
     p_ties = np.where(variance > 0, special.ndtr(-excess / np.sqrt(np.where(variance > 0, variance, 1))), 1.0)
     return PageTest(excess + n * k * (k + 1) ** 2 / 4, z, special.ndtr(-z), 2 * special.ndtr(-np.abs(z)), p_ties)
+
+
+def slopes_and_steps(values: np.ndarray) -> np.ndarray:
+    """From (..., rung, item), each item's least-squares slope per rung, then its change at each step of the ladder.
+
+    A slope's mean is 0 wherever the rungs' means are equal, which Page's ranks do not promise once items move.
+    """
+    k = values.shape[-2]
+    doses = np.arange(k) - (k - 1) / 2
+    slopes = (doses / (doses @ doses)) @ (values - values[..., :1, :])
+    changes = np.concatenate([slopes[..., None, :], np.diff(values, axis=-2)], axis=-2)
+    return np.where(np.abs(changes) <= TIE * np.abs(values).max(axis=-2, keepdims=True), 0.0, changes)
+
+
+def trend_verdict(*, sloped: np.ndarray, as_stated: np.ndarray, steady: np.ndarray) -> np.ndarray:
+    """One of `VERDICTS`: whether a slope is shown, goes the stated way, and is borne out by the steps."""
+    return np.select([sloped & as_stated & steady, sloped & as_stated, sloped], VERDICTS[:-1], VERDICTS[-1])
 
 
 def why_not_a_dose(rungs: Sequence[str]) -> str | None:

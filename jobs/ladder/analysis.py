@@ -6,7 +6,7 @@ Besides `contrasts`, `trends`, `dissociation`, `flips` and `gates`, the results 
 `findings` in words, and `notes` on all that was left out.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,44 +17,46 @@ from ...stats import ladder
 from ...stats.ranks import spearman
 from ..reports.words import counted, listed
 from ..results import plain
-from ..specs import hint
+from .directions import Directions, read_directions
 from .findings import findings
-from .plan import EndpointPlan, LadderPlan
+from .items import Items, item_values
+from .plan import LadderPlan
 
 KEY = ["rung", "item", "sample", "measure"]
 
 
-@dataclass(frozen=True)
-class _Items:
-    """An endpoint's value for each rung (rows) and item (columns, sorted), NaN where it has none."""
+def analyze_measures(
+    measures: pd.DataFrame, plan: LadderPlan, *, confirmatory: bool = True, directions: Sequence[Directions] = ()
+) -> dict[str, Any]:
+    """Strict-JSON results. Unless `confirmatory`, every contrast is exploratory and no trend or pair is tested.
 
-    table: pd.DataFrame
-    reason: str | None
-    left_out: int
-
-
-def analyze_measures(measures: pd.DataFrame, plan: LadderPlan, *, confirmatory: bool = True) -> dict[str, Any]:
-    """Strict-JSON results. Unless `confirmatory`, every contrast is exploratory and no trend or pair is tested."""
+    The contrasts of a measure that is in one of `directions` get a `reading`.
+    """
     measures = measures.astype(dict.fromkeys(KEY, str))
     _check(measures)
     used = measures["rung"].isin(plan.rungs)
     by_measure = {str(name): rows for name, rows in measures.loc[used].groupby("measure")}
-    items = {name: _per_item(by_measure, endpoint, plan.rungs) for name, endpoint in plan.endpoints.items()}
+    items = {name: item_values(by_measure, endpoint, plan.rungs) for name, endpoint in plan.endpoints.items()}
+    design = _design(plan, confirmatory)
+    values = _aligned(items, design.pairs)
     result = ladder.analyze(
-        _design(plan, confirmatory),
-        {name: found.table.to_numpy() for name, found in items.items()},
-        {name: found.table.notna().to_numpy() for name, found in items.items()},
+        design,
+        values,
+        {name: ~np.isnan(array) for name, array in values.items()},
         flips=plan.resamples,
         rng=plan.seed,
     )
+    readings = read_directions(directions, plan, design.contrast_families(), items, result.contrasts)
     contrasts = [
         {"endpoint": name, "rung": rung, **vars(row)}
         | {
             "reason": items[name].reason or row.reason,
             "degraded": rung in plan.degraded,
             "p_at_floor": row.p <= 1 / (plan.resamples + 1),
-            "equivalent": None if np.isnan(row.p_equivalence) else row.p_equivalence < plan.alpha,
+            "equivalent": _passes(row.p_margin, plan.alpha),
+            "as_registered": {"equivalent": _passes(row.p_equivalence, plan.alpha)},
         }
+        | vars(readings[name, rung])
         for (name, rung), row in result.contrasts.items()
     ]
     trends = [
@@ -66,7 +68,7 @@ def analyze_measures(measures: pd.DataFrame, plan: LadderPlan, *, confirmatory: 
         {
             "contrasts": contrasts,
             "trends": trends,
-            "dissociation": [_pair_row(*key, verdict, items) for key, verdict in result.dissociation.items()],
+            "dissociation": [_pair_row(*key, row, items) for key, row in result.dissociation.items()],
             "flips": [],
             "gates": [],
             "levels": [row for name, found in items.items() for row in _levels(name, found.table)],
@@ -103,29 +105,28 @@ def _design(plan: LadderPlan, confirmatory: bool) -> ladder.Design:
     )
 
 
-def _per_item(by_measure: dict[str, pd.DataFrame], endpoint: EndpointPlan, rungs: list[str]) -> _Items:
-    if endpoint.measure not in by_measure:
-        fix = f"; {hint(endpoint.measure, sorted(by_measure))}" if by_measure else ""
-        return _Items(pd.DataFrame(index=rungs, dtype=float), f"there is no measure '{endpoint.measure}'{fix}", 0)
-    rows = by_measure[endpoint.measure].astype({"value": float})
-    # Sums are taken in order of value, so that the order of the rows cannot change even their last bit.
-    samples = rows.sort_values("value").groupby(["rung", "item"])["value"]
-    values = pd.Series(samples.mean() if endpoint.statistic == "mean" else samples.std(ddof=1))
-    single = int(values.isna().to_numpy().sum())
-    reason = "an SD needs 2 samples of an item, and every item has 1" if single == len(values) else None
-    return _Items(values.unstack("item").reindex(rungs).sort_index(axis=1), reason, single)
+def _passes(p: np.ndarray, alpha: float) -> bool | None:
+    return None if np.isnan(p) else bool(p < alpha)
 
 
-def _pair_row(pair: tuple[str, str], rung: str, verdict: np.ndarray | None, items: dict[str, _Items]) -> dict[str, Any]:
+def _aligned(items: dict[str, Items], pairs: Sequence[tuple[str, str]]) -> dict[str, np.ndarray]:
+    """Each endpoint's values as (rung, item), where the members of pairs share one axis of items."""
+    paired = {name for pair in pairs for name in pair}
+    shared = sorted({item for name in paired for item in items[name].table.columns})
+    tables = {name: x.table.reindex(columns=shared) if name in paired else x.table for name, x in items.items()}
+    return {name: table.to_numpy(float) for name, table in tables.items()}
+
+
+def _pair_row(pair: tuple[str, str], rung: str, row: ladder.Dissociation, items: dict[str, Items]) -> dict[str, Any]:
     inner, outer = (items[name].table for name in pair)
     deltas = pd.concat([table.loc[rung] - table.iloc[0] for table in (inner, outer)], axis=1).dropna()
     return {
         "pair": pair,
         "rung": rung,
-        "verdict": verdict,
+        **vars(row),
         "spearman": spearman(*deltas.to_numpy().T),
         "n": len(deltas),
-        "reason": "one of its endpoints could not be tested at this rung" if verdict is None else None,
+        "reason": "one of its endpoints could not be tested at this rung" if row.verdict is None else None,
     }
 
 
@@ -136,7 +137,7 @@ def _levels(name: str, table: pd.DataFrame) -> list[dict[str, Any]]:
     return [{"endpoint": name, "rung": rung, "n": row.size, "mean": row.mean()} for rung, row in rows if row.size]
 
 
-def _notes(measures: pd.DataFrame, plan: LadderPlan, items: dict[str, _Items]) -> list[str]:
+def _notes(measures: pd.DataFrame, plan: LadderPlan, items: dict[str, Items]) -> list[str]:
     notes = []
     for column, known in [("rung", plan.rungs), ("measure", [e.measure for e in plan.endpoints.values()])]:
         unused = measures.loc[~measures[column].isin(known), column]

@@ -1,86 +1,221 @@
-"""What a ladder analysis found, in plain words."""
+"""What a ladder analysis found, in a few plain lines: what moved, by how much, and how sure."""
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
-from ..reports.words import counted, interval, listed, p_clause, signed
+from ...stats.directions import READINGS
+from ..reports.words import counted, interval, listed, p_clause, percent, signed
 
-_PAIR_VERDICTS = {
-    "joint-movement": "both moved",
-    "representational-only": "{0} moved while {1} stayed within its margin, which is a dissociation",
-    "behavioral-only": "{1} moved while {0} stayed within its margin, which is a dissociation",
-    "indeterminate": "only one moved, but the other was not shown to stay within its margin, so there is no claim",
-    "joint-null": "neither was shown to move",
+MOST_LINES = 10
+MOST_NAMES = 3  # in one clause
+
+Row = dict[str, Any]
+
+_TRENDS = {
+    "dose-response": "It goes further {direction} as precision falls (Holm {p_dose}).",
+    "not-monotone": "It slopes {direction} (Holm {p_slope}), but was not shown to go further at each step.",
+    "opposite": "It slopes against the predicted direction (Holm {p_slope}).",
+    "none": "No trend was shown.",
 }
 
 
-def findings(results: dict[str, Any]) -> list[str]:
-    """A headline, then a sentence for each endpoint, then the pairs."""
-    plan = results["plan"]
+def findings(results: dict[str, Any], room: int = MOST_LINES) -> list[str]:
+    """A headline, a line for each of the most notable endpoints, then the pairs: at most `room` lines, or 5."""
     if not results["contrasts"]:
         return ["No contrast was tested: that needs an endpoint and a rung besides the reference."]
-    sentences = [_headline(results)]
-    for name, endpoint in plan["endpoints"].items():
-        rows = [row for row in results["contrasts"] if row["endpoint"] == name]
-        parts = _contrasts(rows, plan["alpha"])
-        if any(row["p"] is not None for row in rows):
-            parts += [_trend(row, plan["alpha"]) for row in results["trends"] if row["endpoint"] == name]
-        sentences.append(f"{name} ({describe(endpoint)}): {' '.join(parts)}")
-    for pair in plan["pairs"] if results["dissociation"] else ():
-        parts = [
-            f"At {row['rung']}, {_PAIR_VERDICTS[row['verdict']].format(*pair) if row['verdict'] else row['reason']}."
-            for row in results["dissociation"]
-            if row["pair"] == pair
-        ]
-        sentences.append(f"{pair[0]} against {pair[1]}: {' '.join(parts)}")
-    if plan["degraded"]:
-        sentences.append(
-            f"Degraded, and so reported apart: {listed(plan['degraded'])}. "
-            "A change there may only reflect lost capability."
-        )
-    return sentences
+    alpha = results["plan"]["alpha"]
+    closing = [*_pairs(results), *_differences(results), *_degraded(results)]
+    by_endpoint: dict[str, list[Row]] = {}
+    for row in results["contrasts"]:
+        rows = by_endpoint.setdefault(row["endpoint"], [])
+        if row["confirmatory"] or not row["degraded"]:
+            rows.append(row)
+    names = [name for name, rows in by_endpoint.items() if rows]
+    names.sort(key=lambda name: max(_notability(row, alpha) for row in by_endpoint[name]), reverse=True)
+    lines = max(1, room - 1 - len(closing))
+    shown = names if len(names) <= lines else names[: lines - 1]
+    rest = [f"The tables hold {counted(len(names) - len(shown), 'more endpoint')}."] if shown != names else []
+    return [_headline(results), *(_endpoint(results, by_endpoint[name]) for name in shown), *rest, *closing]
+
+
+def standing_out(results: dict[str, Any]) -> list[Row]:
+    """What the headline claims: the contrasts that hold when all confirmatory ones are corrected together."""
+    alpha = results["plan"]["alpha"]
+    changed = [row for row in results["contrasts"] if row["p_overall"] is not None and row["p_overall"] < alpha]
+    return [
+        row
+        for row in changed
+        if row["reading"] is None or (row["reading"] == "specific" and row["p_random_overall"] < alpha)
+    ]
 
 
 def describe(endpoint: dict[str, Any]) -> str:
     return f"{'mean' if endpoint['statistic'] == 'mean' else 'SD of'} {endpoint['measure']}"
 
 
+def degraded_word(results: dict[str, Any]) -> str:
+    """Only a study measures which rungs are degraded. Elsewhere the plan just says so."""
+    return "degraded" if any(gate["kind"] == "capability" for gate in results["gates"]) else "declared degraded"
+
+
+def _significant(row: Row, alpha: float) -> bool:
+    return row["p"] is not None and row["p_holm" if row["confirmatory"] else "p"] < alpha
+
+
+def _notability(row: Row, alpha: float) -> tuple[bool, bool, bool, bool, float]:
+    changed = _significant(row, alpha)
+    beyond_others = changed and row["reading"] in (None, "specific")
+    return row["p"] is not None, row["confirmatory"], beyond_others, changed, abs(row["size"] or 0)
+
+
+def _size(row: Row) -> str:
+    """A reference whose items do not vary has no SD to measure in."""
+    return signed(row["mean"]) if row["size"] is None else f"{signed(row['size'], 2)} SD"
+
+
 def _headline(results: dict[str, Any]) -> str:
     reference, alpha = results["plan"]["rungs"][0], results["plan"]["alpha"]
     tested = [row for row in results["contrasts"] if row["p_holm"] is not None]
     if not any(row["confirmatory"] for row in results["contrasts"]):
-        return f"All changes from {reference} are exploratory: their p-values are uncorrected and confirm nothing."
+        return _exploratory_headline(results)
     if not tested:
-        return "No confirmatory contrast could be tested."
-    moved = [f"{row['endpoint']} at {row['rung']}" for row in tested if row["p_holm"] < alpha]
+        return "No planned contrast could be tested."
+    together = f"{counted(len(tested), 'planned contrast')}{', corrected together' * (len(tested) > 1)}"
+    if held := standing_out(results):
+        row = max(held, key=lambda row: _notability(row, alpha))
+        specific = ", which is specific to its direction" if row["reading"] else ""
+        shown = "a specific change" if all(row["reading"] for row in held) else "a change"
+        return (
+            f"{row['endpoint']} {'rose' if row['mean'] > 0 else 'fell'} from {reference} to {row['rung']} "
+            f"({_size(row)}){specific}. Of {together}, {len(held)} showed {shown}."
+        )
+    row = max(tested, key=lambda row: _notability(row, alpha))
+    beyond = " beyond what rounding or a random direction gives" if any(row["reading"] for row in tested) else ""
+    reads = f" and reads {row['reading']}" if row["reading"] else ""
+    alone = " within its own family alone" if _notability(row, alpha)[2] else ""
+    reads += " and passes" if alone and not reads else ""
     return (
-        f"{len(moved) or 'None'} of {counted(len(tested), 'confirmatory contrast')} showed a change from {reference} "
-        f"after Holm correction at {alpha:g}{': ' if moved else ''}{listed(moved)}."
+        f"No change from {reference}{beyond} was shown in {together}. "
+        f"The nearest, {row['endpoint']} at {row['rung']}, is {_size(row)}{reads}{alone}."
     )
 
 
-def _contrasts(rows: list[dict[str, Any]], alpha: float) -> list[str]:
-    reasons = {row["reason"] for row in rows}
-    if len(reasons) == 1 and all(row["p"] is None for row in rows):
-        return [f"Not measured: {rows[0]['reason'].rstrip('?')}{'?' if rows[0]['reason'].endswith('?') else '.'}"]
-    return [_contrast(row, alpha) for row in rows if row["confirmatory"] or not row["degraded"]]
+def _exploratory_headline(results: dict[str, Any]) -> str:
+    reference, alpha = results["plan"]["rungs"][0], results["plan"]["alpha"]
+    opening = f"All changes from {reference} are exploratory: their p-values are uncorrected and confirm nothing."
+    tested = [row for row in results["contrasts"] if row["p"] is not None and not row["degraded"]]
+    if not tested:
+        return opening
+    row = max(tested, key=lambda row: _notability(row, alpha))
+    reads = f" and reads {row['reading']}" if row["reading"] else ""
+    sentences = [opening, f"The most notable, {row['endpoint']} at {row['rung']}, is {_size(row)}{reads}."]
+    counts = Counter(row["reading"] for row in tested if row["reading"])
+    if counts.total() > 1:
+        read = listed(f"{counts[reading]:,} {reading}" for reading in READINGS if counts[reading])
+        sentences.append(f"In all, {read}; by chance, about {percent(alpha, 0)} may read specific.")
+    return " ".join(sentences)
 
 
-def _contrast(row: dict[str, Any], alpha: float) -> str:
+def _endpoint(results: dict[str, Any], rows: list[Row]) -> str:
+    """Its most notable rung in full, and the others by name."""
+    alpha = results["plan"]["alpha"]
+    row, *others = sorted(rows, key=lambda row: _notability(row, alpha), reverse=True)
+    name = row["endpoint"]
     if row["p"] is None:
-        return f"Not tested at {row['rung']}: {row['reason']}."
-    size = f"{signed(row['mean'])}, 95% interval {interval(row['ci_low'], row['ci_high'])}"
+        return f"{name} was not tested: {row['reason']}{'' if row['reason'].endswith('?') else '.'}"
+    scale = row["sd"] or 1
+    p = f"Holm {p_clause(row['p_holm'], row['p_at_floor'])}"
     if not row["confirmatory"]:
-        return f"Exploratory change at {row['rung']} ({size}, uncorrected {p_clause(row['p'], row['p_at_floor'])})."
-    evidence = f"at {row['rung']} ({size}, Holm {p_clause(row['p_holm'], row['p_at_floor'])})"
-    if row["p_holm"] < alpha:
-        small = ", though by less than its margin" if row["equivalent"] else ""
-        return f"{'Rose' if row['mean'] > 0 else 'Fell'} {evidence}{small}."
-    return f"Stayed within its margin {evidence}." if row["equivalent"] else f"No change was shown {evidence}."
+        p = f"exploratory {p_clause(row['p'], row['p_at_floor'])}"
+    figures = f"{_size(row)}, 95% interval {interval(row['ci_low'] / scale, row['ci_high'] / scale, 2)}, {p}"
+    if _significant(row, alpha):
+        sentences = [
+            f"{name} {'rose' if row['mean'] > 0 else 'fell'} at {row['rung']} ({figures}){_reading(row, alpha)}."
+        ]
+    else:
+        sentences = [f"{name}: no change was shown (the largest, at {row['rung']}: {figures})."]
+    if also := [other for other in others if _significant(other, alpha)]:
+        named = (f"{x['rung']} ({', '.join(filter(None, [_size(x), x['reading']]))})" for x in also)
+        sentences.append(f"It also changed at {listed(named, MOST_NAMES)}.")
+    if within := [other["rung"] for other in rows if other["equivalent"]]:
+        sentences.append(f"It stayed within its margin at {listed(within, MOST_NAMES)}.")
+    if untested := [other["rung"] for other in rows if other["p"] is None]:
+        sentences.append(f"It was not tested at {listed(untested, MOST_NAMES)}.")
+    sentences += [_trend(trend, rows) for trend in results["trends"] if trend["endpoint"] == name]
+    return " ".join(sentences)
 
 
-def _trend(row: dict[str, Any], alpha: float) -> str:
-    if row["p"] is None:
-        return f"No trend was tested: {row['reason']}."
-    trend = f"{row['direction']}ward trend with falling precision"
-    found = f"The {trend} is significant" if row["p_holm"] < alpha else f"No {trend} was shown"
-    return f"{found} (Holm {p_clause(row['p_holm'])})."
+def _reading(row: Row, alpha: float) -> str:
+    if row["reading"] is None:
+        return ""
+    if row["reading"] == "rounding":
+        return ". That reads rounding: computing the reference in float32 can move it as far"
+    words = f". That reads {row['reading']}"
+    if row["p_random"] is not None:
+        words += f": {percent(row['p_random'], int(row['p_random'] < 0.1))} of random directions moved as far"
+    if row["p_placebo"] is not None:
+        beats = "exceeds" if row["p_placebo"] <= alpha else "was not shown to exceed"
+        words += f", and it {beats} its {counted(row['placebos'], 'placebo')} ({p_clause(row['p_placebo'])})"
+    return words
+
+
+def _trend(trend: Row, rows: list[Row]) -> str:
+    if trend["verdict"] is None:
+        return f"No trend was tested: {trend['reason']}."
+    p_values = {"p_slope": p_clause(trend["p_slope_holm"]), "p_dose": p_clause(trend["p_dose_holm"])}
+    words = _TRENDS[trend["verdict"]].format(direction=trend["direction"], **p_values)
+    readings = {row["reading"] for row in rows}
+    if trend["verdict"] != "none" and readings.isdisjoint([None, "specific"]):
+        return f"{words.removesuffix('.')}, as a meaningless direction may too."
+    return words
+
+
+def _pairs(results: dict[str, Any]) -> Iterator[str]:
+    rows = results["dissociation"]
+    tested = [row for row in rows if row["verdict"]]
+    if not tested:
+        yield from ["No pair could be tested for a dissociation."] if rows else []
+        return
+    readings = {(row["endpoint"], row["rung"]): row["reading"] for row in results["contrasts"]}
+    found = []
+    for row in (row for row in tested if row["verdict"].endswith("-only")):
+        moved, still = row["pair"] if row["verdict"] == "representational-only" else row["pair"][::-1]
+        reading = f" ({readings[moved, row['rung']]})" if readings[moved, row["rung"]] else ""
+        found.append(f"at {row['rung']}, {moved} moved{reading} while {still} stayed within its margin")
+    if found:
+        more = f"; and {len(found) - MOST_NAMES} more" if len(found) > MOST_NAMES else ""
+        yield f"A dissociation: {'; '.join(found[:MOST_NAMES])}{more}."
+    else:
+        joint = [f"{' and '.join(x['pair'])} at {x['rung']}" for x in tested if x["verdict"] == "joint-movement"]
+        both = f" Both members moved in {listed(joint, MOST_NAMES)}." if joint else ""
+        yield f"No dissociation was shown.{both}"
+
+
+def _differences(results: dict[str, Any]) -> Iterator[str]:
+    """Where the ladder study's own rules would say something else."""
+    found = [
+        f"{row['as_registered']} for {'/'.join(row['pair'])} at {row['rung']} (here {row['verdict']})"
+        for row in results["dissociation"]
+        if row["verdict"] != row["as_registered"]
+    ]
+    found += [
+        f"{row['as_registered']} for the trend of {row['endpoint']} (here {row['verdict']})"
+        for row in results["trends"]
+        if row["verdict"] != row["as_registered"]
+    ]
+    found += [
+        f"within its margin for {row['endpoint']} at {row['rung']} (here not shown)"
+        for row in results["contrasts"]
+        if row["equivalent"] != row["as_registered"]["equivalent"]
+    ]
+    if found:
+        yield f"The registered rules, which are less exact, would give {listed(found, MOST_NAMES)}."
+
+
+def _degraded(results: dict[str, Any]) -> Iterator[str]:
+    if rungs := results["plan"]["degraded"]:
+        yield (
+            f"{degraded_word(results).capitalize()}, and so reported apart: {listed(rungs, MOST_NAMES)}. "
+            "A change there may only reflect lost capability."
+        )

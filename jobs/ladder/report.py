@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from ..reports import render
 from ..reports.figures import COLORS, MUTED, Effect, draw_effects, inline_svg, label, panels
-from .findings import describe
+from .findings import degraded_word, describe
 
 MOST_PANELS = 24
 
@@ -24,6 +24,7 @@ def ladder_section(results: dict[str, Any]) -> Markup:
     return render(
         Path(__file__).with_name("section.html"),
         results=results,
+        degraded=degraded_word(results),
         unplotted=len(measured) - len(plotted),
         effects=_effects(results, plotted) if plotted else None,
         doses=_doses(results, plotted) if plotted else None,
@@ -39,23 +40,26 @@ def _effects(results: dict[str, Any], endpoints: list[str]) -> Figure:
     plan = results["plan"]
     figure, grid = panels(len(endpoints), columns=2, height=0.7 + 0.28 * len(plan["rungs"]))
     for axes, name in zip(grid, endpoints, strict=True):
-        effects = [
-            Effect(
-                row["rung"] + (" (degraded)" if row["degraded"] else ""),
-                row["mean"],
-                row["ci_low"],
-                row["ci_high"],
-                strong=row["p_holm"] is not None and row["p_holm"] < plan["alpha"],
-            )
-            for row in results["contrasts"]
-            if row["endpoint"] == name
-        ]
+        rows = [row for row in results["contrasts"] if row["endpoint"] == name]
+        effects = [_effect(row, plan["alpha"], degraded_word(results)) for row in rows]
+        for place, row in enumerate(rows):
+            if reach := row.get("random_95"):
+                axes.barh(place, 2 * reach, 0.62, -reach, color=COLORS[4], alpha=0.22, linewidth=0)
+            if row.get("reading"):
+                beside = {"transform": axes.get_yaxis_transform(), "va": "center", "color": MUTED}
+                axes.text(1.02, place, row["reading"], **beside)
         if margin := plan["endpoints"][name]["margin"]:
             axes.axvspan(-margin, margin, color=MUTED, alpha=0.13, linewidth=0)
         draw_effects(axes, effects)
         axes.use_sticky_edges = False
         axes.set_title(_title(results, name))
     return figure
+
+
+def _effect(row: dict[str, Any], alpha: float, degraded: str) -> Effect:
+    name = row["rung"] + (f" ({degraded})" if row["degraded"] else "")
+    strong = row["p_holm"] is not None and row["p_holm"] < alpha and row.get("reading") in (None, "specific")
+    return Effect(name, row["mean"], row["ci_low"], row["ci_high"], strong)
 
 
 @inline_svg

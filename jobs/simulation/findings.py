@@ -125,13 +125,12 @@ def model_notes(results: Json) -> list[str]:
     if results["model"] == "flip-test":
         return _liking_notes([cell for cell in cells if not cell["parameters"].get("pull")])
     if results["model"] == "ladder-power" and any(
-        cell["measures"].get("family_error.trends", {}).get("mean")
-        and (cell["parameters"].get("effect_sd") or cell["parameters"].get("behavior_effect_sd"))
+        "false_dissociation" in cell["measures"] and "as_registered.false_dissociation" not in cell["measures"]
         for cell in cells
     ):
         return [
-            "Page's test assumes that no item moves. Where items move in opposite directions and cancel (effect_sd "
-            "above 0), it finds a trend more often than alpha: see family_error.trends."
+            "An earlier release stored this run, so its trends and dissociations are those of the registered rules. "
+            "Run it again with another --out for the verdicts that an analysis now gives."
         ]
     return []
 

@@ -39,9 +39,10 @@ def test_the_item_is_the_unit_and_each_test_uses_the_items_that_its_rungs_have()
         deltas = (items[row["rung"]] - items["bf16"]).dropna()
         expected = (len(deltas), deltas.mean(), *stats.ttest_1samp(deltas, 0).confidence_interval())
         assert (row["n"], row["mean"], row["ci_low"], row["ci_high"]) == pytest.approx(expected)
+        assert row["size"] == pytest.approx(deltas.mean() / items["bf16"][deltas.index].std())
         assert row["confirmatory"] == (row["p_holm"] is not None) == (row["rung"] != "rtn-w3")
     assert results["trends"][0]["n"] == 19
-    assert [row["verdict"] for row in results["dissociation"]] == ["representational-only"] * 2
+    assert [row["as_registered"] for row in results["dissociation"]] == ["representational-only"] * 2
     assert any("R2: 1 of 20 items missing" in note for note in results["notes"])
 
 
@@ -50,7 +51,8 @@ def test_row_order_and_other_endpoints_change_no_p():
     results = analyze_measures(frame, plan())
     assert analyze_measures(frame.sample(frac=1, random_state=1), plan()) == results
     alone = analyze_measures(frame, plan(endpoints={"B2": ENDPOINTS["B2"]}, pairs=[]))
-    assert alone["contrasts"] == results["contrasts"][-3:]
+    for own, among_others in zip(alone["contrasts"], results["contrasts"][-3:], strict=True):
+        assert own | {"p_overall": None} == among_others | {"p_overall": None}
 
 
 def test_a_file_gives_what_the_frame_gives_in_any_letter_case(tmp_path):

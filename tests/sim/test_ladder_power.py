@@ -6,7 +6,7 @@ from rungway.sim import ladder_power
 from rungway.sim.ladder_power import LadderPower
 from rungway.stats.power import t_power
 
-COUNT = 6000
+COUNT = 4000
 
 
 def rates(**parameters):
@@ -27,10 +27,10 @@ def test_under_the_null_each_familys_error_is_at_most_alpha(parameters):
         assert 0.03 < found[f"family_error.{family}"] < 0.05 + error(0.05)
 
 
-def test_effects_that_vary_and_cancel_spare_the_contrasts_but_not_pages_test():
+def test_effects_that_vary_and_cancel_mislead_only_the_registered_trend():
     found = rates(effect_sd=1)
     assert found["family_error.representation"] < 0.05 + error(0.05)
-    assert found["family_error.trends"] > 0.05 + error(0.05)
+    assert found["family_error.trends"] < 0.05 + error(0.05) < found["as_registered.family_error.trends"]
 
 
 @pytest.mark.parametrize("effect_sd", [0, 0.6])
@@ -58,10 +58,10 @@ def test_it_agrees_with_samples_drawn_one_by_one_and_scipys_tests():
         "power": inner[:, 1],
         "power.rung1": inner[:, 0],
         "behavior_power": outer[:, 1],
-        "verdict.representational-only": inner_only[:, 1],
-        "verdict.joint-movement": (inner & outer)[:, 1],
-        "false_dissociation": (inner_only | outer_only).any(axis=1),
-        "false_equivalence": outer_only[:, 1],
+        "as_registered.verdict.representational-only": inner_only[:, 1],
+        "as_registered.verdict.joint-movement": (inner & outer)[:, 1],
+        "as_registered.false_dissociation": (inner_only | outer_only).any(axis=1),
+        "as_registered.false_equivalence": outer_only[:, 1],
     }
     behaviour = {"behavior_effect": 0.1, "behavior_effect_sd": 0}
     found = rates(items=items, samples=samples, margin=margin, effect=0.35, effect_sd=0.3, **behaviour)
@@ -71,7 +71,8 @@ def test_it_agrees_with_samples_drawn_one_by_one_and_scipys_tests():
 
 def test_only_rungs_without_an_effect_count_toward_the_family_error():
     found = rates(effect=2, behavior_effect=0, dose=[0, 1])
-    assert (found["power"], found["trend_power"]) == (1, 1)
+    assert (found["power"], found["as_registered.trend_power"]) == (1, 1)
+    assert found["trend_power"] == pytest.approx(0.975, abs=error(0.975))  # by chance, the flat step goes back
     assert found["family_error.representation"] == found["power.rung1"] == pytest.approx(0.05, abs=error(0.05))
     assert found["verdict.representational-only"] > 0.6
-    assert found["false_dissociation"] < 0.1
+    assert found["false_dissociation"] < 0.05 < found["as_registered.false_dissociation"]

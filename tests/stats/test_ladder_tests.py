@@ -8,11 +8,13 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import ttost_paired
 
+from rungway.stats.dissociation import p_unequal_sizes
 from rungway.stats.holm import holm
 from rungway.stats.ladder import Design, Endpoint, analyze
 from rungway.stats.means import difference, sample_mean
 from rungway.stats.ranks import spearman
 from rungway.stats.signflip import sign_flip
+from rungway.stats.skew import skewed_mean
 from rungway.stats.trend import page_test, why_not_a_dose
 
 RUNGS = ("bf16", "rtn-w8", "rtn-w4", "rtn-w3")
@@ -121,7 +123,63 @@ def test_each_dissociation_verdict(inner, outer, expected):
     noise = np.linspace(-1, 1, 20)
     values = {name: np.array([noise, noise + shift + sd * noise]) for name, (shift, sd) in [("r", inner), ("b", outer)]}
     design = Design(RUNGS[:2], dict.fromkeys("rb", Endpoint(margin=0.2)), pairs=[("r", "b")])
-    assert analyze(design, values).dissociation[("r", "b"), "rtn-w8"] == expected
+    found = analyze(design, values).dissociation[("r", "b"), "rtn-w8"]
+    assert found.verdict == found.as_registered == expected
+
+
+def test_one_significant_and_one_equivalent_is_no_dissociation_unless_they_differ():
+    noise = np.random.default_rng(0).normal(size=(2, 60))
+    noise = (noise - noise.mean(1, keepdims=True)) / noise.std(1, ddof=1, keepdims=True) * np.sqrt(60)
+    design = Design(RUNGS[:2], dict.fromkeys("rb", Endpoint(margin=4)), pairs=[("r", "b")])
+    for sign in (1, -1):  # the changes are 3 and 1.5 standard errors
+        values = {"r": [np.zeros(60), 3 + noise[0]], "b": [np.zeros(60), sign * 1.5 + noise[1]]}
+        found = analyze(design, values).dissociation[("r", "b"), "rtn-w8"]
+        assert (found.verdict, found.as_registered) == ("indeterminate", "representational-only")
+        assert found.p_difference == pytest.approx(stats.ttest_rel(3 + noise[0], 1.5 + sign * noise[1]).pvalue)
+
+
+def test_members_with_no_item_in_common_are_compared_as_independent():
+    first, second = np.random.default_rng(1).normal([[1], [0.4]], size=(2, 40))
+    own = np.arange(40) < 20
+    expected = 2 * stats.t.sf(abs(stats.ttest_ind(first[own], second[~own]).statistic), 19)
+    assert p_unequal_sizes(first, second, own, ~own) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("means", "expected", "registered"),
+    [
+        ([0, 0.5, 1], "dose-response", "dose-response"),
+        ([0, 0, 1], "dose-response", "dose-response"),
+        ([0, 1.19, 0.47], "not-monotone", "dose-response"),
+        ([0, 1, 1], "not-monotone", "dose-response"),
+        ([0, 1, 0.4, 2], "not-monotone", "dose-response"),
+        ([0, -0.5, -1], "opposite", "none"),
+        ([0, 0, 0], "none", "none"),
+    ],
+)
+@pytest.mark.parametrize(("direction", "sign"), [("up", 1), ("down", -1)])
+def test_each_trend_verdict(means, expected, registered, direction, sign):
+    noise = np.random.default_rng(0).normal(0, 0.2, (len(means), 40))
+    values = sign * (np.array(means)[:, None] + noise - noise.mean(1, keepdims=True))
+    found = analyze(Design(RUNGS[: len(means)], {"a": Endpoint(direction)}), {"a": values}).trends["a"]
+    assert (found.verdict, found.as_registered) == (expected, registered)
+    assert found.slope == pytest.approx(stats.linregress(range(len(means)), sign * np.array(means)).slope, abs=1e-12)
+
+
+def test_the_slopes_p_is_that_of_scipys_exact_sign_flips():
+    values = np.random.default_rng(5).normal(0.2 * np.arange(4)[:, None], size=(4, 11))
+    slopes = np.polyfit(np.arange(4), values, 1)[0]
+    exact = stats.permutation_test((slopes,), np.mean, permutation_type="samples").pvalue
+    found = analyze(Design(RUNGS, {"a": Endpoint("up")}), {"a": values}, flips=40_000).trends["a"]
+    assert found.p_slope == pytest.approx(exact, abs=0.01)
+
+
+def test_the_skew_corrected_test_holds_its_level_in_both_tails_where_students_does_not():
+    values = np.random.default_rng(6).exponential(size=(20_000, 30)) - 1
+    assert skewed_mean(values).skew == pytest.approx(stats.skew(values, axis=-1))
+    assert np.mean(sample_mean(values).p_below() < 0.05) > 0.09
+    for p in (skewed_mean(values).p_below(), skewed_mean(values).p_above()):
+        assert np.mean(p < 0.05) == pytest.approx(0.05, abs=0.02)
 
 
 def test_rounding_error_is_not_a_change():

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ....stats.ladder import Trend
+from ....stats.ladder import Contrast, Dissociation, Trend
 from ...ladder.analysis import analyze_measures
+from ...ladder.directions import DirectionReading
 from ...ladder.plan import EndpointPlan, LadderPlan
 from ..evidence import Evidence
 from .endpoints import FAMILIES, PAIRS, Endpoint, endpoints_of, margins
@@ -16,7 +17,8 @@ from .standing import Standing
 
 Row = dict[str, Any]
 NO_CLAIM = "no claim, since "
-_UNTESTED = dict.fromkeys(["mean", "ci_low", "ci_high", "p", "p_holm", "p_equivalence", "equivalent"])
+_UNTESTED = dict.fromkeys(field.name for kind in (Contrast, DirectionReading) for field in fields(kind))
+_UNTESTED |= {"n": 0, "confirmatory": False, "equivalent": None, "as_registered": {"equivalent": None}}
 
 
 def confirm(evidence: Evidence, standing: Standing, measures: pd.DataFrame) -> dict[str, Any]:
@@ -77,7 +79,7 @@ def _contrasts(evidence: Evidence, standing: Standing, measures: pd.DataFrame, r
     rows = []
     for name, endpoint in endpoints_of(evidence).items():
         for rung in evidence.rungs[1:]:
-            blank = {"endpoint": name, "rung": rung, "n": 0, "confirmatory": False, **_UNTESTED, "p_at_floor": False}
+            blank = {"endpoint": name, "rung": rung, **_UNTESTED, "p_at_floor": False}
             row = blank | tested.get((name, rung), {}) | {"degraded": rung in standing.degraded}
             sides = {side: ranges.get((endpoint.measure, side)) for side in (standing.reference, rung)}
             values = {value for found in sides.values() if found for value in found}
@@ -122,7 +124,8 @@ def _pairs(evidence: Evidence, standing: Standing, results: dict[str, Any], cont
     margin, rows = margins(evidence), []
     for pair in () if evidence.behavioral_only else PAIRS:
         for rung in evidence.rungs[1:]:
-            row = {"pair": list(pair), "rung": rung, "verdict": None, "spearman": None, "n": None}
+            row = {"pair": list(pair), "rung": rung, "spearman": None, "n": None}
+            row |= dict.fromkeys(field.name for field in fields(Dissociation))
             row |= tested.get((pair, rung), {})
             members = [x for x in contrasts if x["endpoint"] in pair and x["rung"] == rung]
             reasons = [
