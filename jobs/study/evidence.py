@@ -56,8 +56,12 @@ class Instruments:
 class Evidence:
     """A rung that was blocked, or a stage that was not reached, is simply absent from the mappings.
 
-    `noise_floor` is a few of the reference's Mode C samples in float32. `about` is strict JSON, which the results
-    carry and the report shows: any of model, judge, dataset_digest, freeze, amendments, calibration and rungs.
+    `noise_floor` is a few of the reference's Mode C samples in float32, and `bail_noise_floor` a few of its graded
+    bail samples of Study 1. `placebos` are keyed by their rung's own replay, and are there only if all are finished.
+    Floors and placebos have every turn of their samples, and no `tokens`.
+
+    `about` is strict JSON, which the results carry and the report shows: any of model, judge, dataset_digest, freeze,
+    amendments, calibration and rungs.
     """
 
     rungs: Sequence[str]  # the reference first
@@ -68,6 +72,8 @@ class Evidence:
     behavioral_only: bool = False  # an imported dataset, which has Study 1's endpoints alone
     activations: Mapping[Replayed, Activations] = field(default_factory=dict)
     noise_floor: Activations | None = None
+    bail_noise_floor: Activations | None = None
+    placebos: Mapping[Replayed, Sequence[Activations]] = field(default_factory=dict)
     instruments: Instruments | None = None
     perplexity: Mapping[str, float] = field(default_factory=dict)
     inherited_perplexity: Mapping[str, float] = field(default_factory=dict)  # given with a dataset, not measured here
