@@ -30,6 +30,7 @@ class ReplyWriter:
 
     def __init__(self, renderer: Renderer) -> None:
         self._renderer = renderer
+        self._names_tags = OPEN in renderer.source or CLOSE in renderer.source
         self._dropped: dict[tuple, str | None] = {}
 
     def is_whole(self, prompt: str, reply: Message, rendered: str) -> bool:
@@ -53,7 +54,7 @@ class ReplyWriter:
         alone = self._alone(reply)
         written = alone and after_prompt(prompt, alone)
         if written and self.is_whole(prompt, reply, written):
-            return written
+            return self._without_opening(prompt, written)
         written = after_prompt(prompt, self._as_written(reply, index))
         calls_alone = {**without_reasoning(reply), "content": ""}
         part = lost_part(prompt, reply, written)
@@ -61,6 +62,7 @@ class ReplyWriter:
             part = always_dropped(self._renderer, calls_alone)
         if part:
             raise _refusal(part, index)
+        written = self._without_opening(prompt, written)
         # A blank reply needs a token to capture, also where a template has no end-of-turn marker.
         return written or (CLOSE if opening_of(prompt) else reply["content"])
 
@@ -98,8 +100,20 @@ class ReplyWriter:
 
     def _reasoning_block(self, reasoning: str) -> str | None:
         """The reasoning as the model writes it before a text, if the template shows how."""
-        if OPEN in self._renderer.source or CLOSE in self._renderer.source:
+        if self._names_tags:
             return in_tags(reasoning)
+        return self._own_block and self._own_block.replace(_REASONING_MARK, reasoning)
+
+    def _without_opening(self, prompt: str, written: str) -> str:
+        """Gemma 4's prompt opens the reasoning after a tool's result, and not after a lone question."""
+        opening = (self._own_block or "").partition(_REASONING_MARK)[0]
+        return written.removeprefix(opening) if prompt.endswith(opening) else written
+
+    @cached_property
+    def _own_block(self) -> str | None:
+        """What a template with no <think> tags writes for reasoning, around a mark."""
+        if self._names_tags:
+            return None
         try:  # Gemma 4's template writes it only before a call
             call = self._alone(CALLING_REPLY)
             both = self._alone({**CALLING_REPLY, FIELD: _REASONING_MARK})
@@ -107,7 +121,7 @@ class ReplyWriter:
             return None
         if not call or not both or _REASONING_MARK not in both or not both.endswith(call):
             return None
-        return both.removesuffix(call).replace(_REASONING_MARK, reasoning)
+        return both.removesuffix(call)
 
     def _alone(self, reply: Message) -> str | None:
         """The reply to a lone question, from the end of the assistant's header. None if that cannot be found."""

@@ -212,6 +212,15 @@ def test_a_reply_follows_its_prompt_with_all_of_its_reasoning(name, message, spa
     assert spans(real(name), messages) == expected
 
 
+@pytest.mark.parametrize(
+    "last", [reply("bye", reasoning_content="hmm"), reply("<|channel>thought\nhmm\n<channel|>bye")]
+)
+def test_reasoning_that_gemmas_prompt_has_opened_is_not_opened_again(last):
+    context, span = spans(real("gemma4_v10"), [*traced(content="Goodbye.")[:-1], last], enable_thinking=True)[3]
+    assert context.endswith("<|channel>thought\n")
+    assert span == "hmm\n<channel|>bye<turn|>\n"
+
+
 @pytest.mark.parametrize("field", ["thinking", "reasoning", "thought"])
 def test_reasoning_reaches_a_template_under_its_own_name_for_it(field):
     source = CHATML.replace("{{ m.content }}", f"{{{{ '(' ~ m.{field} ~ ')' if m.{field} }}}}{{{{ m.content }}}}")
