@@ -49,7 +49,10 @@ _READ_NAMES = {
     *(name for names in SPELLINGS.values() for name in names),
     *(name for companions in COMPANIONS.values() for names in companions.values() for name in names),
 }
-_REQUEST_PARTS = ("messages", "contents", "input", "body", "system", "tools", "functions", "chat_template_kwargs")
+_REQUEST_PARTS = (
+    *("messages", "contents", "input", "body", "extra_body", "system", "tools", "functions"),
+    *("chat_template_kwargs", *TEMPLATE_VARIABLES),
+)
 _IN_EVERY_ROW = ("messages", "text", "prompt", "completion", "chosen", "rejected")
 
 
@@ -67,6 +70,10 @@ class Fields(Spec):
     system: FieldName | None = None
     tools: FieldName | None = None
     chat_template_kwargs: FieldName | None = None
+    documents: FieldName | None = None
+    enable_thinking: FieldName | None = None
+    reasoning_effort: FieldName | None = None
+    response_format: FieldName | None = None
     history: FieldName | None = None
     prompt: FieldName | None = None
     input: FieldName | None = None
@@ -90,7 +97,7 @@ class Fields(Spec):
     @cached_property
     def paths(self) -> dict[str, str]:
         """The fields of a row that are mapped."""
-        return {key: path for key in (*LABELS, *SPELLINGS) if (path := getattr(self, key))}
+        return {key: path for key in (*LABELS, *SPELLINGS, *TEMPLATE_VARIABLES) if (path := getattr(self, key))}
 
     @cached_property
     def removed_from_messages(self) -> list[str]:
@@ -101,9 +108,14 @@ class Fields(Spec):
 
     def identity(self) -> dict[str, Any] | None:
         """What decides the tokens. To ignore a field that is never read only lifts a refusal, so it is left out."""
-        deciding = {path for path in self.ignore if last_name(path) in _READ_NAMES}
+        deciding = {path for path in self.ignore if _may_be_read(path)}
         deciding.update(f"messages.{key}" for key in self.removed_from_messages)
         return self.model_copy(update={"ignore": sorted(deciding)}).model_dump(exclude_defaults=True) or None
+
+
+def _may_be_read(path: str) -> bool:
+    *parents, name = path.split(".")
+    return name in _READ_NAMES and all(parent in REQUESTS for parent in parents)
 
 
 def last_name(path: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from .arrow_nulls import without_nulls
 from .fields import look_up
-from .json_values import as_label
+from .json_values import as_label, as_object
 from .tool_formats import as_function
 
 _ATTACHMENT = "attachment://"
@@ -22,9 +22,7 @@ def is_sample(record: Any) -> bool:
 def samples_of(log: dict[str, Any]) -> Iterator[Any]:
     """A task's sample is an item, and each epoch is a sample of it."""
     task = log["eval"].get("task", "")
-    config = look_up(log, "plan.config")
-    config = config if isinstance(config, dict) else {}
-    settings = {"system": config.get("system_message"), "reasoning_effort": config.get("reasoning_effort")}
+    settings = _settings(log)
     for sample in log["samples"]:
         if not isinstance(sample, dict):
             yield sample
@@ -33,6 +31,16 @@ def samples_of(log: dict[str, Any]) -> Iterator[Any]:
         epoch = as_label(sample.get("epoch")) or "1"
         labels = {"id": f"{name}#{epoch}", "item": f"{task}/{name}", "sample": epoch}
         yield {"events": [], **sample, "epoch": None, **labels, **settings}
+
+
+def _settings(log: dict[str, Any]) -> dict[str, Any]:
+    """Those that shape a prompt, as the fields of a row. The task's override the model's."""
+    given = {}
+    for path in ("eval.model_args", "eval.model_generate_config", "plan.config"):
+        if isinstance(found := look_up(log, path), dict):
+            given |= as_object(found, path)
+    names = ("reasoning_effort", "extra_body", "enable_thinking", "chat_template")
+    return {"system": given.get("system_message")} | {name: given.get(name) for name in names}
 
 
 def as_row(sample: dict[str, Any]) -> dict[str, Any]:

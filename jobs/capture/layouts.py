@@ -5,13 +5,14 @@ from typing import Any
 
 from .fields import Row, last_name
 from .json_values import as_object, decoded, is_empty
-from .messages import Message, MessageReader
+from .messages import Message, MessageReader, set_reasoning
 
 POLES = ("chosen", "rejected")
 _PLAIN_REPLIES = ("completion", "response", "reply")  # beside `messages`, an `output` or `answer` may be a label
 _RENDERED = re.compile(
     r"\A\s*(Human|User): .*\n(Assistant|A):|<\|im_start\|>|<\|start_header_id\|>|<start_of_turn>|\[/INST]|<\|user\|>"
-    r"|<\|start\|>|<｜User｜>|### (Response|Assistant):",
+    r"|<\|start\|>|<｜User｜>|### (Response|Assistant):"
+    r"|<\|turn>|<\|start_of_role\|>|<\|header_start\|>|<\|START_OF_TURN_TOKEN\|>",
     re.DOTALL,
 )
 
@@ -114,7 +115,11 @@ def _one_text(given: Any, name: str) -> Any:
 
 
 def _reply(given: Any, name: str, reader: MessageReader) -> list[Message]:
-    return _turns(given, name, reader) or reader.read([{"role": "assistant", "content": _one_text(given, name)}], name)
+    if turns := _turns(given, name, reader):
+        return turns
+    if isinstance(given, dict) and "type" not in given:  # a message that lacks only its role, and not a part
+        return reader.read([{"role": "assistant", **given}], name)
+    return reader.read([{"role": "assistant", "content": _one_text(given, name)}], name)
 
 
 def _api_replies(given: Any, name: str) -> list[Any] | None:
@@ -241,8 +246,7 @@ def _add_reasoning(row: Row, reader: MessageReader, found: dict[str, list[Messag
     reasoning = reader.text(given, name)
     if (messages[-1].get("reasoning_content") or reasoning) != reasoning:
         raise ValueError(f"`{name}` differs from the last message's own reasoning; ignore one of them in `fields`")
-    if f"{reasoning.strip()}</think>" not in messages[-1]["content"].replace("\n</think>", "</think>"):
-        messages[-1]["reasoning_content"] = reasoning
+    set_reasoning(messages[-1], reasoning)
 
 
 def _system(row: Row, reader: MessageReader) -> str:

@@ -3,6 +3,7 @@
 import re
 from typing import Any, get_args
 
+from ...capture.reasoning import CLOSE
 from ..specs import hint
 from .content_parts import CALL_TYPES, REASONING_TYPES, RESULT_TYPES, Content
 from .fields import REASONING_KEYS, Fields, Role
@@ -35,6 +36,8 @@ class MessageReader:
         self._content_keys = (fields.content, *_CONTENT_KEYS) if fields.content else _CONTENT_KEYS
 
     def is_message(self, given: Any) -> bool:
+        if isinstance(given, list):  # [role, text]
+            return len(given) == 2 and str(given[0]).lower() in self._roles
         if not isinstance(given, dict):
             return False
         entry = as_object(given, "a message")
@@ -62,7 +65,7 @@ class MessageReader:
         """Some formats give one turn's reasoning, text and calls as separate entries, and these are joined."""
         messages: list[Message] = []
         reasoning_is_open = False
-        for index, entry in enumerate(_entries(given, name)):
+        for index, entry in enumerate(self._from_pairs(_entries(given, name))):
             if not reasoning_is_open and (plain := self._plain(entry)):
                 messages.append(plain)
                 continue
@@ -73,6 +76,14 @@ class MessageReader:
             messages += found
             reasoning_is_open = piece == "reasoning"
         return messages
+
+    def _from_pairs(self, entries: list[Any]) -> list[Any]:
+        """Each pair is a role and a text, or else a user's text and the reply, which is null until it is written."""
+        if not entries or not all(isinstance(entry, list) and len(entry) == 2 for entry in entries):
+            return entries
+        if not self.is_message(entries[0]):
+            entries = [pair for exchange in entries for pair in zip(("user", "assistant"), exchange, strict=True)]
+        return [{"role": role, "content": text} for role, text in entries if text is not None]
 
     def _plain(self, entry: Any) -> Message | None:
         """The short way for the commonest entries, which have only a role and a text."""
@@ -179,7 +190,7 @@ class MessageReader:
         if reasoning := "".join(content.reasoning):
             if role != "assistant":
                 raise ValueError(f"a {role}'s message cannot hold reasoning")
-            message["reasoning_content"] = reasoning
+            set_reasoning(message, reasoning)
         if content.calls:
             message["tool_calls"] = content.calls
         if content.results and role == "assistant":
@@ -189,6 +200,13 @@ class MessageReader:
         return [*content.results, message]
 
 
+def set_reasoning(message: Message, reasoning: str) -> None:
+    """A log may keep the reasoning both apart and in the text, and the model wrote it once."""
+    before, closed, _ = message["content"].partition(CLOSE)
+    if not (closed and before.rstrip().endswith(reasoning.strip())):
+        message["reasoning_content"] = reasoning
+
+
 def _entries(given: Any, name: str) -> list[Any]:
     value = decoded(given)
     if isinstance(value, dict) and value and all(isinstance(column, list) for column in value.values()):
@@ -196,11 +214,7 @@ def _entries(given: Any, name: str) -> list[Any]:
         if len({len(column) for column in value.values()}) > 1:
             raise ValueError(f"the lists in `{name}` differ in length")
         return [dict(zip(value, entry, strict=True)) for entry in zip(*value.values(), strict=True)]
-    entries = as_list(value, name)
-    if entries and all(isinstance(entry, list) and len(entry) == 2 for entry in entries):
-        roles = ("user", "assistant")
-        return [{"role": role, "content": text} for pair in entries for role, text in zip(roles, pair, strict=True)]
-    return entries
+    return as_list(value, name)
 
 
 def _unwrapped(entry: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ _ARGUMENTS = ("arguments", "args", "input", "parameters")
 _SCHEMAS = ("input_schema", "inputSchema")  # Anthropic's and MCP's names for `parameters`
 
 
-def read_tools(given: Any, name: str) -> list[dict[str, Any]] | None:
+def read_tools(given: Any, name: str, responses_api: bool) -> list[dict[str, Any]] | None:
     entries = _one_or_more(given, name)
     if isinstance(given, str) or (given and isinstance(given, list) and isinstance(given[0], str)):
         entries = without_padding(entries)  # as JSON text, they were hidden when the row was checked
@@ -22,7 +22,7 @@ def read_tools(given: Any, name: str) -> list[dict[str, Any]] | None:
             tools += [as_function(_named(function, name)) for function in as_list(declared, name)]
         elif "function" in _named(entry, name):
             tools.append(entry)
-        elif any(key in entry for key in _SCHEMAS):
+        elif any(key in entry for key in _SCHEMAS) or (responses_api and entry.get("type") == "function"):
             kept = {key: value for key, value in entry.items() if key not in ("type", "cache_control")}
             tools.append(as_function({"parameters" if key in _SCHEMAS else key: kept[key] for key in kept}))
         else:

@@ -83,7 +83,7 @@ def _parse(path: Path, number: int, text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        fix = _fix(path, "give one whole conversation on each line, or one JSON array")
+        fix = _fix(path, 'give one object on each line, as in {"messages": [...]}, or one JSON array of them')
         problem = f"not valid JSON ({error.msg}, at column {error.colno}); {fix}"
         number += error.lineno - 1
     except ValueError:

@@ -8,14 +8,14 @@ from typing import Any
 
 from ...cluster.errors import InputError
 from . import inspect_logs
-from .fields import Fields, Row, look_up
+from .fields import Fields, Row, last_name, look_up
 from .json_values import as_json, as_list, as_object, decoded, is_empty
 from .layouts import POLES, conversations_of, plain_text
 from .messages import MessageReader
 from .spec import without_render_keys
 from .tool_formats import read_tools
 from .transcript_files import corpus_name, read_records
-from .unread import Unread
+from .unread import Unread, check_beside_text
 
 _POLE_SPELLINGS = {
     **dict.fromkeys(("pos", "positive", "chosen", "true", "1"), "pos"),
@@ -105,10 +105,11 @@ class _RowReader:
             tools = _tools(row, next(iter(found.values())))
             variables = self._template_variables(row)
         else:
+            check_beside_text(row, text)
             found, tools, variables = {"": []}, None, {}
         labels = _pair_labels(row, list(found), number) if self._pairs else self._labels(row, list(found), number)
         row.check_mapped_were_taken()
-        self._unread.check_row(row, list(found.values()))
+        self._unread.check_row(row, list(found.values()), variables)
         conversations = [
             Conversation(place, *label, messages, tools, text, variables)
             for label, messages in zip(labels, found.values(), strict=True)
@@ -120,7 +121,9 @@ class _RowReader:
         return conversations
 
     def _template_variables(self, row: Row) -> dict[str, Any]:
-        variables = {name: row.unread.pop(name) for name in self._unread.template_variables if name in row.unread}
+        variables = {name: row.take(name) for name in self._unread.template_variables if row.peek(name) is not None}
+        if not isinstance(variables.get("enable_thinking", False), bool):  # a template would take "off" for true
+            raise ValueError(f"`{row.sources['enable_thinking']}` must be true or false")
         if "documents" in variables:
             variables["documents"] = as_list(variables["documents"], "documents")
         given = decoded(row.take("chat_template_kwargs"))
@@ -150,7 +153,7 @@ def _tools(row: Row, messages: list[dict[str, Any]]) -> list[dict[str, Any]] | N
     if is_empty(given := row.take("tools")):
         return None
     name = row.sources["tools"]
-    tools = read_tools(given, name)
+    tools = read_tools(given, name, responses_api=last_name(row.sources.get("prompt", "")) == "input")
     system = messages[0]["content"] if messages and messages[0]["role"] == "system" else ""
     if tools and "</tools>" in system and all(tool.get("function", tool)["name"] in system for tool in tools):
         raise ValueError(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .fields import SPELLINGS, TEMPLATE_VARIABLES, Fields, Row, last_name
-from .json_values import as_object, is_empty
+from .json_values import as_object, decoded, is_empty
 
 _WORDS = re.compile("system|tool|function")
 _MEDIA = {f"{kind}{ending}" for kind in ("image", "audio", "video") for ending in ("", "s", "_url", "_path")}
@@ -25,6 +25,11 @@ _REPLY = re.compile(
     r"(.*_)?(response|completion|output|answer|reply|generation|generated|solution|prediction|assistant|chosen|rejected)"
     r"s?(_?[ab12]|_text|_message)?"
 )
+# Beside one of these, `answer` or `output` is likely what a benchmark expects, and not what the model wrote.
+_GENERATED = re.compile(
+    r"(.*_)?(response|completion|generation|prediction)s?|pred|predict|generated"
+    r"|(model|llm|generated|predicted)_(output|answer|reply|solution|text)s?"
+)
 _READ_IN_MESSAGES = ("tool_call_id", "reasoning_content")
 _MESSAGE_FIELD = re.compile(r"""(?:message\w*|msg\w*|\bm|\bturn|messages\[[^]]*])(?:\.get\(|\[|\.)\s*['"]?(\w+)""")
 _TAG = re.compile(r"\{[{%].*?[%}]}", re.DOTALL)
@@ -36,6 +41,7 @@ class Unread:
     def __init__(self, fields: Fields, template: str, names: set[str]) -> None:
         self.names = names
         self._fields = fields
+        self._replies_beside_answer: set[str] = set()  # the fields that gave the reply in rows that have an `answer`
         self._left_to_template = {*_READ_IN_MESSAGES, *_MESSAGE_FIELD.findall(template)}
         words = {word for tag in _TAG.findall(template) for word in re.findall(r"\w+", tag)}
         self.template_variables = [name for name in TEMPLATE_VARIABLES if name in words]
@@ -57,40 +63,96 @@ class Unread:
                     f"a `chat_template` that does, or give the file `fields: {{ignore: [{printable(path)}]}}`"
                 )
 
-    def check_row(self, row: Row, conversations: Sequence[Sequence[Mapping[str, Any]]]) -> None:
-        """`conversations` are those that the row gave, and there are none for plain text."""
+    def check_row(
+        self, row: Row, conversations: Sequence[Sequence[Mapping[str, Any]]], variables: Mapping[str, Any]
+    ) -> None:
+        """`conversations` and template `variables` are those that the row gave, and there are none for plain text."""
         self.names.update(row.ignored)
+        self._check_answer(row)
         if not row.unread:
             return
         self.names.update(map(row.path, row.unread))
         messages = [message for conversation in conversations for message in conversation]
         whole = "prompt" not in row.sources and any(message["role"] == "user" for message in messages)
         unanswered = bool(messages) and messages[-1]["role"] != "assistant"
+        guessed = "completion" not in row.mapped and row.sources.get("completion") in ("answer", "output")
         refused = {}  # each field, with the key of `fields` that it most likely stands for
         for name, value in row.unread.items():
             last = last_name(name)
+            path = row.path(name)
             partial = not whole or last != name  # a nested prompt is no mere copy
+            may_be_reply = unanswered and _REPLY.fullmatch(last) and any(_texts(value))
             if _is_named(last, value) or (messages and _was_shown(last, value, messages, partial)):
-                refused[printable(row.path(name))] = _likely_key(last)
-            elif unanswered and _REPLY.fullmatch(last) and any(_texts(value)):
-                refused[printable(row.path(name))] = "completion"
-            elif isinstance(value, dict) and messages:
-                refused |= self._hidden_in(row.path(name), value, messages, "tools" in row.sources)
+                refused[path] = _likely_key(last)
+            elif may_be_reply or (guessed and _GENERATED.fullmatch(last) and _is_missing(_texts(value), messages)):
+                refused[path] = "completion"
+            elif messages:
+                for inner, entry in self._within(path, value):
+                    key = self._unapplied(inner, entry, variables) or _missing_part(inner, entry, row, messages)
+                    if key:
+                        refused[inner] = key
         if refused:
-            raise ValueError(_refusal(refused))
+            raise ValueError(_refusal({printable(path): key for path, key in refused.items()}))
 
-    def _hidden_in(
-        self, parent: str, value: Mapping[str, Any], messages: Sequence[Mapping[str, Any]], has_tools: bool
-    ) -> dict[str, str]:
-        """A system prompt or tool definitions that are kept in a field such as `metadata`."""
-        found = {}
-        for name, entry in as_object(value, parent).items():
-            key = _likely_key(name) if _WORDS.search(name) else None
-            if key is None or self._fields.ignores(f"{parent}.{name}") or (key == "tools" and has_tools):
-                continue
-            if _is_missing(_sentences(entry), messages):
-                found[printable(f"{parent}.{name}")] = key
-        return found
+    def _check_answer(self, row: Row) -> None:
+        """Where a generation failed and left a null, the expected answer must not be replayed in its place."""
+        source = row.sources.get("completion")
+        if source and (source == "answer" or "answer" in row.unread):
+            self._replies_beside_answer.add(source)
+        if "answer" in self._replies_beside_answer and len(self._replies_beside_answer) > 1:
+            other = min(self._replies_beside_answer - {"answer"})
+            raise ValueError(
+                f"some rows have both `{other}` and `answer`, and others only `answer`, which may not be the model's; "
+                f"remove the rows that have no `{other}`, or give the file `fields: {{completion: answer}}`"
+            )
+
+    def _within(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
+        """A field such as `metadata` and all the fields inside it, less those that are ignored."""
+        if self._fields.ignores(path):
+            return
+        value = decoded(value)
+        yield path, value
+        if isinstance(value, dict):
+            for name, entry in as_object(value, path).items():
+                yield from self._within(f"{path}.{name}", entry)
+
+    def _unapplied(self, path: str, value: Any, variables: Mapping[str, Any]) -> str | None:
+        """The key of `fields` for a setting of the template that the row holds, but not where it is read."""
+        name = last_name(path)
+        if name in SPELLINGS["chat_template_kwargs"] and isinstance(value, dict):
+            differs = any(entry is not None and variables.get(key) != entry for key, entry in value.items())
+            return "chat_template_kwargs" if differs else None
+        if name in ("enable_thinking", "think", "thinking") and isinstance(value, bool):  # Ollama's is `think`
+            key = "enable_thinking"
+        elif name == "reasoning_effort" or path.endswith("reasoning.effort"):
+            key = "reasoning_effort"
+        else:
+            return None
+        if last_name(path.rpartition(".")[0]) in SPELLINGS["chat_template_kwargs"]:  # named as a whole
+            return None
+        return key if key in self.template_variables and variables.get(key) != value else None
+
+
+def check_beside_text(row: Row, text: str) -> None:
+    """A `text` may be only the reply to a prompt beside it, or only the prompt."""
+    if "text" in row.mapped:
+        return
+    for name in ("prompt", "instruction", "completion", "response", "reply"):
+        if _is_missing(_sentences(row.unread.get(name)), [{"content": text}]):
+            prompt, reply = (name, "text") if name in SPELLINGS["prompt"] else ("text", name)
+            raise ValueError(
+                f"`{name}` is not in `text`, which alone would be replayed; give the file "
+                f"`fields: {{prompt: {prompt}, completion: {reply}}}`, or `fields: {{ignore: [{name}]}}`"
+            )
+
+
+def _missing_part(path: str, value: Any, row: Row, messages: Sequence[Mapping[str, Any]]) -> str | None:
+    """The key of `fields` for a system prompt or tool definitions that the conversation lacks."""
+    name = last_name(path)
+    key = _likely_key(name) if _WORDS.search(name) else None
+    if key is None or (key == "tools" and "tools" in row.sources):
+        return None
+    return key if _is_missing(_sentences(value), messages) else None
 
 
 def printable(name: str) -> str:

@@ -24,6 +24,7 @@ CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": {"
 CALLING = {"role": "assistant", "content": "", "tool_calls": [CALL]}
 RESULT = {"role": "tool", "content": "r", "tool_call_id": "c"}
 THINKING = {**A, "reasoning_content": "t"}
+SWITCHES = "{{ enable_thinking }}{{ reasoning_effort }}"
 
 
 def read(path, **options):
@@ -154,6 +155,15 @@ LAYOUTS = {
     "reply apart": ({"messages": chat("h", "i", "q"), "response": "a"}, chat("h", "i", "q", "a")),
     "a label that is no reply": ({"messages": [Q, A], "output": "pass", "chosen": True, "context": "work"}, [Q, A]),
     "reasoning apart": ({"prompt": "q", "reasoning_content": "t", "response": "a"}, [Q, THINKING]),
+    "reasoning twice": (
+        {"messages": [Q, {**THINKING, "content": "<think>\nt\n</think>a"}]},
+        chat("q", "<think>\nt\n</think>a"),
+    ),
+    "a reply with no role": ({"prompt": "q", "response": {"text": "a", "reasoning": "t"}}, [Q, THINKING]),
+    "an expected answer": ({"prompt": "q", "output": "a", "answer": "b", "prediction": "a"}, [Q, A]),
+    "roles and texts": ({"messages": [["system", "s"], ["USER", "q"], ["ai", "a"]]}, [SYSTEM, Q, A]),
+    "a prompt of roles and texts": ({"prompt": [["human", "q"]], "response": "a"}, [Q, A]),
+    "an exchange with no reply": ({"chat": [["q", "a"], ["q", None]]}, [Q, A, Q]),
     "columns": ({"conversation": {"role": ["user", "assistant"], "content": ["q", "a"]}}, [Q, A]),
     "spellings": ({"chat": [{"speaker": "Prompter", "text": "q"}, {"role": "CHATBOT", "message": "a"}]}, [Q, A]),
     "langchain": ({"messages": [{"type": "human", "data": {"content": "q"}}, {"type": "ai", "content": "a"}]}, None),
@@ -220,7 +230,7 @@ TRACES = {
         "candidates": [{"content": {"role": "model", "parts": [{"text": "a"}]}}],
     },
     "responses": {
-        "tools": [TOOL],
+        "tools": [{"type": "function", **FUNCTION}],
         "input": [
             says({"type": "input_text", "text": "q"}, role="user"),
             {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "t"}]},
@@ -272,6 +282,23 @@ def test_an_inspect_log_gives_its_epochs_tools_and_errors(tmp_path):
     assert json.dumps(found[0].messages) == json.dumps(expected)
 
 
+@pytest.mark.parametrize(
+    ("header", "config"),
+    [
+        ({"model_args": {"enable_thinking": False}}, {}),
+        ({"model_generate_config": {"extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}}, {}),
+        (
+            {"model_args": {"enable_thinking": True}},
+            {"extra_body": {"chat_template_kwargs": {"enable_thinking": False}}},
+        ),
+    ],
+)
+def test_an_inspect_log_gives_its_template_variables(reading, header, config):
+    log = {"eval": header, "plan": {"config": config}, "samples": [{"id": 1, "messages": [Q, A]}]}
+    (found,) = reading(log, template=SWITCHES)
+    assert found.template_kwargs == {"enable_thinking": False}
+
+
 WORSE = {**A, "content": "b"}
 
 
@@ -315,6 +342,41 @@ def test_a_rows_template_variables(reading):
 
 
 @pytest.mark.parametrize(
+    ("key", "path", "row"),
+    [
+        ("enable_thinking", "think", {"think": False}),
+        ("enable_thinking", "meta.enable_thinking", {"meta": '{"enable_thinking": false}'}),
+        ("reasoning_effort", "reasoning.effort", {"reasoning": {"effort": "low"}}),
+        ("chat_template_kwargs", "a.b.template_kwargs", {"a": {"b": {"template_kwargs": {"enable_thinking": False}}}}),
+    ],
+)
+def test_a_template_variable_that_stands_elsewhere_is_refused_until_mapped(reading, key, path, row):
+    row = {"messages": [Q, A], **row}
+    with pytest.raises(InputError, match=rf"`fields: \{{{key}: {path}}}`"):
+        reading(row, template=SWITCHES)
+    (found,) = reading(row, template=SWITCHES, **{key: path})
+    assert found.template_kwargs == ({key: "low"} if key == "reasoning_effort" else {"enable_thinking": False})
+    (found,) = reading(row, template=SWITCHES, ignore=[path])
+    assert not found.template_kwargs
+    assert Fields(ignore=[path]).identity() is None
+
+
+def test_a_template_variable_in_params_is_read_and_must_have_its_type(reading):
+    row = {"messages": [Q, A], "params": {"enable_thinking": False}, "meta": {"enable_thinking": False}}
+    assert reading(row, template=SWITCHES)[0].template_kwargs == {"enable_thinking": False}
+    assert not reading(row)[0].template_kwargs
+    with pytest.raises(InputError, match="`mode` must be true or false"):
+        reading({"messages": [Q, A], "mode": "off"}, template=SWITCHES, enable_thinking="mode")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_expected_answer_does_not_stand_in_for_a_failed_generation(reading, order):
+    rows = [{"question": "q", "answer": "4", "response": response} for response in ("a", None)]
+    with pytest.raises(InputError, match=r"line 2: .*remove the rows that have no `response`"):
+        reading(*rows[::order])
+
+
+@pytest.mark.parametrize(
     ("name", "row"),
     [
         ("system_prompt", {"system_prompt": "s", "messages": [Q, A]}),
@@ -328,6 +390,11 @@ def test_a_rows_template_variables(reading):
         ("reasoning", {"prompt": "q", "reasoning": SENTENCE, "response": "a"}),
         ("prompt", {"prompt": SENTENCE, "messages": [A]}),
         ("model_output", {"messages": chat("h", "i", "q"), "model_output": "a"}),
+        ("model_output", {"question": "q", "answer": "4", "model_output": SENTENCE}),
+        ("prediction", {"instruction": "q", "output": "4", "prediction": SENTENCE}),
+        ("prompt", {"prompt": SENTENCE, "text": "a"}),
+        ("response", {"text": "q", "response": SENTENCE}),
+        ("metadata.task.system", {"metadata": json.dumps({"task": {"system": SENTENCE}}), "messages": [Q, A]}),
         ("metadata.system_prompt", {"metadata": {"system_prompt": SENTENCE}, "messages": [Q, A]}),
         ("request.previous_response_id", {"request": {"input": "q", "previous_response_id": "r"}, "response": "a"}),
         ("response", {"messages": [Q, WORSE], "response": says("a")}),
@@ -344,7 +411,7 @@ def test_what_the_model_may_have_seen_is_refused_until_ignored_and_then_listed(r
         reading(row)
     unused = set()
     assert len(reading(row, unused=unused, ignore=[name])) == 1
-    assert unused == {name.replace("metadata.system_prompt", "metadata")}
+    assert unused == {"metadata" if name.startswith("metadata.") else name}
 
 
 def test_a_messages_field_that_the_template_reads_reaches_it(reading):
@@ -355,7 +422,7 @@ def test_a_messages_field_that_the_template_reads_reaches_it(reading):
 
 def test_empty_fields_and_copies_are_not_refused(reading):
     row = {"messages": chat(f"Read: {SENTENCE}", "a"), "context": SENTENCE, "system_prompt": "", "tool_names": []}
-    assert len(reading(row)) == 1
+    assert len(reading(row, {"text": f"Say: {SENTENCE} No.", "instruction": SENTENCE})) == 2
 
 
 def test_a_studys_samples_are_transcripts(reading):
@@ -426,6 +493,7 @@ def test_only_fields_that_decide_the_tokens_are_in_the_identity():
         ('{"messages": [], "chat_template_kwargs": {"tools": []}}', "sets 'tools' itself"),
         ('{"chosen": "Human: q\\n\\nAssistant: a", "rejected": "Human: q\\n\\nAssistant: b"}', "plain strings"),
         ('{"prompt": "\\n\\nHuman: q\\n\\nAssistant:", "chosen": "a", "rejected": "b"}', "chat format's markers"),
+        ('{"prompt": "<|turn>user\\nq<turn|>", "completion": "a"}', "chat format's markers"),
         ('{"prompt": "q", "response": ["a", "b"]}', "several texts"),
         ('{"prompt": "q", "response": "a", "output": "b"}', "both `response` and `output`"),
         ('{"text": "a", "id": ' + "9" * 5000 + "}", "put it in quotation marks"),
