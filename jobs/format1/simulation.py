@@ -27,7 +27,7 @@ from ..simulation.model_process import ModelProcess
 from ..simulation.outcome import Outcome
 from ..simulation.randomness import NotReproducible
 from ..simulation.task import Inputs
-from ..simulation.trial import TooSlow, refusing, started
+from ..simulation.trial import TooSlow, refusing, started, try_cells
 from .refusal import wrong_numbers
 
 MORE_SECONDS = 10  # for further shards, after the first of each unit
@@ -47,6 +47,7 @@ def check_units(experiment: Experiment, folder: Folder, units: Sequence[tuple[St
     """The inputs that the model was seen to read, which format 1 did not record."""
     shards = [_shards(folder, unit, cell) for unit, cell in units]
     read: Inputs = {}
+    uncompared: list[Cell] = []
     with started(experiment, units[0][1]) as process, suppress(TooSlow):
         for unit, cell in units:
             with refusing(experiment, cell):
@@ -56,8 +57,13 @@ def check_units(experiment: Experiment, folder: Folder, units: Sequence[tuple[St
         began = time.monotonic()
         for shard in _in_turn(shards):
             seconds = LONGEST_SHARD if time.monotonic() - began < FULL_SECONDS else GLANCE_SECONDS
+            rows = _affordable_rows(shard, seconds)
             with refusing(experiment, shard.cell):
-                read = _check_shard(experiment, folder, process, shard, seconds)
+                read = _check_shard(experiment, folder, process, shard, rows)
+            if rows < len(range(*shard.receipt.rows)) and shard.cell not in uncompared:
+                uncompared.append(shard.cell)
+    if uncompared:
+        _check_in_two_processes(experiment, folder, uncompared)
     return read
 
 
@@ -95,23 +101,33 @@ def _check_infinities(folder: Folder, shard: _Shard) -> None:
         raise _dropped(folder, shard.unit)
 
 
-def _check_shard(
-    experiment: Experiment, folder: Folder, process: ModelProcess, shard: _Shard, seconds: float
-) -> Inputs:
+def _check_in_two_processes(experiment: Experiment, folder: Folder, cells: Sequence[Cell]) -> None:
+    """The trial shows draws at import, where no whole shard could be compared with its receipt."""
+    try:
+        try_cells(experiment, cells)
+    except InputError as problem:
+        if isinstance(problem.__context__, NotReproducible):
+            raise wrong_numbers(folder, "replications", str(problem)) from None
+        raise
+
+
+def _affordable_rows(shard: _Shard, seconds: float) -> int:
+    pace = shard.unit.about["pace"]
+    return pace["block"] * math.ceil(seconds / max(pace["seconds"], 1e-9) / pace["block"])
+
+
+def _check_shard(experiment: Experiment, folder: Folder, process: ModelProcess, shard: _Shard, rows: int) -> Inputs:
     unit, cell, receipt = shard
     start, stop = (unit.about["task"]["first"] + row for row in receipt.rows)
-    pace = unit.about["pace"]
-    affordable = pace["block"] * math.ceil(seconds / max(pace["seconds"], 1e-9) / pace["block"])
     try:
-        computed = process.run(experiment.task(cell), start, min(stop, start + affordable))
+        computed = process.run(experiment.task(cell), start, min(stop, start + rows))
     except NotReproducible as problem:
         raise wrong_numbers(folder, unit.name, f"the model has randomness that is not from `rng` ({problem})") from None
     now = computed.outcome
     if now.infinite and len(now.measures) > 1:
         raise _dropped(folder, unit)
     missed = _missed_files(experiment, folder, unit, computed.inputs)
-    # Another NumPy may draw other numbers from a sound model.
-    comparable = now.replications == stop - start and receipt.facts["numpy"] == np.__version__
+    comparable = now.replications == stop - start
     if comparable and _agree(Outcome.from_json(receipt.facts["outcome"]), now):
         return computed.inputs
     read = [inputs.described(key) for key, was in computed.inputs.items() if was not in (None, inputs.ABSENT)]
@@ -119,10 +135,19 @@ def _check_shard(
         raise wrong_numbers(folder, unit.name, f"the model seeks {listed(missed, 4)}, which it did not find then")
     if not comparable:
         return computed.inputs
-    cause = "the model draws without a seed at import, depends on the order of a set, or had its parameters respelled"
+    cause = (
+        "the model draws without a seed at import or in scikit-learn, depends on the order of a set, "
+        "or had its parameters respelled"
+    )
     if read:
         cause = f"a change to {listed(read, 4)}; or {cause}"
     problem = f"replications {start} to {stop - 1} now give other values. The likely cause: {cause}"
+    if (then := receipt.facts["numpy"]) != np.__version__:
+        raise InputError(
+            f"{folder.store} holds {unit.name} from rungway 0.2.0 or earlier, and {problem}. Then these numbers are "
+            f"wrong, unless NumPy {np.__version__} draws otherwise than {then}, which made them. Install that version "
+            "to tell, or run again with another --out"
+        )
     raise wrong_numbers(folder, unit.name, problem)
 
 

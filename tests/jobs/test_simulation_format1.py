@@ -8,6 +8,7 @@ import pytest
 from workspace import stamps
 
 from rungway import jobs
+from rungway.jobs.format1 import simulation
 
 ARCHIVE = Path(__file__).parents[1] / "stored/0.2.0/faulty/simulations.tar.xz"
 
@@ -41,6 +42,18 @@ def test_a_faulty_run_is_refused_and_left_as_it_was(stored, name, fault):
     with pytest.raises(jobs.InputError, match=f"{fault}.*another --out"):
         run(stored / name)
     assert stamps(stored / name / "out") == before
+
+
+def test_another_numpy_hides_no_fault(stored, monkeypatch):
+    monkeypatch.setattr(simulation.np, "__version__", "9.0")
+    with pytest.raises(jobs.InputError, match=r"without a seed at import.*unless NumPy 9\.0 draws otherwise"):
+        run(stored / "at-import")
+
+
+def test_shards_too_long_to_repeat_hide_no_draw_at_import(stored, monkeypatch):
+    monkeypatch.setattr(simulation, "LONGEST_SHARD", 1e-12)
+    with pytest.raises(jobs.InputError, match=r"numbers are wrong: .*'x' changed .* in another process"):
+        run(stored / "at-import")
 
 
 def test_a_faulty_run_still_opens(stored):
