@@ -3,6 +3,7 @@
 import ast
 import os
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from .globs import matches
 
 MOST_BYTES = 64_000_000
 MOST_FILES = 1000
+_PARSING = threading.Lock()  # Python 3.11.7 raises SystemError if two threads are in `ast.parse`
 
 
 def too_large(name: str) -> str:
@@ -65,7 +67,8 @@ def _listed(config: Path, folder: Path, pattern: str) -> list[Path]:
 def _imported(path: Path, source: bytes, folder: Path) -> Iterator[Path]:
     """The files under `folder` that a module's import statements name, wherever in it they stand."""
     try:
-        tree = ast.parse(source, path)
+        with _PARSING:
+            tree = ast.parse(source, path)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise InputError(
             f"{path}, line {getattr(error, 'lineno', None) or 1}: not valid Python: {error.args[0]}"

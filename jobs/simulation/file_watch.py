@@ -24,6 +24,7 @@ from .user_code import BadModel, UserCode, write_files
 
 MOST_MISSES = 1000  # a model may look for a new name in every replication
 _READ_BY_C = (".arrow", ".feather", ".h5", ".hdf5", ".nc", ".orc", ".parquet", ".safetensors")  # with no audit event
+_PATH_MODULES = (__name__, "genericpath", "pathlib")
 _WRITING = os.O_WRONLY | os.O_RDWR
 
 
@@ -39,6 +40,7 @@ class FileWatch:
         self._seen: dict[str, str] = {}
         self._stats: dict[str, tuple[int, int] | None] = {}  # of absolute files, when last hashed or first opened
         self._written: set[str] = set()
+        self._sought: set[str] = set()  # absolute paths that were absent, since the last report
         self._modules = len(sys.modules)
         self._room = MOST_BYTES - sum(map(len, code.files.values()))
         self._shipped = set(code.files)
@@ -94,6 +96,7 @@ class FileWatch:
     def report(self, task: Task) -> dict[str, str | None]:
         """Every input so far. Raises if one has changed since it was first read, here or by another worker."""
         self._note_modules()
+        self._note_absences()
         before = dict(self._seen)
         for path, stat in list(self._stats.items()):
             now = _stat(path)
@@ -114,7 +117,7 @@ class FileWatch:
         @wraps(stat)
         def announced(path: Any, **options: Any) -> os.stat_result:
             if options.get("dir_fd") is None:
-                self._handle(self._on_lookup, path)
+                self._handle(self._on_stat, path)
             return stat(path, **options)
 
         for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
@@ -139,8 +142,22 @@ class FileWatch:
             return
         self._on_lookup(path)
         place = _absolute(path)
-        if place and place not in self._stats and self._is_outside_data(place) and Path(place).is_file():
+        if place is None or place in self._stats or not self._is_outside_data(place):
+            return
+        if Path(place).is_file():
             self._stats[place] = _stat(place)
+        else:
+            self._sought.add(place)
+
+    def _on_stat(self, path: Any) -> None:
+        """Only the model's own tests of an absolute path count, since libraries search many places."""
+        self._on_lookup(path)
+        caller = sys._getframe()
+        while caller.f_back and caller.f_globals.get("__name__", "").startswith(_PATH_MODULES):
+            caller = caller.f_back
+        place = _absolute(path) if self._is_near(caller.f_code.co_filename) else None
+        if place and not os.path.lexists(place) and self._is_outside_data(place):
+            self._sought.add(place)
 
     def _on_write(self, path: Any) -> None:
         if place := _absolute(path):
@@ -216,6 +233,15 @@ class FileWatch:
             if isinstance(path, str) and path.startswith("/") and self._is_outside_data(path):
                 self._stats.setdefault(path, _stat(path))
         self._modules = len(sys.modules)
+
+    def _note_absences(self) -> None:
+        """A file that has appeared since it was sought is taken for the model's own work."""
+        for path in sorted(self._sought):
+            if FILE + path not in self._seen and self._misses < MOST_MISSES and not os.path.lexists(path):
+                self._misses += 1
+                self._seen[FILE + path] = ABSENT
+                self._stats[path] = None
+        self._sought.clear()
 
     def _is_near(self, place: str) -> bool:
         """In the private copy, or a few folders above it."""

@@ -70,11 +70,12 @@ class UserCode:
         return {name: module for name, module in list(sys.modules.items()) if name.partition(".")[0] in self._roots}
 
     def texts(self) -> list[str]:
-        """The strings in its Python files."""
+        """The strings in its Python files, apart from what runs only as a script."""
         nodes = []
         for name, source in self.files.items():
             with suppress(SyntaxError, ValueError):
-                nodes += ast.walk(ast.parse(source)) if name.endswith(".py") else []
+                statements = ast.parse(source).body if name.endswith(".py") else []
+                nodes += (node for each in statements if not _is_script_block(each) for node in ast.walk(each))
         return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
     def describe(self, error: BaseException) -> str:
@@ -95,6 +96,11 @@ class UserCode:
 
     def _take_modules(self) -> dict[str, ModuleType]:
         return {name: sys.modules.pop(name) for name in self.modules()}
+
+
+def _is_script_block(statement: ast.stmt) -> bool:
+    is_plain_if = isinstance(statement, ast.If) and not statement.orelse
+    return is_plain_if and ast.unparse(statement.test) == "__name__ == '__main__'"
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:

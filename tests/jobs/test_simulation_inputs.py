@@ -88,6 +88,14 @@ def test_a_node_without_the_models_folder_gets_what_the_trial_found(tmp_path):
         assert {name: tally.mean for name, tally in process.run(task, 0, 1).outcome.measures.items()} == FOUND
 
 
+def test_a_file_that_only_the_script_block_names_is_no_input(tmp_path):
+    code = "def simulate(rng): return {'x': 1}\nif __name__ == '__main__': save('../table.parquet', 'own.parquet')"
+    study = Study(tmp_path / "code", code)
+    study.write("../table.parquet", "")
+    study.write("own.parquet", "")
+    assert jobs.plan(study.path)["files"] == ["study.py"]
+
+
 def test_a_path_out_of_the_models_folder_is_refused(tmp_path):
     study = Study(tmp_path / "code", "import glob\ndef simulate(rng): return {'n': len(glob.glob('../data/*.csv'))}")
     study.write("../data/a.csv", "1")
@@ -96,7 +104,7 @@ def test_a_path_out_of_the_models_folder_is_refused(tmp_path):
 
 
 ABSOLUTE = """
-import os, sys, tempfile
+import contextlib, os, sys, tempfile
 from pathlib import Path
 
 def simulate(rng, folder):
@@ -108,6 +116,11 @@ def simulate(rng, folder):
     log = Path(folder, "log")
     log.write_text(log.read_text() + ".")
     rare = float(Path(folder, "rare").read_text()) if rng.random() < 0.005 else 0
+    with contextlib.suppress(FileNotFoundError):
+        rare += float(Path(folder, "optional").read_text())
+    rare += Path(folder, "flag").exists()
+    if not os.path.exists(folder + "/built"):
+        os.system(f"touch {folder}/built")
     return {"x": float(Path(folder, "shift").read_text()) + offsets.X + rare, "n": len(os.listdir(folder + "/parts"))}
 """
 
@@ -124,6 +137,11 @@ def test_what_is_read_by_absolute_path_may_not_change(tmp_path, shared_ray):
         with pytest.raises(jobs.InputError, match=f"has changed since: the file {tmp_path}/{name}\\. Restore"):
             study.run(replications=700)
         study.write(f"../{name}", files[name])
+    for name in ("optional", "flag"):
+        study.write(f"../{name}", "1")
+        with pytest.raises(jobs.InputError, match=f"has changed since: the file {tmp_path}/{name}\\. Restore"):
+            study.run(replications=700)
+        (tmp_path / name).unlink()
     study.write("../parts/b", "")
     with pytest.raises(jobs.InputError, match=r"the files that match .*/parts/\*"):
         study.run()
