@@ -1,5 +1,6 @@
 """The guard that a model's only randomness comes from its `rng`. It runs inside the model's process."""
 
+import os
 import random
 import sys
 import time
@@ -16,6 +17,7 @@ import numpy.random.bit_generator
 
 from ...sim.streams import generators, was_used
 from . import kept_generators
+from .estimator_draws import divert_estimator_draws
 from .global_generators import SAME_SEEDS, watch_global_generators
 from .installed import is_library_import
 from .models import Chunk, Model, difference
@@ -23,7 +25,11 @@ from .user_code import BadModel
 
 QUICK_SECONDS = 0.25  # a cell's first block is run again if it takes less
 BLOCKS_FOR_EACH_REPEAT = 200
-FIX = "Draw every random number from `rng` (for scipy, pass random_state=rng), and keep nothing between calls"
+_SOLVERS = "scipy.sparse.linalg."  # eigsh and svds start from a random vector
+FIX = (
+    "Draw every random number from `rng` (pass random_state=rng to SciPy, and random_state=rng.integers(2**32) to "
+    "scikit-learn), and keep nothing between calls"
+)
 
 
 class NotReproducible(BadModel):
@@ -58,7 +64,12 @@ class RandomnessGuard:
         self._suspects: list[int] = []
         self._unseeded: list[tuple[np.random.BitGenerator, Any]] = []
         self._fault: str | None = None
+        self._streams_key: int | None = None  # None until the model has been imported
+        self._spare = np.random.RandomState(0)
+        self._spare_seeded = False  # in this block
         self._watch_new_generators()
+        divert_estimator_draws(self._estimator_generator)
+        os.register_at_fork(after_in_child=self._on_fork)
 
     @contextmanager
     def importing(self) -> Iterator[None]:
@@ -70,6 +81,7 @@ class RandomnessGuard:
             yield
         finally:
             self._import_entropy = None
+            self._forget()
 
     def watch_modules(self, modules: Mapping[str, ModuleType]) -> None:
         self._held = kept_generators.held_by(modules)
@@ -79,8 +91,10 @@ class RandomnessGuard:
         cell = self._cells.setdefault(key, _Checked())
         each_rng = generators(key, start, stop)
         self._eventful = self._made = False  # making the streams is not the model's doing
+        self._streams_key = key
         for block, rng in enumerate(each_rng, start):
             position[0] = block
+            self._spare_seeded = False
             yield rng
             if block == start and not cell.uses_rng:
                 cell.uses_rng = was_used(rng)
@@ -193,6 +207,24 @@ class RandomnessGuard:
         self._unseeded = []
         self._eventful = self._made = False
 
+    def _estimator_generator(self) -> np.random.RandomState | None:
+        return None if self._globals[0].seeded else self._spare_generator()
+
+    def _spare_generator(self) -> np.random.RandomState | None:
+        """For library draws that seldom matter: each block's own, in every worker. The trial varies it, to see."""
+        if self._streams_key is None:
+            return None
+        if not self._spare_seeded:
+            seeds = np.random.SeedSequence([self._import_seed, self._streams_key, self._position[0]])
+            self._spare.seed(seeds.generate_state(4))
+            self._spare_seeded = True
+        return self._spare
+
+    def _on_fork(self) -> None:
+        """Every replication's child would inherit one state, and its draws would pass a repeat."""
+        if not self._globals[0].seeded:
+            np.random.seed()
+
     def _on_seed(self) -> None:
         self._eventful = True
 
@@ -208,6 +240,9 @@ class RandomnessGuard:
 
         @wraps(default_rng)
         def watched_default_rng(seed: Any = None) -> np.random.Generator:
+            starts_a_solver = seed is None and sys._getframe(1).f_globals.get("__name__", "").startswith(_SOLVERS)
+            if starts_a_solver and (spare := self._spare_generator()):
+                return default_rng(spare.randint(2**32, size=4))
             made = default_rng(seed)
             if made is not seed:
                 self._on_new_generator()

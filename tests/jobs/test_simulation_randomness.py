@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Lasso
 from studies import Study
 
 from rungway import jobs
@@ -16,7 +17,7 @@ from rungway.sim.streams import generators, stream_key
 
 CASE = Path(__file__).parents[3] / "shared/cases/simulation-reseeds/config.yaml"
 HEAD = """
-import functools, itertools, os, random
+import functools, itertools, multiprocessing, os, random
 import numpy as np
 from numpy.random import seed
 
@@ -24,6 +25,13 @@ KEPT = {"inside": np.random.default_rng(1)}
 OWN = random.Random(1)
 COUNTER = itertools.count()
 population = functools.cache(np.random.rand)
+
+def draw():
+    return np.random.normal()
+
+def in_a_fork(function):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply(function)
 
 def simulate(rng, case):
     return {"x": globals()[case](rng)}
@@ -72,6 +80,10 @@ SOUND = {
     "imports_scipy": ("import scipy.stats; return rng.random()", lambda rng: rng.random()),
     "imports_what_draws": ("import noisy; return rng.random()", lambda rng: rng.random()),
 }
+FORKS = """
+def forks(rng): return rng.normal() + in_a_fork(draw)
+def seeds_and_forks(rng): seed(rng.integers(2**32)); return in_a_fork(draw)
+"""
 
 
 def task(case):
@@ -80,7 +92,7 @@ def task(case):
 
 @pytest.fixture(scope="module")
 def process():
-    code = HEAD + "".join(f"\ndef {name}(rng): {body}" for name, (body, _) in (STRAY | SOUND).items())
+    code = HEAD + FORKS + "".join(f"\ndef {name}(rng): {body}" for name, (body, _) in (STRAY | SOUND).items())
     files = {"model.py": code.encode(), "noisy.py": b"import random; random.random()"}
     with ModelProcess(task("constant"), files, "out") as process:
         yield process
@@ -102,6 +114,51 @@ def test_a_sound_model_keeps_its_numbers_in_any_pieces(process, case):
 def test_one_seed_is_seen_across_shards_of_one_replication(process):
     with pytest.raises(NotReproducible, match="same seed"):
         [process.run(task("one_seed"), number, number + 1) for number in range(3)]
+
+
+def test_a_forked_child_may_draw_only_after_a_seed_from_rng(process):
+    with pytest.raises(NotReproducible, match="'x' changed"):
+        process.run(task("forks"), 0, 1)
+    (rng,) = generators(task("seeds_and_forks").key, 0, 1)
+    assert process.run(task("seeds_and_forks"), 0, 1).outcome.tally("x").mean == SOUND["seeds_numpy"][1](rng)
+
+
+ESTIMATORS = """
+import numpy as np
+from scipy.sparse.linalg import eigsh
+from sklearn.linear_model import Lasso
+from sklearn.utils import shuffle
+
+def simulate(rng, case):
+    if case == "seeded":
+        np.random.seed(rng.integers(2**32))
+    x = rng.normal(size=(20, 2))
+    if case == "solver":
+        return {"x": eigsh(x @ x.T, 1)[0][0]}
+    if case in ("shuffled", "seeded"):
+        return {"x": shuffle(np.arange(10_000))[0]}
+    return {"x": Lasso(0.1).fit(x, x[:, 0]).coef_[0] + (case == "stray" and np.random.rand() > 2)}
+"""
+
+
+def test_estimators_and_solvers_need_a_seed_only_where_their_draws_matter(tmp_path):
+    def values(case, *rows, **options):
+        return list(process.run(task(case), *rows, keep=True, **options).chunks[0].values["x"])
+
+    with ModelProcess(task(""), {"model.py": ESTIMATORS.encode()}, "out") as process:
+        replayed = values("shuffled", 3, 4, guarded=False)
+        shuffled = values("shuffled", 0, 5)
+        assert (len(set(shuffled)), shuffled[3:4]) == (5, replayed)
+        designs = [rng.normal(size=(20, 2)) for rng in generators(task("lasso").key, 0, 5)]
+        assert values("lasso", 0, 5) == [Lasso(0.1).fit(x, x[:, 0]).coef_[0] for x in designs]
+        designs = [rng.normal(size=(20, 2)) for rng in generators(task("solver").key, 0, 5)]
+        assert values("solver", 0, 5) == pytest.approx([np.linalg.norm(x, 2) ** 2 for x in designs])
+        seeds = [rng.integers(2**32) for rng in generators(task("seeded").key, 0, 5)]
+        assert values("seeded", 0, 5) == [np.random.RandomState(seed).permutation(10_000)[0] for seed in seeds]
+        with pytest.raises(NotReproducible, match="global generator"):
+            values("stray", 0, 5)
+    with pytest.raises(jobs.InputError, match=r"case shuffled: measure 'x' changed .* to scikit-learn"):
+        jobs.plan(Study(tmp_path, ESTIMATORS, grid={"case": ["shuffled", "lasso"]}).path)
 
 
 @pytest.mark.skipif(not CASE.exists(), reason="the shared cases are absent")
