@@ -26,6 +26,8 @@ from .trial import try_cells
 def plan(config: Path) -> dict[str, Any]:
     """A user's model is tried on the way. With a stopping rule or a search, the sizes are upper bounds."""
     ledger, _ = checked(load_experiment(config))
+    if ledger.unfinished_trial and ledger.unfinished_trial.stuck:
+        raise WorkFailed(f"{config}: the model seems to be stuck: {ledger.unfinished_trial}")
     experiment, spec = ledger.experiment, ledger.experiment.spec
     visits = min(spec.search.last + 1, 2 + 3 * math.ceil(math.log2(spec.search.last))) if spec.search else 1
     cells, shards = visits * len(spec.cells), visits * ledger.shards()
@@ -39,6 +41,7 @@ def plan(config: Path) -> dict[str, Any]:
     ]
     if ledger.unfinished_trial:
         lines[-1] = f"The time is unknown: {ledger.unfinished_trial}"
+        seconds = None
     sizes = {"cells": cells, "replications": cells * spec.replications, "shards": shards, "cpu_seconds": seconds}
     return {
         "kind": "simulation",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,8 @@ def run_experiments(
     experiments: Sequence[Experiment], out: str | Path, options: Options, finish: Callable[[Folder, Answered], Any]
 ) -> Any:
     """Compute what is missing, then call `finish` while the folder is still held."""
-    job = Job(out, "simulation", Replicator, Needs(), options, ("results.json", "report.html", "values"), KEYS)
+    worker = partial(Replicator, options.stall)
+    job = Job(out, "simulation", worker, Needs(), options, ("results.json", "report.html", "values"), KEYS)
     ledgers = []
     adopted: dict[str, Inputs] = {}
     for experiment in experiments:

@@ -16,7 +16,7 @@ from .experiment import Experiment
 from .known_inputs import agreed, check_reached
 from .outcome import Outcome
 from .task import Inputs
-from .trial import Pace, model_signature, refusing, try_cells
+from .trial import Pace, TooSlow, model_signature, refusing, try_cells
 
 SHARD_SECONDS = 0.5
 USUAL_MOST_SHARDS = 2000  # in a cell, unless the config asks for more
@@ -41,7 +41,7 @@ class Ledger:
         self._identities: dict[str, Identity] = {}
         self._signature: inspect.Signature | None = None
         self._inputs: Inputs = {}  # of the receipts that have been read
-        self.unfinished_trial: str | None = None
+        self.unfinished_trial: TooSlow | None = None
 
     def identity(self, cell: Cell) -> Identity:
         if cell.name not in self._identities:

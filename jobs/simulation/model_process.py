@@ -44,6 +44,11 @@ class Running:
     def is_overdue(self) -> bool:
         return self.seconds >= max(NOTICE_SECONDS, 10 * (self.slowest or 0))
 
+    @property
+    def is_stuck(self) -> bool:
+        """Until a replication has finished, nothing tells an endless loop from a slow model."""
+        return self.is_overdue and self.slowest is not None
+
     def described(self, state: str, source: object) -> str:
         """`source` is the run folder or the config, for `replay`."""
         what = "the model's import" if self.replication is None else f"replication {self.replication} of {self.cell}"

@@ -35,16 +35,20 @@ class Pace:
     seconds: float
 
 
+class TooSlow(Exception):
+    """The driver has stopped waiting for a block."""
+
+    def __init__(self, message: str, stuck: bool) -> None:
+        super().__init__(message)
+        self.stuck = stuck  # whether others of its cell were far quicker
+
+
 @dataclass
 class Tried:
     signature: inspect.Signature
     paces: dict[str, Pace] = field(default_factory=dict)  # by the cell's name
     inputs: Inputs = field(default_factory=dict)
-    unfinished: str | None = None  # says which replication was not waited for
-
-
-class TooSlow(Exception):
-    """The driver has stopped waiting for a block."""
+    unfinished: TooSlow | None = None
 
 
 def try_cells(experiment: Experiment, cells: Sequence[Cell]) -> Tried:
@@ -68,7 +72,7 @@ def try_cells(experiment: Experiment, cells: Sequence[Cell]) -> Tried:
                 with refusing(experiment, cell):
                     _compare(chunks, other, experiment.task(cell), "in another process")
         except TooSlow as slow:
-            tried.unfinished = str(slow)
+            tried.unfinished = slow
             warn(f"The trial is cut short: {slow}")
     tried.paces = {cell.name: tried.paces.get(cell.name, pace) for cell in cells}
     return tried
@@ -86,8 +90,9 @@ def started(experiment: Experiment, cell: Cell, import_seed: int = 0) -> Iterato
 
     def on_wait(running: Running) -> None:
         if running.seconds >= BLOCK_SECONDS and running.replication is not None:
-            state = f"had not finished after {BLOCK_SECONDS} seconds, so it is slow or stuck"
-            raise TooSlow(running.described(state, experiment.config) + process.stack())
+            verdict = "far longer than those before it took" if running.is_stuck else "so it is slow or stuck"
+            state = f"had not finished after {BLOCK_SECONDS} seconds, {verdict}"
+            raise TooSlow(running.described(state, experiment.config) + process.stack(), running.is_stuck)
         if running.is_overdue and (notice := running.notice(experiment.config)) not in notices:
             notices.add(notice)
             warn(f"Trying the model: {notice}")

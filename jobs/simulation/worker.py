@@ -10,7 +10,7 @@ from ...cluster.storage import Store, digest, fingerprint
 from ...cluster.units import Output, Shard
 from ...sim.catalog import BUILT_INS
 from .contract import RESERVED
-from .model_process import Crashed, ModelProcess
+from .model_process import Crashed, ModelProcess, Running
 from .model_server import Computed
 from .models import Chunk, Model, batched_model, kernel_model
 from .outcome import Outcome
@@ -18,6 +18,7 @@ from .task import Task
 from .user_code import BadModel
 
 ATTEMPTS = 3  # at a shard whose process ends, which may be the machine's doing
+FIRST_STALLS = 30  # a cell's first replication may take this many times --stall, like a stalled shard's attempts
 REPEATED_INPUTS = 100  # every receipt names this many, and a later one is named once for each cell
 
 
@@ -41,8 +42,14 @@ def built_in_model(task: Task) -> Model:
     return kernel_model(partial(built_in.simulate, p))
 
 
+class NeverFinished(BadModel):
+    """No replication of a cell has finished in the time allowed."""
+
+
 class Replicator:
-    def __init__(self) -> None:
+    def __init__(self, stall: float) -> None:
+        self._first_seconds = FIRST_STALLS * stall
+        self._given_up: dict[str, str] = {}  # why, by cell, since another of its shards may be queued here
         self._process: ModelProcess | None = None
         self._version = ""
         self._out = ""
@@ -68,15 +75,26 @@ class Replicator:
         running = process and process.running
         if running is None:
             return None
-        # Until a replication has finished, nothing tells an endless loop from a slow model.
-        return Delay(running.notice(self._out), running.is_overdue, running.is_overdue and running.slowest is not None)
+        return Delay(running.notice(self._out), running.is_overdue, running.is_stuck)
+
+    def _on_wait(self, running: Running) -> None:
+        if self._process and running.slowest is None and running.seconds > self._first_seconds:
+            state = (
+                f"had not finished after {self._first_seconds:,.0f} seconds, nor had any before it. "
+                "If the model is only slow, raise --stall"
+            )
+            self._given_up[running.cell] = running.described(state, self._out) + self._process.stack()
+            raise NeverFinished(self._given_up[running.cell])
 
     def _run_own(self, task: Task, start: int, stop: int, store: Store, attempt: int = 1) -> Computed:
+        if task.cell in self._given_up:
+            raise NeverFinished(self._given_up[task.cell])
         version = fingerprint([task.model, task.code])
         if version != self._version:
             self._close()
         if self._process is None:
             self._process = ModelProcess(task, stored_code(task, store), store)
+            self._process.on_wait = self._on_wait
             self._version = version
             self._out = str(store)
         try:

@@ -14,7 +14,9 @@ from studies import Study
 from rungway import jobs
 from rungway.cluster import pool
 from rungway.cluster.scratch import sweep
-from rungway.jobs.simulation import model_process, trial
+from rungway.cluster.storage import Store
+from rungway.cluster.units import Shard
+from rungway.jobs.simulation import model_process, trial, worker
 from rungway.jobs.simulation.experiment import load_experiment
 from rungway.sim.streams import generators
 
@@ -62,10 +64,16 @@ def test_the_trial_names_what_it_does_not_wait_for_and_a_slow_model_still_runs(
     tmp_path, monkeypatch, capsys, shared_ray
 ):
     monkeypatch.setattr(trial, "BLOCK_SECONDS", 0.3)
+    monkeypatch.setattr(model_process, "NOTICE_SECONDS", 0.3)
     study, name, first = odd(tmp_path, 0.8, "while True: time.sleep(1)")
-    assert f"rungway replay {study.path} {name} {first}" in jobs.plan(study.path)["summary"][-1]
+    with pytest.raises(jobs.WorkFailed, match=re.escape(f"rungway replay {study.path} {name} {first}")):
+        jobs.plan(study.path)
     assert 'File "study.py", line 7' in capsys.readouterr().err
-    (cell,) = study.run(parameters={"above": 0, "then": "time.sleep(1)"}, replications=1)["cells"]
+    study.configure(parameters={"above": 0, "then": "time.sleep(1)"}, replications=1)
+    planned = jobs.plan(study.path)
+    assert (planned["cpu_seconds"], "slow or stuck" in planned["summary"][-1]) == (None, True)
+    capsys.readouterr()
+    (cell,) = study.run()["cells"]
     assert cell["measures"]["u"]["n"] == 1
     assert "cut short" in capsys.readouterr().err
 
@@ -77,6 +85,17 @@ def test_an_endless_loop_on_a_worker_is_named_and_given_up(tmp_path, monkeypatch
     command = f"rungway replay {study.out} {name} {first}"
     with pytest.raises(jobs.WorkFailed, match=re.escape(command)):
         jobs.run(study.path, study.out, workers=1, stall=4)
+
+
+def test_an_endless_first_replication_is_given_up_too(tmp_path):
+    study, name, _ = odd(tmp_path, 0, "while True: pass")
+    experiment = load_experiment(study.path)
+    store = Store(study.out)
+    store.put(worker.code_key(experiment.checksums["study.py"]), experiment.files["study.py"])
+    replicator = worker.Replicator(stall=0.03)
+    for shard in (Shard(0, 0, 1), Shard(1, 1, 2)):  # the second was queued, and is not waited for
+        with pytest.raises(worker.NeverFinished, match=f"raise --stall. Replay it: rungway replay .* {name} 0"):
+            replicator.run(experiment.task(experiment.spec.cells[0]), shard, store)
 
 
 def test_only_work_far_slower_than_finished_work_counts_as_overdue():
