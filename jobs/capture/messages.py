@@ -25,10 +25,12 @@ _ROLE_SPELLINGS = {
     **dict.fromkeys(("function_call", "tool_call"), _CALL_ROLE),
 }
 _LEADING_REASONING = re.compile(r"\s*<think>.*?</think>\s*", re.DOTALL)
+_TAGGED_RESULT = re.compile(r"\s*<tool_response>\n?(.*?)\n?</tool_response>\s*", re.DOTALL)
 
 
 class MessageReader:
-    def __init__(self, fields: Fields, unread: Unread) -> None:
+    def __init__(self, fields: Fields, unread: Unread, template: str) -> None:
+        self._template_tags_results = "<tool_response>" in template
         self._fields = fields
         self._unread = unread
         self._roles = {role: role for role in ROLES} | _ROLE_SPELLINGS | fields.roles
@@ -75,6 +77,8 @@ class MessageReader:
                 _join(messages[-1], found.pop(0))
             messages += found
             reasoning_is_open = piece == "reasoning"
+        if self._template_tags_results:
+            _untag_results(messages)
         return messages
 
     def _from_pairs(self, entries: list[Any]) -> list[Any]:
@@ -236,6 +240,13 @@ def _respell_tool_message(entry: dict[str, Any], message: Message) -> None:
     error = entry.get("error")
     if isinstance(error, dict) and isinstance(error.get("message"), str):  # as Inspect shows a failed call
         message["content"] = f"Error: {entry.pop('error')['message']}"
+
+
+def _untag_results(messages: list[Message]) -> None:
+    """Hermes' datasets keep a tool's result in its tags, which the model saw only once."""
+    for message in messages:
+        if message["role"] == "tool" and (tagged := _TAGGED_RESULT.fullmatch(message["content"])):
+            message["content"] = tagged[1]
 
 
 def _names(calls: list[dict[str, Any]]) -> list[str]:

@@ -42,7 +42,7 @@ def read_conversations(
 ) -> Iterator[Conversation]:
     """`template` is the chat template's source. The names of the fields that are not used are added to `unused`."""
     fields = fields or Fields()
-    reader = _RowReader(corpus_name(path), pairs, fields, Unread(fields, template, set() if unused is None else unused))
+    reader = _RowReader(corpus_name(path), pairs, fields, template, set() if unused is None else unused)
     for number, (place, record) in enumerate(_rows(path, fields), 1):
         with _at(place):
             conversations = reader.read(place, record, number)
@@ -86,13 +86,13 @@ def _listed_rows(record: Any, path: str) -> list[dict[str, Any]]:
 
 
 class _RowReader:
-    def __init__(self, corpus: str, pairs: bool, fields: Fields, unread: Unread) -> None:
+    def __init__(self, corpus: str, pairs: bool, fields: Fields, template: str, unused: set[str]) -> None:
         self.never_found = set(fields.paths)
         self._corpus = corpus
         self._pairs = pairs
         self._fields = fields
-        self._unread = unread
-        self._messages = MessageReader(fields, unread)
+        self._unread = Unread(fields, template, unused)
+        self._messages = MessageReader(fields, self._unread, template)
 
     def read(self, place: str, record: Any, number: int) -> list[Conversation]:
         row = Row(inspect_logs.as_row(record) if inspect_logs.is_sample(record) else record, self._fields)

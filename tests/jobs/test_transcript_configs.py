@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 import torch
 import yaml
-from tiny import chat, tiny_tokenizer, write_lines
+from tiny import CHATML, chat, tiny_tokenizer, write_lines
 from transformers import LlamaConfig
 
 from rungway import jobs
@@ -70,6 +70,14 @@ def test_plan_lists_the_fields_that_it_did_not_use(tmp_path, configured):
     (file,) = plan["files"]
     assert (file["name"], file["unused_fields"]) == ("a", ["late\x1b", "messages.weight", "reward", "tool_count"])
     assert r"  Fields not used: 'late\x1b', messages.weight, reward, tool_count" in plan["summary"]
+
+
+def test_a_rows_template_variables_override_the_configs_for_that_row_alone(tmp_path, configured, replayed):
+    rows = [{"messages": chat("q", "a"), "chat_template_kwargs": given} for given in ({"x": "row"}, None)]
+    write_lines(tmp_path / "a.jsonl", rows)
+    (tmp_path / "t.jinja").write_text("{{ x }} {{ y }}:" + CHATML)
+    config = configured(transcripts="a.jsonl", chat_template="t.jinja", template_kwargs={"x": "config", "y": "both"})
+    assert [text.partition(":")[0] for text, _ in replayed(config)] == ["row both", "config both"]
 
 
 def test_fields_survive_submission_and_are_in_the_identity(tmp_path, configured, replayed):

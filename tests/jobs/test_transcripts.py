@@ -263,6 +263,18 @@ def test_a_tools_output_is_shown_as_json(reading, output):
     assert found.messages[2]["content"] == json.dumps(output, ensure_ascii=False)
 
 
+@pytest.mark.parametrize("template", ["<tool_response>{{ m.content }}</tool_response>", "{{ m.content }}"])
+def test_a_results_tags_are_written_once(reading, template):
+    tagged = "<tool_response>\nr\n</tool_response>\n"
+    (found,) = reading({"messages": [Q, CALLING, {"from": "tool", "value": tagged}, A]}, template=template)
+    assert found.messages[2]["content"] == ("r" if "tool_response" in template else tagged)
+
+
+def test_tau_benchs_tasks_and_trials_are_items_and_samples(reading):
+    (found,) = reading({"task_id": 3, "trial": 0, "reward": 1.0, "traj": [Q, A]})
+    assert (found.item, found.sample, found.messages) == ("3", "0", [Q, A])
+
+
 def test_an_inspect_log_gives_its_epochs_tools_and_errors(tmp_path):
     asked = {**CALLING, "tool_calls": [{"id": "c", "function": "f", "arguments": {"n": 1}, "type": "function"}]}
     failed = {**RESULT, "content": "", "function": "f", "error": {"type": "timeout", "message": "late"}}
