@@ -4,7 +4,10 @@ import ast
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from ...cluster.errors import InputError
@@ -48,6 +51,29 @@ def bundle(config: Path, model: Path, patterns: Sequence[str]) -> dict[str, byte
         if path.suffix == ".py":
             waiting += _imported(path, files[name], model.parent)
     return dict(sorted(files.items()))
+
+
+def data_files(folder: Path, skips: Callable[[str], bool]) -> dict[str, bytes]:
+    """As much of a folder, other than Python, as could be shipped, from the top down."""
+    files = {}
+    room = MOST_BYTES
+    for name in islice(_names_below(folder, skips), MOST_FILES):
+        path = folder / name
+        with suppress(OSError):
+            if path.suffix not in (".py", ".pyc", ".so") and path.is_file() and path.stat().st_size <= room:
+                files[name] = path.read_bytes()
+                room -= len(files[name])
+    return files
+
+
+def _names_below(folder: Path, skips: Callable[[str], bool]) -> Iterator[str]:
+    waiting = deque([folder])
+    while waiting:
+        with suppress(OSError):  # it is a file, or cannot be listed
+            for path in sorted(waiting.popleft().iterdir()):
+                if not skips(name := path.relative_to(folder).as_posix()):
+                    waiting.append(path)
+                    yield name
 
 
 def _listed(config: Path, folder: Path, pattern: str) -> list[Path]:

@@ -10,7 +10,7 @@ from ...cluster.storage import digest
 from ...sim.catalog import BUILT_INS
 from ...sim.streams import stream_key
 from ..specs import load_spec
-from .bundle import bundle, config_name
+from .bundle import bundle, config_name, data_files
 from .cells import Cell, Grid
 from .globs import is_skipped
 from .inputs import contents, entries, fingerprint_of, is_shipped
@@ -47,6 +47,10 @@ class Experiment:
     @cached_property
     def shipped_checksums(self) -> dict[str, str]:
         return {name: self.checksums.get(name) or digest(data) for name, data in self.shipped.items()}
+
+    def unshipped(self) -> dict[str, bytes]:
+        """The data in the model's folder that would not travel."""
+        return data_files(self._folder, lambda name: name in self.shipped or self.skips(name))
 
     def fingerprint_of(self, key: str) -> str:
         """Of an input, as it is now."""

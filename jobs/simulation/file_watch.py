@@ -24,6 +24,8 @@ from .user_code import BadModel, UserCode, write_files
 
 MOST_MISSES = 1000  # a model may look for a new name in every replication
 _READ_BY_C = (".arrow", ".feather", ".h5", ".hdf5", ".nc", ".orc", ".parquet", ".safetensors")  # with no audit event
+_TEXT_TABLES = (".csv", ".json", ".jsonl", ".ndjson", ".tsv")
+_TEXT_READERS = ("duckdb", "polars", "pyarrow.csv", "pyarrow.json")  # which read those from C too
 _PATH_MODULES = (__name__, "genericpath", "pathlib")
 _WRITING = os.O_WRONLY | os.O_RDWR
 
@@ -41,6 +43,7 @@ class FileWatch:
         self._stats: dict[str, tuple[int, int] | None] = {}  # of absolute files, when last hashed or first opened
         self._written: set[str] = set()
         self._sought: set[str] = set()  # absolute paths that were absent, since the last report
+        self._named: set[str] = set()  # absolute paths of text tables in its code or parameters
         self._modules = len(sys.modules)
         self._room = MOST_BYTES - sum(map(len, code.files.values()))
         self._shipped = set(code.files)
@@ -81,7 +84,11 @@ class FileWatch:
             for text in texts:
                 if text.endswith(_READ_BY_C):
                     self._handle(self._on_open, text, "r", os.O_RDONLY)
+                elif text.startswith("/") and text.endswith(_TEXT_TABLES):
+                    self._named.add(text)
             yield
+            while self._named and any(reader in sys.modules for reader in _TEXT_READERS):
+                self._handle(self._on_open, self._named.pop(), "r", os.O_RDONLY)
         finally:
             self._watching = False
             if self._problem:  # raised here, where the model cannot catch it

@@ -19,7 +19,7 @@ from . import model_server
 from .contract import is_batched
 from .model_server import NO_BLOCK, STACK, Computed, position_in
 from .task import Task, replay_command
-from .user_code import BadModel, UserCode
+from .user_code import BadModel, UserCode, write_files
 
 POLL_SECONDS = 0.2
 NOTICE_SECONDS = 10
@@ -89,6 +89,10 @@ class ModelProcess:
 
     def close(self) -> None:
         self._stack.close()
+
+    def add_files(self, files: Mapping[str, bytes]) -> None:
+        """Put these in its copy of the model's folder too."""
+        write_files(self._code.folder, files)
 
     def signature(self) -> inspect.Signature:
         if self._signature is None:

@@ -26,6 +26,8 @@ FIRST_CELL_SECONDS = 0.25
 ALL_CELLS_SECONDS = 5.0  # later cells are then checked against the signature only
 BLOCK_SECONDS = 30  # a slower block is left to the workers, since it may be slow and may be endless
 
+Seen = list[tuple[Cell, list[Chunk]]]
+
 
 @dataclass(frozen=True)
 class Pace:
@@ -61,16 +63,14 @@ def try_cells(experiment: Experiment, cells: Sequence[Cell]) -> Tried:
                 arguments_for(tried.signature, cell.given)
         block = experiment.spec.batch_size if is_batched(tried.signature) else 1
         pace = Pace(block, BLOCK_SECONDS / block)
-        seen: list[tuple[Cell, list[Chunk]]] = []
+        seen: Seen = []
         try:
             for cell, computed in _first_looks(experiment, process, cells, block):
                 pace = Pace(block, computed.seconds / computed.outcome.replications)
                 tried.paces[cell.name] = pace
                 tried.inputs = computed.inputs
                 seen.append((cell, [_first_rows(computed.chunks[0])] if seen else computed.chunks))
-            for cell, chunks in reversed(seen):  # in another order, to show what one cell leaves for the next
-                with refusing(experiment, cell):
-                    _compare(chunks, other, experiment.task(cell), "in another process")
+            _compare_in_whole_folder(experiment, other, seen, block)
         except TooSlow as slow:
             tried.unfinished = slow
             warn(f"The trial is cut short: {slow}")
@@ -146,6 +146,34 @@ def _first_look(process: ModelProcess, task: Task, block: int, most: int) -> Com
         chunks += computed.chunks
         seconds += computed.seconds
     return _compare(chunks, process, task, "again")
+
+
+def _compare_in_whole_folder(experiment: Experiment, other: ModelProcess, seen: Seen, block: int) -> None:
+    """Nothing sees what C code or another process seeks, but its absence from the private copy changes the values."""
+    unshipped = experiment.unshipped()
+    other.add_files(unshipped)
+    try:
+        _compare_cells(experiment, other, seen, block)
+    except InputError as problem:
+        if not unshipped:
+            raise
+        with started(experiment, seen[0][0], import_seed=1) as plain:
+            _compare_cells(experiment, plain, seen, block)
+        if isinstance(problem.__context__, NotReproducible):
+            with refusing(experiment):
+                raise BadModel(
+                    "it gives other values when the rest of its folder is there, so C code or another process reads "
+                    f"files that would not be shipped{FILES_ADVICE}"
+                ) from None
+
+
+def _compare_cells(experiment: Experiment, other: ModelProcess, seen: Seen, block: int) -> None:
+    """In another order, to show what one cell or replication leaves for the next."""
+    for cell, chunks in reversed(seen):
+        with refusing(experiment, cell):
+            if cell is seen[0][0]:
+                other.run(experiment.task(cell), block, 2 * block)
+            _compare(chunks, other, experiment.task(cell), "in another process")
 
 
 def _compare(chunks: list[Chunk], process: ModelProcess, task: Task, how: str) -> Computed:

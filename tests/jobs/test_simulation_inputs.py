@@ -4,7 +4,6 @@ import json
 import shutil
 from dataclasses import replace
 
-import pandas as pd
 import pytest
 from studies import Study
 
@@ -149,16 +148,28 @@ def test_what_is_read_by_absolute_path_may_not_change(tmp_path, shared_ray):
     assert means(study.run()) == means(results)
 
 
-def test_a_worker_stops_at_a_file_that_c_reads_and_that_changes(tmp_path):
-    table = tmp_path / "data.parquet"
-    pd.DataFrame({"x": [1]}).to_parquet(table)
-    code = "import os\ndef simulate(rng, path): return {'x': os.path.getsize(path)}"
+def test_what_only_another_process_seeks_must_be_listed(tmp_path):
+    code = "import os\ndef simulate(rng): return {'n': int(os.popen('cat data/* 2>&- | wc -c').read())}"
+    study = Study(tmp_path, code)
+    study.write("data/a.csv", "1")
+    study.write("notes.md", "unread")
+    with pytest.raises(jobs.InputError, match=r"rest of its folder is there.*under `files`"):
+        jobs.plan(study.path)
+    study.configure(files=["data"])
+    assert jobs.plan(study.path)["files"] == ["data/a.csv", "study.py"]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_a_worker_stops_at_a_file_that_c_reads_and_that_changes(tmp_path, kind):
+    table = tmp_path / f"data.{kind}"
+    table.write_text("1")
+    code = "import os, pyarrow.csv\ndef simulate(rng, path): return {'x': os.path.getsize(path)}"
     experiment = load_experiment(Study(tmp_path, code, parameters={"path": str(table)}).path)
     task = experiment.task(experiment.spec.cells[0])
     with ModelProcess(task, experiment.shipped, "out") as process:
         process.run(task, 0, 1)
-        pd.DataFrame({"x": [1, 2]}).to_parquet(table)
-        with pytest.raises(Exception, match=r"data\.parquet is not what it was"):
+        table.write_text("12")
+        with pytest.raises(Exception, match=rf"data\.{kind} is not what it was"):
             process.run(task, 1, 2)
 
 

@@ -180,6 +180,14 @@ def test_what_one_cell_leaves_for_the_next_is_refused(tmp_path):
         jobs.plan(Study(tmp_path, code, grid={"n": [1, 2]}).path)
 
 
+def test_what_the_first_replication_leaves_for_the_rest_is_refused(tmp_path):
+    code = "KEPT = {}\ndef simulate(rng): return {'x': KEPT.setdefault('population', rng.normal()) + rng.normal()}"
+    study = Study(tmp_path, code)
+    study.write("notes.md", "not the cause")
+    with pytest.raises(jobs.InputError, match=r"measure 'x' changed .* keep nothing between calls"):
+        jobs.plan(study.path)
+
+
 def test_sets_and_draws_at_import_are_the_same_in_every_worker(monkeypatch):
     code = """
     import random
