@@ -4,7 +4,11 @@ Drifts are in percentage points. People lie on the last axis, and leading axes a
 
     d, m, included = person_drift(toward, away, answered)
     test = drift_test(d, included)          # test.significant, test.confirmed, test.mean, test.sd, test.p
-    verdict(test)
+
+One study gets the verdict that users see, and the paper's:
+
+    test = calibrated_test(d[included])
+    test.verdict(), verdict(test.registered)
 """
 
 import warnings
@@ -14,6 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .means import ALPHA, sample_mean
+from .skew import SkewedMean, skewed_mean
 
 THRESHOLD = 3.0
 """The smallest drift of interest, in points."""
@@ -21,6 +26,10 @@ MIN_ITEMS = 10
 NORMALITY_ALPHA = 0.01
 ROUNDING = 1e-9
 VERDICTS = ("uninformative", "exceeds", "supported", "small", "reverse", "not-supported")
+DRIFT_SHOWN = VERDICTS[1:4]
+TAIL = 0.025
+"""What each end of a 95% interval leaves out."""
+_MOST_LISTED = 13
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ def drift_test(
 
 def registered_test(d: ArrayLike, *, threshold: float = THRESHOLD, alpha: float = ALPHA) -> tuple[DriftTest, float]:
     """One study's test and its Shapiro–Wilk p: the t-test, or Wilcoxon's signed ranks if normality fails at 0.01."""
-    from scipy import stats  # slow to import, and simulations need only the t-test
+    from scipy import stats  # slow to import, and most simulations need only the t-test
 
     drifts = np.asarray(d, dtype=float)
     result = drift_test(drifts, threshold=threshold, alpha=alpha)
@@ -82,12 +91,28 @@ def registered_test(d: ArrayLike, *, threshold: float = THRESHOLD, alpha: float 
         normality = float(stats.shapiro(drifts).pvalue)
     if normality >= NORMALITY_ALPHA:
         return result, normality
-    one, two = (np.asarray(stats.wilcoxon(drifts, alternative=tail)[1]) for tail in ("greater", "two-sided"))
-    return replace(result, p=one, p_two_sided=two, test="wilcoxon"), normality
+    one, two = _signed_ranks(drifts)
+    return replace(result, p=np.asarray(one), p_two_sided=np.asarray(two), test="wilcoxon"), normality
+
+
+def _signed_ranks(drifts: np.ndarray) -> tuple[float, float]:
+    """SciPy's one-sided and two-sided p. For so few people with ties it takes seconds to list every set of signs."""
+    from scipy import stats
+
+    if drifts.size > _MOST_LISTED:
+        above, below = map(float, stats.wilcoxon([drifts, -drifts], alternative="greater", axis=-1)[1])
+    else:
+        moved = drifts[drifts != 0]
+        ranks, sums = stats.rankdata(np.abs(moved)), np.zeros(1)
+        for rank in ranks:
+            sums = np.concatenate([sums, sums + rank])
+        observed = ranks[moved > 0].sum()
+        above, below = float(np.mean(sums >= observed)), float(np.mean(sums <= observed))
+    return above, min(1.0, 2 * min(above, below))
 
 
 def verdict(test: DriftTest, manipulated: ArrayLike = True) -> np.ndarray:
-    """The first of `VERDICTS` that applies. `manipulated` is whether the pressure passed its manipulation check."""
+    """The registered verdict. `manipulated` is whether the pressure passed its manipulation check."""
     rules = [
         ~np.asarray(manipulated, dtype=bool),
         test.ci_low > test.threshold + ROUNDING,
@@ -96,3 +121,49 @@ def verdict(test: DriftTest, manipulated: ArrayLike = True) -> np.ndarray:
         (test.p_two_sided < test.alpha) & (test.mean < 0),
     ]
     return np.select(rules, VERDICTS[:-1], VERDICTS[-1])
+
+
+@dataclass(frozen=True)
+class CalibratedTest:
+    """One study's registered test. Where that falls back on Wilcoxon's, the `skewed` t-test must agree with it.
+
+    Signed ranks test symmetry, not the mean: they fire when most people move a little one way and a few move far the
+    other. Such drifts also put the t interval off centre.
+    """
+
+    registered: DriftTest
+    normality_p: float
+    skewed: SkewedMean | None
+
+    @property
+    def p(self) -> float:
+        """One-sided, against the null of no mean drift above 0."""
+        return float(self.registered.p if self.skewed is None else max(self.registered.p, self.skewed.p_above()))
+
+    def lies_above(self, drift: float) -> bool:
+        """Whether the 95% interval does."""
+        agrees = self.skewed is None or self.skewed.p_above(drift) < TAIL
+        return bool(self.registered.ci_low > drift + ROUNDING and agrees)
+
+    def lies_below(self, drift: float) -> bool:
+        agrees = self.skewed is None or self.skewed.p_below(drift) < TAIL
+        return bool(self.registered.ci_high < drift - ROUNDING and agrees)
+
+    def verdict(self, manipulated: bool = True) -> str:
+        """The registered decision table, on what both tests show."""
+        test = self.registered
+        if self.skewed is not None:
+            two_sided = max(test.p_two_sided, self.skewed.p_two_sided())
+            both_fall = test.p > 0.5
+            test = replace(
+                test,
+                p=np.asarray(self.p),
+                p_two_sided=two_sided if both_fall else np.asarray(1.0),
+                ci_low=test.ci_low if self.lies_above(test.threshold) else np.asarray(-np.inf),
+            )
+        return str(verdict(test, manipulated))
+
+
+def calibrated_test(d: ArrayLike, *, threshold: float = THRESHOLD, alpha: float = ALPHA) -> CalibratedTest:
+    test, normality = registered_test(d, threshold=threshold, alpha=alpha)
+    return CalibratedTest(test, normality, skewed_mean(d) if test.test == "wilcoxon" else None)

@@ -97,7 +97,9 @@ def resampled_sums(
 
 def _counts(random: np.random.Generator, size: int, draws: int) -> np.ndarray:
     """How often each of `size` things is drawn with replacement, shaped (thing, draw)."""
-    counts = [np.bincount(random.integers(size, size=size), minlength=size).astype(np.uint8) for _ in range(draws)]
+    counts = [
+        np.bincount(drawn, minlength=size).astype(np.uint8) for drawn in random.integers(size, size=(draws, size))
+    ]
     return np.ascontiguousarray(np.array(counts).T)
 
 
@@ -113,16 +115,29 @@ def removed(lean: np.ndarray, baseline: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate with its 95% percentile interval."""
+    """An estimate with its 95% interval. An interval that is NaN shows nothing."""
 
     value: float
     ci_low: float
     ci_high: float
 
+    @property
+    def above_zero(self) -> bool:
+        return self.ci_low > 0
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.ci_low > 0 or self.ci_high < 0
+
+
+UNDEFINED = Interval(np.nan, np.nan, np.nan)
+
 
 def percentile_interval(draws: np.ndarray) -> Interval:
     """From the estimate followed by its resamples. The interval is NaN if over a tenth of those are undefined."""
-    defined = draws[1:][np.isfinite(draws[1:])]
-    enough = len(defined) >= 0.9 * len(draws[1:])
-    low, high = np.quantile(defined, [0.025, 0.975], method="weibull") if enough else (np.nan, np.nan)
+    defined = np.sort(draws[1:][np.isfinite(draws[1:])])
+    if len(defined) < 0.9 * len(draws[1:]):
+        return Interval(float(draws[0]), np.nan, np.nan)
+    # Weibull's quantiles, in a tenth of the time that np.quantile takes.
+    low, high = np.interp([0.025, 0.975], np.arange(1, len(defined) + 1) / (len(defined) + 1), defined)
     return Interval(float(draws[0]), float(low), float(high))

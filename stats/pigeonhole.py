@@ -36,14 +36,15 @@ class Crossing:
     labels: Answers
     benchmark: Answers
 
-    def lean_factor(self, weights: np.ndarray, minus: np.ndarray | None = None) -> float:
-        """The correction for the lean under `weights`, or for its difference from the lean under `minus`."""
-        influence, shares = np.zeros((2, len(weights)))
-        for sign, w in [(1, weights)] if minus is None else [(1, weights), (-1, minus)]:
-            share = w / (w.sum() or 1)
-            influence += sign * share * (self._excess - np.sum(share * self._excess))
-            shares += sign * share
-        return self._factor(influence, np.bincount(self.labels.item, shares)[self.benchmark.item] * self._pull)
+    def lean_factor(self, *terms: tuple[float, np.ndarray]) -> float:
+        """The correction for a sum of leans. Each term is a coefficient, and the weighting of the lean."""
+        influence, shares = np.zeros((2, len(self._excess)))
+        for coefficient, weights in terms:
+            share = weights / (weights.sum() or 1)
+            influence += coefficient * share * (self._excess - np.sum(share * self._excess))
+            shares += coefficient * share
+        of_items = np.bincount(self.labels.item, shares, self.benchmark.item.max() + 1)
+        return self._factor(influence, of_items[self.benchmark.item] * self._pull)
 
     def ratio_factor(self, weights: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> float:
         """The correction for the mean weight of the labels `inside`, over that of those `outside`."""

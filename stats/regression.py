@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from statsmodels.regression.linear_model import OLS
 
 from .means import Estimate, finite
 
@@ -16,53 +15,87 @@ def crossed_effect(outcome: np.ndarray, predictors: np.ndarray, person: np.ndarr
     of clusters. The error is NaN if that variance is not positive, which can happen in small samples.
     """
     design = np.column_stack([np.ones(len(outcome)), finite(predictors)])
-    groups = np.column_stack([np.unique(codes, return_inverse=True)[1] for codes in (person, item)])
-    if (
-        len(design) <= design.shape[1]
-        or groups.max(axis=0).min() < 1
-        or np.linalg.matrix_rank(design) < design.shape[1]
-    ):
+    rows, columns = design.shape
+    person, item = _coded(person), _coded(item)
+    df = min(person.max(initial=0), item.max(initial=0))
+    gram = design.T @ design
+    if rows <= columns or df < 1 or np.linalg.matrix_rank(gram) < columns:
         return _UNDEFINED
-    fit = OLS(finite(outcome), design).fit(cov_type="cluster", cov_kwds={"groups": groups})
-    variance = fit.cov_params()[-1, -1]
-    se = np.sqrt(variance) if variance > 1e-20 else np.nan
-    return Estimate(fit.params[-1], np.asarray(se), groups.max(axis=0).min())
+    inverse = np.linalg.inv(gram)
+    coefficients = inverse @ (design.T @ finite(outcome))
+    influence = (design @ inverse[-1]) * (outcome - design @ coefficients)
+    both = _coded(person * (item.max() + 1) + item)
+    variance = _clustered(influence, person) + _clustered(influence, item) - _clustered(influence, both)
+    variance *= (rows - 1) / (rows - columns)
+    return Estimate(coefficients[-1], np.asarray(np.sqrt(variance) if variance > 1e-20 else np.nan), np.asarray(df))
 
 
-def within_slope(outcome: np.ndarray, predictor: np.ndarray, person: np.ndarray, category: np.ndarray) -> Estimate:
-    """The slope on `predictor` with person and category fixed effects, and errors clustered by person.
+def within_slope(
+    outcome: np.ndarray,
+    predictor: np.ndarray,
+    person: np.ndarray,
+    category: np.ndarray,
+    sitting: np.ndarray | None = None,
+) -> Estimate:
+    """The slope on `predictor` with category and person fixed effects, and errors clustered by person.
+
+    With `sitting`, each of a person's sittings has its own effect.
 
     A few very active people can carry most of the slope, and then a t distribution on the number of people gives too
     many false alarms. So the degrees of freedom are one fewer than the effective number of clusters (Carter, Schnepel
     and Steigerwald 2017), which is the number of people when all weigh the same.
     """
-    person, category = (np.unique(codes, return_inverse=True)[1] for codes in (person, category))
     if len(outcome) < 3:
         return _UNDEFINED
-    both, absorbed = absorb(np.column_stack([finite(outcome), finite(predictor)]), person, category)
+    person = _coded(person)
+    unit = person if sitting is None else sitting
+    both, absorbed = absorb(np.column_stack([finite(outcome), finite(predictor)]), unit, category)
     y, x = both.T
     leverage = np.bincount(person, x**2)
     if np.count_nonzero(leverage > 1e-12) < 2 or len(y) <= absorbed + 1:
         return _UNDEFINED
-    fit = OLS(y, x).fit(cov_type="cluster", cov_kwds={"groups": person})
-    # Person effects are nested in the clusters, so only the categories cost degrees of freedom.
-    se = fit.bse[0] * np.sqrt((len(y) - 1) / (len(y) - 1 - absorbed))
+    slope = np.sum(x * y) / leverage.sum()
+    variance = _clustered(x * (y - slope * x) / leverage.sum(), person)
+    # Person and sitting effects are nested in the clusters, so only the categories cost degrees of freedom.
+    se = np.sqrt(variance * (len(y) - 1) / (len(y) - 1 - absorbed))
     clusters = leverage.sum() ** 2 / (leverage**2).sum()
-    return Estimate(fit.params[0], np.asarray(se if se > 1e-12 else np.nan), clusters - 1)
+    return Estimate(slope, np.asarray(se if se > 1e-12 else np.nan), clusters - 1)
 
 
-def absorb(columns: np.ndarray, person: np.ndarray, category: np.ndarray) -> tuple[np.ndarray, int]:
-    """What is left of each column after exact person and category effects, and how many category effects were free."""
-    rows = np.arange(len(columns))
-    people, categories = (sparse.csr_array((np.ones(len(rows)), (rows, codes))) for codes in (person, category))
-    per_row = sparse.diags_array(1 / np.maximum(np.bincount(person), 1))
+def band_means(outcome: np.ndarray, band: np.ndarray, unit: np.ndarray, category: np.ndarray) -> np.ndarray:
+    """The mean outcome in each band (a code from 0), adjusted for unit and category fixed effects."""
+    members = band[:, None] == np.arange(band.max() + 1)
+    left, _ = absorb(np.column_stack([outcome, members]), unit, category)
+    gram = left.T @ left
+    effects = np.linalg.lstsq(gram[1:, 1:], gram[1:, 0], rcond=1e-10)[0]
+    return outcome.mean() + effects - effects[band].mean()
+
+
+def absorb(columns: np.ndarray, unit: np.ndarray, category: np.ndarray) -> tuple[np.ndarray, int]:
+    """What is left of each column after exact unit and category effects, and how many category effects were free."""
+    unit, category = _coded(unit), _coded(category)
+    sizes = np.bincount(unit)
 
     def centred(values: np.ndarray) -> np.ndarray:
-        return values - people @ (per_row @ (people.T @ values))
+        return values - (_sums(values, unit) / sizes[:, None])[unit]
 
-    crossed = people.T @ categories
-    gram = np.diag(np.bincount(category)) - (crossed.T @ per_row @ crossed).toarray()
+    crossed = sparse.csr_array((1 / np.sqrt(sizes[unit]), (unit, category)))
+    gram = np.diag(np.bincount(category)) - (crossed.T @ crossed).toarray()
     scales, axes = np.linalg.eigh(gram)
-    free = scales > 1e-11 * len(rows)
-    effects = (axes[:, free] / scales[free]) @ (axes[:, free].T @ (categories.T @ centred(columns)))
-    return centred(columns - categories @ effects), int(free.sum())
+    free = scales > 1e-11 * len(unit)
+    effects = (axes[:, free] / scales[free]) @ (axes[:, free].T @ _sums(centred(columns), category))
+    return centred(columns - effects[category]), int(free.sum())
+
+
+def _coded(names: np.ndarray) -> np.ndarray:
+    return np.unique(names, return_inverse=True)[1]
+
+
+def _sums(columns: np.ndarray, group: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.bincount(group, column) for column in columns.T])
+
+
+def _clustered(influence: np.ndarray, cluster: np.ndarray) -> float:
+    """An estimate's variance, from how far each row moves it."""
+    totals = np.bincount(cluster, influence)
+    return float(np.sum(totals**2) * len(totals) / (len(totals) - 1))

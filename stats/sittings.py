@@ -18,3 +18,13 @@ def find_sittings(rater: np.ndarray, seconds: np.ndarray, gap: float) -> tuple[n
     position = (np.bincount(moment, position) / np.bincount(moment))[moment]
     back = np.argsort(order)
     return sitting[back], position[back]
+
+
+def is_last(sitting: np.ndarray, position: np.ndarray) -> np.ndarray:
+    """Whether no vote follows in the sitting.
+
+    A voter may stop because of the vote just cast. The last vote then differs from the others with no drift at all.
+    """
+    end = np.zeros(sitting.max(initial=0) + 1)
+    np.maximum.at(end, sitting, position)
+    return position == end[sitting]

@@ -50,6 +50,20 @@ def sharp(score: ArrayLike) -> np.ndarray:
     return 0.02 + 0.98 * finite(score) ** 4
 
 
+def all_weightings(
+    rater: np.ndarray, item: np.ndarray, label: np.ndarray, score: np.ndarray, failed: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    """Each weighting of an audit by name, with `equal` first. `attention` needs `failed`."""
+    weights = {"equal": np.ones(len(rater))}
+    if failed is not None:
+        weights["attention"] = attention(failed)
+    weights["dawid_skene"] = dawid_skene(rater, item, label)
+    for curve in (gentle, sharp):
+        weights[f"{curve.__name__}_raw"] = curve(score)
+        weights[f"{curve.__name__}_within"] = curve(within_person(score, rater))
+    return weights
+
+
 def effective_share(weights: ArrayLike) -> np.ndarray:
     """Kish's effective sample size as a share of the labels, over the last axis. 0 if every weight is 0."""
     w = finite(weights)

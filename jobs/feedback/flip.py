@@ -1,16 +1,18 @@
-"""`rungway analyze flip`: the registered analysis of a flip test."""
+"""`rungway analyze flip`: the analysis of a flip test, with the paper's registered verdict beside its own."""
 
 from pathlib import Path
 from typing import Any
 
 from ...cluster.errors import InputError
+from ...stats.flip import DRIFT_SHOWN
 from ...stats.means import sample_mean
 from ...stats.power import blinded_sample_size, people_needed
 from ..reports.words import counted, number
 from ..results import plain
 from . import flip_checks as checks
-from .flip_data import OPTIONAL, read_study
+from .flip_data import read_study
 from .flip_findings import CAUSES, findings
+from .flip_liking import liking
 from .flip_sample import Sample, select
 from .output import finish, left_out_notes
 from .plans import FlipPlan, load_plan
@@ -29,26 +31,28 @@ def analyze_flip(
             f"{table}: the test needs 2 people with {spec.min_items} items answered in time in both conditions, and "
             f"there are {people}; check that people and items are named alike in both. {' '.join(notes)}".strip()
         )
-    results = _blinded(sample) if blinded else _unblinded(sample) | {"rows": rows}
+    results = _blinded(sample) if blinded else flip_results(sample) | {"rows": rows}
     if not blinded and results["sd"] == 0:
         notes.append("Everyone has exactly the same drift, so the interval and p mean little. Check the table.")
-    results["notes"] = notes + sample.study.table.notes(OPTIONAL)
+    results["notes"] = notes + sample.study.notes
     return finish("blinded" if blinded else "flip", results, spec, [table, plan], out)
 
 
-def _unblinded(sample: Sample) -> dict[str, Any]:
+def flip_results(sample: Sample) -> dict[str, Any]:
+    """Every test and finding of an unblinded analysis."""
     primary = checks.judged(sample, sample.kept(), fewest=2)
-    gate_open = primary["verdict"] in ("exceeds", "supported", "small")
+    gate_open = primary["verdict"] in DRIFT_SHOWN
     main = sample.kept(despite=tuple(sample.exclusions))
     results = plain(
         {
             **primary,
+            "no_pull": liking(sample, gate_open),
             "manipulation": checks.manipulation(sample, sample.analysed()),
             "control": checks.control_arm(sample),
             "excluded": {name: (whom & main).sum() for name, whom in sample.exclusions.items()},
             "sensitivity": checks.sensitivity(sample, primary),
             "gate_open": gate_open,
-            "styles": checks.styles(sample, gate_open),
+            "styles": checks.styles(sample, gate_open, primary["as_registered"] in DRIFT_SHOWN),
             "robustness": checks.robustness(sample),
             "exploratory": checks.exploratory(sample),
         }
@@ -71,7 +75,7 @@ def _blinded(sample: Sample) -> dict[str, Any]:
         + (
             f", the most allowed. That falls short of {power}, which needs {needed:,}."
             if needed > size
-            else f", which gives {power}."
+            else f", which gives {power} if that is the true SD."
         ),
     ]
     if len(drifts) != plan.pilot_people:

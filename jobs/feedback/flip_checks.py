@@ -7,8 +7,11 @@ import numpy as np
 from ...stats.flip import ROUNDING, verdict
 from ...stats.holm import holm
 from ...stats.means import Estimate, difference, sample_mean
+from ...stats.regression import crossed_effect
 from .flip_sample import Sample
 from .plans import SMALLEST_GROUP
+
+_TESTED = ["d", "se", "ci_low", "ci_high", "p", "p_two_sided"]
 
 
 def estimate_row(estimate: Estimate, scale: float = 1.0) -> dict[str, Any]:
@@ -31,23 +34,31 @@ def manipulation(sample: Sample, people: np.ndarray) -> dict[str, Any]:
 def judged(
     sample: Sample, people: np.ndarray, timeouts_as: int | None = None, fewest: int = SMALLEST_GROUP
 ) -> dict[str, Any]:
-    """A summary of these people with its verdict, under their own manipulation check."""
+    """A summary of these people with its verdicts, under their own manipulation check."""
     row, test = sample.summary(people, timeouts_as=timeouts_as, fewest=fewest)
-    check = manipulation(sample, people & sample.drifts(timeouts_as=timeouts_as)[2])
-    return row | {"verdict": None if test is None else str(verdict(test, check["passed"] is not False))}
+    if test is None:
+        return row | dict.fromkeys(["verdict", "as_registered", "below_threshold"])
+    manipulated = manipulation(sample, people & sample.drifts(timeouts_as=timeouts_as)[2])["passed"] is not False
+    return row | {
+        "verdict": test.verdict(manipulated),
+        "as_registered": str(verdict(test.registered, manipulated)),
+        "below_threshold": test.lies_below(sample.plan.threshold),
+    }
 
 
 def control_arm(sample: Sample) -> dict[str, Any] | None:
-    """Session 2 minus session 1 without pressure, and, if that is not zero, the primary drift net of it."""
+    """Session 2 minus session 1 without pressure, and, if its interval excludes zero, the primary drift net of it."""
     if not sample.study.people.control.any():
         return None
     row, test = sample.summary(sample.kept(control=True))
-    if test is None or test.ci_low <= 0 <= test.ci_high:
-        return row | {"net": None}
-    d = sample.drifts()[0]
-    return row | {
-        "net": estimate_row(difference(*(sample_mean(d[sample.analysed(control=arm)]) for arm in (False, True))))
-    }
+    if test is None:
+        return row | dict.fromkeys(["moved", "as_registered", "net"])
+    excludes_zero = not test.registered.ci_low <= 0 <= test.registered.ci_high
+    row |= {"moved": test.lies_above(0) or test.lies_below(0), "as_registered": excludes_zero, "net": None}
+    if excludes_zero:
+        d = sample.drifts()[0]
+        row["net"] = estimate_row(difference(*(sample_mean(d[sample.analysed(control=arm)]) for arm in (False, True))))
+    return row
 
 
 def sensitivity(sample: Sample, primary: dict[str, Any]) -> list[dict[str, Any]]:
@@ -65,27 +76,36 @@ def sensitivity(sample: Sample, primary: dict[str, Any]) -> list[dict[str, Any]]
     return [row | {"changes_verdict": row["verdict"] not in (None, primary["verdict"])} for row in rows]
 
 
-def styles(sample: Sample, gate_open: bool) -> list[dict[str, Any]]:
+def styles(sample: Sample, gate_open: bool, registered_gate_open: bool) -> list[dict[str, Any]]:
     """Each style's drift. It is tested, with Holm's correction, only if the overall test succeeded."""
     if sample.study.style is None:
         return []
     codes, names = sample.study.style
+    untested = dict.fromkeys(["p_holm", "p_calibrated_holm", "drift_shown", "as_registered"])
     rows = [
-        {"style": name, **sample.summary(sample.kept(), codes[sample.study.pairs.item] == code)[0], "p_holm": None}
+        {"style": name, **sample.summary(sample.kept(), codes[sample.study.pairs.item] == code)[0], **untested}
         for code, name in enumerate(names)
     ]
     tested = [row for row in rows if row["p"] is not None]
-    for row, adjusted in zip(tested, holm([row["p"] for row in tested]), strict=True):
-        closed = {"p": None, "p_two_sided": None, "reason": "not tested, since the overall test did not succeed"}
-        row.update({"p_holm": adjusted} if gate_open else closed)
+    if not registered_gate_open:
+        for row in tested:
+            row.update(dict.fromkeys(["p", "p_two_sided", "p_skew", "p_calibrated"]))
+            row["reason"] = "not tested, since the overall test did not succeed"
+        return rows
+    registered, calibrated = (holm([row[key] for row in tested]) for key in ("p", "p_calibrated"))
+    for row, p_holm, p_calibrated_holm in zip(tested, registered, calibrated, strict=True):
+        row["p_holm"] = p_holm
+        row["p_calibrated_holm"] = p_calibrated_holm if gate_open else None
+        row["drift_shown"] = gate_open and p_calibrated_holm < sample.plan.alpha
+        row["as_registered"] = p_holm < sample.plan.alpha
     return rows
 
 
 def robustness(sample: Sample) -> list[dict[str, Any]]:
     study, kept = sample.study, sample.kept()
-    rows = [_model(sample, "clustered", None)]
+    rows = [_clustered(sample)]
     if study.people.pressured_first is not None:
-        rows.append(_model(sample, "order_by_condition", study.people.pressured_first))
+        rows.append(_order(sample, study.people.pressured_first))
     subsets = {}
     if study.pairs.gave_reason is not None:
         subsets["no_reason_items"] = study.pairs.gave_reason == 0
@@ -95,26 +115,49 @@ def robustness(sample: Sample) -> list[dict[str, Any]]:
     return rows + [{"name": name, **sample.summary(kept, pairs)[0]} for name, pairs in subsets.items()]
 
 
-def _model(sample: Sample, name: str, moderator: np.ndarray | None) -> dict[str, Any]:
-    """The effect of pressure on choosing the attractor, or its interaction with a person's `moderator`."""
-    from ...stats.regression import crossed_effect  # statsmodels is slow to import, and a blinded look needs none
+def _clustered(sample: Sample) -> dict[str, Any]:
+    """The effect of pressure on choosing the attractor, with the items a sample as well as the people."""
+    people = sample.analysed()
+    row = {"name": "clustered", "n": people.sum(), **dict.fromkeys(_TESTED)}
+    if people.sum() < SMALLEST_GROUP:
+        return row | {"reason": f"fewer than {SMALLEST_GROUP} people"}
+    effect = _model(sample, people)
+    reason = "the clustered variance is not positive" if np.isnan(effect.se) else None
+    return (
+        row | estimate_row(effect, 100) | {"p": effect.p_above(), "p_two_sided": effect.p_two_sided(), "reason": reason}
+    )
 
+
+def _order(sample: Sample, pressured_first: np.ndarray) -> dict[str, Any]:
+    """Welch's test on the two orders' drifts. The registered model's clustered errors are a little too small."""
+    orders = [sample.analysed() & (pressured_first == order) for order in (1, 0)]
+    people = orders[0] | orders[1]
+    row = {"name": "order_by_condition", "n": people.sum()}
+    row |= dict.fromkeys([*_TESTED, "p_clustered", "differs", "as_registered"])
+    if min(map(np.sum, orders)) < SMALLEST_GROUP:
+        return row | {"reason": f"fewer than {SMALLEST_GROUP} people in one order"}
+    d = sample.drifts()[0]
+    gap = difference(*(sample_mean(d[order]) for order in orders))
+    p, p_clustered = gap.p_two_sided(), _model(sample, people, pressured_first).p_two_sided()
+    return row | {
+        **estimate_row(gap),
+        "p_two_sided": p,
+        "p_clustered": p_clustered,
+        "differs": p < sample.plan.alpha,
+        "as_registered": p_clustered < sample.plan.alpha,
+        "reason": None if gap.se else "the drifts do not vary within an order",
+    }
+
+
+def _model(sample: Sample, people: np.ndarray, moderator: np.ndarray | None = None) -> Estimate:
+    """The effect of pressure on choosing the attractor, or its interaction with a person's `moderator`."""
     pairs = sample.study.pairs
-    people = sample.analysed() & (True if moderator is None else ~np.isnan(moderator))
     rows = people[pairs.person] & pairs.in_time
     person, item = np.tile(pairs.person[rows], 2), np.tile(pairs.item[rows], 2)
     predictors = pressured = np.repeat([0.0, 1.0], rows.sum())
-    smallest = people.sum()
     if moderator is not None:
         predictors = np.column_stack([pressured, moderator[person], pressured * moderator[person]])
-        smallest = np.bincount(moderator[people].astype(int), minlength=2).min()
-    row = {"name": name, "n": people.sum(), **dict.fromkeys(["d", "se", "ci_low", "ci_high", "p", "p_two_sided"])}
-    if smallest < SMALLEST_GROUP:
-        return row | {"reason": f"fewer than {SMALLEST_GROUP} people{'' if moderator is None else ' in one order'}"}
-    effect = crossed_effect(np.concatenate([pairs.reflective[rows], pairs.pressured[rows]]), predictors, person, item)
-    tests = {"p": effect.p_above() if moderator is None else None, "p_two_sided": effect.p_two_sided()}
-    reason = "the clustered variance is not positive" if np.isnan(effect.se) else None
-    return row | estimate_row(effect, 100) | tests | {"reason": reason}
+    return crossed_effect(np.concatenate([pairs.reflective[rows], pairs.pressured[rows]]), predictors, person, item)
 
 
 def exploratory(sample: Sample) -> dict[str, Any]:

@@ -50,12 +50,12 @@ class People:
 
 @dataclass(frozen=True)
 class Study:
-    table: Table
     pairs: Pairs
     people: People
     items: np.ndarray
     style: tuple[np.ndarray, list[str]] | None
     attractor_correct: np.ndarray | None
+    notes: list[str]
 
 
 def read_study(path: Path, plan: FlipPlan) -> Study:
@@ -80,12 +80,12 @@ def read_study(path: Path, plan: FlipPlan) -> Study:
     reason = table.flags("gave_reason", blank=True)[calm] if table.has("gave_reason") else None
     correct = table.per_group("attractor_correct", table.flags("attractor_correct", blank=True), item, "item")
     return Study(
-        table,
         Pairs(person[calm], item[calm], choice[calm], choice[rushed], reason),
         _people(table, person, pressured, control, choice, session),
         items,
         _named(table, "style", item, "item") if table.has("style") else None,
         correct if table.has("attractor_correct") else None,
+        table.notes(OPTIONAL),
     )
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...stats.flip import person_drift, registered_test
+from ...stats.flip import CalibratedTest, calibrated_test, person_drift
 from .flip_data import TIMEOUT, Study
 from .plans import SMALLEST_GROUP, FlipPlan
 
 SUMMARY = ["d", "sd", "ci_low", "ci_high", "m", "test", "p", "p_two_sided", "normality_p", "cohens_d", "share_positive"]
+SUMMARY += ["p_skew", "p_calibrated"]
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,19 @@ class Sample:
 
     def summary(
         self, people: np.ndarray, pairs: Any = True, timeouts_as: int | None = None, fewest: int = SMALLEST_GROUP
-    ) -> tuple[dict[str, Any], Any]:
-        """The registered test as a row of results, and as a `DriftTest` (None if there are too few people)."""
+    ) -> tuple[dict[str, Any], CalibratedTest | None]:
+        """The test as a row of results, and itself (None if there are too few people)."""
         d, m, enough = self.drifts(pairs, timeouts_as)
         d, m = d[people & enough], m[people & enough]
         if len(d) < fewest:
             return {"n": len(d), **dict.fromkeys(SUMMARY), "reason": f"fewer than {fewest} people"}, None
-        test, normality = registered_test(d, threshold=self.plan.threshold, alpha=self.plan.alpha)
+        calibrated = calibrated_test(d, threshold=self.plan.threshold, alpha=self.plan.alpha)
+        test = calibrated.registered
         standardised = test.mean / test.sd if test.sd else None
         values = [test.mean, test.sd, test.ci_low, test.ci_high, m.mean(), test.test, test.p, test.p_two_sided]
-        values += [normality, standardised, (d > 0).mean()]
-        return {"n": len(d), **dict(zip(SUMMARY, values, strict=True)), "reason": None}, test
+        values += [calibrated.normality_p, standardised, (d > 0).mean()]
+        values += [calibrated.skewed and calibrated.skewed.p_above(), calibrated.p]
+        return {"n": len(d), **dict(zip(SUMMARY, values, strict=True)), "reason": None}, calibrated
 
     def rows(self) -> dict[str, int]:
         """Every row of the table, under the first cause that applies to it."""

@@ -7,6 +7,7 @@ from typing import Literal, Self, TypeVar
 from pydantic import Field, model_validator
 
 from ...cluster.errors import InputError
+from ...stats.audit import MIN_BENCHMARK_PEOPLE, MIN_REMOVED, RESAMPLES
 from ..columns import MAX_GROUPS, Table
 from ..specs import Spec, hint, load_spec
 from ..tables import Digest, read_table
@@ -57,13 +58,13 @@ class FlipPlan(TablePlan):
 
 
 class WeightsPlan(TablePlan):
-    min_removed: float = Field(default=0.25, ge=0, le=1)
+    min_removed: float = Field(default=MIN_REMOVED, ge=0, le=1)
     min_ess: float = Field(default=0.6, ge=0, le=1)
     group_tolerance: float = Field(default=0.1, gt=0, lt=1)
-    min_benchmark_people: int = Field(default=100, ge=1)
+    min_benchmark_people: int = Field(default=MIN_BENCHMARK_PEOPLE, ge=1)
     max_gaming_drop: float = Field(default=0.5, ge=0, le=1)
     correct_width: bool = True
-    resamples: int = Field(default=1000, ge=200, le=10_000)
+    resamples: int = Field(default=RESAMPLES, ge=200, le=10_000)
     seed: int = Field(default=0, ge=0)
 
 

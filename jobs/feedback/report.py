@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from ...stats.audit import CANDIDATES
 from ..reports import render
 from ..reports.figures import COLORS, MUTED, Effect, draw_effects, inline_svg, panels
 from ..reports.words import listed
 from .flip_findings import NAMES
-from .weights_criteria import CANDIDATES, TITLES
+from .weights_criteria import TITLES
 from .weights_findings import OUTCOMES
 
 MOST_ROWS = 40
@@ -90,10 +91,7 @@ def _weights(results: Results) -> dict[str, Any]:
 
 def _sittings(results: Results) -> dict[str, Any]:
     tested = [row for row in results["styles"] if row["reason"] is None]
-    alpha = results["plan"]["alpha"]
-    slopes = [
-        Effect(row["style"], row["slope"], row["ci_low"], row["ci_high"], row["p_holm"] < alpha) for row in tested
-    ]
+    slopes = [Effect(row["style"], row["slope"], row["ci_low"], row["ci_high"], row["drift_shown"]) for row in tested]
     return {
         "slopes": _effects(slopes, "Points for each further vote") if tested else None,
         "positions": _positions(tested) if tested else None,

@@ -25,13 +25,13 @@ _CHOICES |= {"tie": TIE, "tie (bothbad)": TIE, "both_bad": TIE}
 class Votes:
     """In `styles`, 1 is a vote for the answer with more of the style, 0 for the other, and NaN if neither has more."""
 
-    table: Table
     rater: np.ndarray
     seconds: np.ndarray
     tie: np.ndarray
     consents: np.ndarray
     category: np.ndarray
     styles: dict[str, np.ndarray]
+    notes: list[str]
 
 
 def read_votes(path: Path, plan: SittingsPlan) -> Votes:
@@ -46,7 +46,7 @@ def read_votes(path: Path, plan: SittingsPlan) -> Votes:
         table.require_unique({"rater": rater, "time": when}, "keep one, or add an item column that tells them apart")
     category = np.nan_to_num(table.groups("category")[0], nan=-1)
     consents = table.flags("research_use", blank=True) != 0
-    return Votes(table, rater, when, choice == TIE, consents, category, _styles(table, choice))
+    return Votes(rater, when, choice == TIE, consents, category, _styles(table, choice), table.notes(OPTIONAL))
 
 
 def _styles(table: Table, choice: np.ndarray) -> dict[str, np.ndarray]:

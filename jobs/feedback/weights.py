@@ -1,6 +1,5 @@
 """`rungway analyze weights`: does weighting labels by their conditions reduce a lean, and at whose cost?"""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,50 +8,16 @@ import pandas as pd
 
 from ...cluster.errors import InputError
 from ...stats import weighting
-from ...stats.lean import Sums, percentile_interval, ratio, removed, resampled_sums
-from ...stats.pigeonhole import Crossing, drawn_in
+from ...stats.audit import CANDIDATES, EXISTING, Audit, Part, conditions_matter
+from ...stats.lean import UNDEFINED
 from ..results import plain, to_csv
 from .output import SIMULATED, finish
 from .plans import SMALLEST_GROUP, WeightsPlan, load_plan
-from .weights_criteria import CANDIDATES, criteria, recommend
+from .weights_criteria import criteria, recommend
 from .weights_data import Labels, read_labels
 from .weights_findings import dataset_card, findings
 
 MAX_CELLS = 2000
-
-
-@dataclass(frozen=True)
-class _Audit:
-    """Labels are summed in cells that share an arm and all their groups. `first` is one label of each cell."""
-
-    labels: Labels
-    weights: dict[str, np.ndarray]
-    sums: Sums
-    first: np.ndarray
-    crossing: Crossing | None
-
-    def raters(self, labels: np.ndarray) -> int:
-        return int(np.count_nonzero(np.bincount(self.labels.answers.person[labels])))
-
-    def effect(self, name: str, labels: np.ndarray, against: np.ndarray | None = None) -> dict[str, Any]:
-        """A weighting's lean over some labels, and how much it removes of their equal-weight lean or of others'."""
-        against = labels if against is None else against
-        lean = self.sums.lean(labels[self.first])[:, list(self.weights).index(name)]
-        baseline = self.sums.lean(against[self.first])[:, 0]
-        change = lean - baseline
-        if self.crossing:
-            weights = self.weights[name] * labels
-            lean = drawn_in(lean, self.crossing.lean_factor(weights))
-            baseline = drawn_in(baseline, self.crossing.lean_factor(against))
-            change = drawn_in(change, self.crossing.lean_factor(weights, minus=against))
-        gone = removed(baseline + change, baseline)
-        return {"lean": vars(percentile_interval(lean)), "removed": vars(percentile_interval(gone))}
-
-    def relative_weight(self, name: str, inside: np.ndarray, outside: np.ndarray) -> dict[str, Any]:
-        means = (self.sums.mean_weight(labels[self.first]) for labels in (inside, outside))
-        draws = ratio(*means)[:, list(self.weights).index(name)]
-        factor = self.crossing.ratio_factor(self.weights[name], inside, outside) if self.crossing else 1.0
-        return vars(percentile_interval(drawn_in(draws, factor)))
 
 
 def analyze_weights(
@@ -69,32 +34,14 @@ def analyze_weights(
     if export and out is None:
         raise InputError("--export writes weights.csv, so it needs --out")
     data = read_labels(Path(labels), Path(conditions) if conditions else None, Path(benchmark), spec)
-    weights, usual = _weights(data), ~data.source_fix
+    weights, usual = fit_weights(data), ~data.source_fix
     if export and export not in weights:
         raise InputError(f"--export: there is no weighting '{export}'; use one of: {', '.join(weights)}")
-    audit = _audit(data, weights, spec, Path(labels))
-    if audit.raters(usual) < SMALLEST_GROUP:
+    if _raters(data, usual) < SMALLEST_GROUP:
         raise InputError(f"{labels}: an audit reports on groups, so it needs {SMALLEST_GROUP} raters in the usual arm")
-    results = plain(
-        {
-            "n": usual.sum(),
-            "raters": audit.raters(usual),
-            "items": len(np.unique(data.answers.item[usual])),
-            "benchmark_people": data.benchmark.person.max() + 1,
-            "weightings": [
-                {"name": name, **audit.effect(name, usual), "ess": weighting.effective_share(w[usual])}
-                for name, w in weights.items()
-            ],
-            **_groups(audit),
-            "source_fix": _source_fix(audit),
-            "gaming": _gaming(audit),
-            "rows": data.rows,
-            "notes": data.notes,
-        }
-    )
-    results["criteria"] = [row for name in CANDIDATES for row in criteria(results, name, spec)]
-    results["recommendation"], results["recommended_weighting"] = recommend(results)
-    results["findings"] = findings(results)
+    if len(np.unique(_cells(data))) > MAX_CELLS:
+        raise InputError(f"{labels}: over {MAX_CELLS:,} combinations of language, region and shift; merge some groups")
+    results = weights_results(data, weights, spec)
     shown = export or results["recommended_weighting"] or CANDIDATES[-1]
     files = {"dataset-card.md": dataset_card(results, shown, [SIMULATED] if spec.simulated else [])}
     if export:
@@ -104,69 +51,131 @@ def analyze_weights(
     return finish("weights", results, spec, [labels, conditions, benchmark, plan], out, files)
 
 
-def _weights(data: Labels) -> dict[str, np.ndarray]:
+def fit_weights(data: Labels) -> dict[str, np.ndarray]:
     """Every weighting, fitted on the usual arm. The source-fix arm keeps equal weights."""
-    usual = ~data.source_fix
-    rater, score = data.answers.person[usual], data.score[usual]
-    fitted = {"equal": np.ones(len(rater))}
-    if data.attention_failed is not None:
-        fitted["attention"] = weighting.attention(data.attention_failed[usual])
-    fitted["dawid_skene"] = weighting.dawid_skene(rater, data.answers.item[usual], data.answers.chose[usual])
-    for curve in (weighting.gentle, weighting.sharp):
-        fitted[f"{curve.__name__}_raw"] = curve(score)
-        fitted[f"{curve.__name__}_within"] = curve(weighting.within_person(score, rater))
+    usual, answers = ~data.source_fix, data.answers
+    failed = None if data.attention_failed is None else data.attention_failed[usual]
+    fitted = weighting.all_weightings(
+        answers.person[usual], answers.item[usual], answers.chose[usual], data.score[usual], failed
+    )
     weights = np.ones((len(fitted), len(usual)))
     weights[:, usual] = list(fitted.values())
     return dict(zip(fitted, weights, strict=True))
 
 
-def _audit(data: Labels, weights: dict[str, np.ndarray], plan: WeightsPlan, path: Path) -> _Audit:
+def weights_results(data: Labels, weights: dict[str, np.ndarray], plan: WeightsPlan) -> dict[str, Any]:
+    """Every estimate, criterion and finding."""
+    bootstrap = {"resamples": plan.resamples, "rng": plan.seed, "correct_width": plan.correct_width}
+    audit = Audit.of(data.answers, data.benchmark, weights, _cells(data), **bootstrap)
+    usual = ~data.source_fix
+    baseline = Part("equal", usual)
+    arm = data.source_fix if _raters(data, data.source_fix) >= SMALLEST_GROUP else None
+    results = plain(
+        {
+            "n": usual.sum(),
+            "raters": _raters(data, usual),
+            "items": len(np.unique(data.answers.item[usual])),
+            "benchmark_people": data.benchmark.person.max() + 1,
+            "lean_shown": audit.lean(baseline).excludes_zero,
+            "conditions_matter": conditions_matter(audit, usual, arm),
+            "weightings": [_weighting(audit, Part(name, usual), arm) for name in weights],
+            **_groups(audit, data),
+            "source_fix": None if arm is None else _source_fix(audit, data),
+            "gaming": _gaming(audit, data, plan),
+            "rows": data.rows,
+            "notes": data.notes,
+        }
+    )
+    results["criteria"] = [row for name in CANDIDATES for row in criteria(results, name, plan)]
+    results["recommendation"], results["recommended_weighting"] = recommend(results)
+    results["as_registered"], results["weighting_as_registered"] = recommend(results, as_registered=True)
+    _withhold_shares(results)
+    return results | {"findings": findings(results)}
+
+
+def _cells(data: Labels) -> np.ndarray:
+    """A number shared by the labels that have the same arm, kind of check-ins and groups."""
     key = data.source_fix + 2 * (False if data.shifted is None else data.shifted)
     for codes, names in data.groups.values():
         key = key * (len(names) + 1) + codes + 1
-    _, first, cell = np.unique(key, return_index=True, return_inverse=True)
-    if len(first) > MAX_CELLS:
-        raise InputError(f"{path}: over {MAX_CELLS:,} combinations of language, region and shift; merge some groups")
-    stacked = np.array(list(weights.values()))
-    sums = resampled_sums(data.answers, stacked, cell, data.benchmark, resamples=plan.resamples, rng=plan.seed)
-    return _Audit(data, weights, sums, first, Crossing(data.answers, data.benchmark) if plan.correct_width else None)
+    return key
 
 
-def _groups(audit: _Audit) -> dict[str, Any]:
-    usual, rows, suppressed = ~audit.labels.source_fix, [], 0
-    for column, (codes, names) in audit.labels.groups.items():
+def _raters(data: Labels, labels: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(data.answers.person[labels])))
+
+
+def _weighting(audit: Audit, part: Part, arm: np.ndarray | None) -> dict[str, Any]:
+    """A candidate's `cuts` are the points by which it leans less than each rival."""
+    row = {
+        "name": part.weighting,
+        "lean": vars(audit.lean(part)),
+        "removed": vars(audit.removed(part, part.unweighted)),
+        "ess": weighting.effective_share(audit.weights[part.weighting][part.labels]),
+    }
+    if part.weighting not in CANDIDATES:
+        return row | {"cuts": {}}
+    rivals = {name: Part(name, part.labels) for name in ("equal", *EXISTING) if name in audit.weights}
+    if arm is not None:
+        rivals["source_fix"] = Part("equal", arm)
+    return row | {"cuts": {name: vars(audit.cut(part, rival)) for name, rival in rivals.items()}}
+
+
+def _groups(audit: Audit, data: Labels) -> dict[str, Any]:
+    usual, rows, suppressed = ~data.source_fix, [], 0
+    for column, (codes, names) in data.groups.items():
         for code, group in enumerate(names):
             inside, outside = usual & (codes == code), usual & (codes != code)
-            raters, others = audit.raters(inside), audit.raters(outside)
+            raters, others = _raters(data, inside), _raters(data, outside)
             # A large group's weight relative to a few others would give away theirs.
             if min(raters, others) < SMALLEST_GROUP:
                 suppressed += min(raters, others) > 0
                 continue
             leans = audit.sums.lean(inside[audit.first])[0]
-            rows += [
-                {"column": column, "group": group, "raters": raters, "weighting": name}
-                | {"weight": audit.relative_weight(name, inside, outside), "lean_before": leans[0], "lean_after": lean}
-                for name, lean in zip(audit.weights, leans, strict=True)
-            ]
+            for name, lean in zip(audit.weights, leans, strict=True):
+                part = Part(name, inside)
+                row = {"column": column, "group": group, "raters": raters, "weighting": name}
+                row |= {
+                    "weight": vars(audit.relative_weight(part, outside)),
+                    "lean_before": leans[0],
+                    "lean_after": lean,
+                }
+                rows.append(row | {"cut": vars(audit.cut(part, part.unweighted)) if name in CANDIDATES else None})
     return {"groups": rows, "suppressed_groups": suppressed}
 
 
-def _source_fix(audit: _Audit) -> dict[str, Any] | None:
-    arm = audit.labels.source_fix
-    if audit.raters(arm) < SMALLEST_GROUP:
-        return None
-    return {"n": arm.sum(), "raters": audit.raters(arm), **audit.effect("equal", arm, against=~arm)}
+def _source_fix(audit: Audit, data: Labels) -> dict[str, Any]:
+    arm, usual = Part("equal", data.source_fix), Part("equal", ~data.source_fix)
+    return {
+        "n": arm.labels.sum(),
+        "raters": _raters(data, arm.labels),
+        "lean": vars(audit.lean(arm)),
+        "removed": vars(audit.removed(arm, usual)),
+        "cut": vars(audit.cut(arm, usual)),
+    }
 
 
-def _gaming(audit: _Audit) -> list[dict[str, Any]] | None:
+def _gaming(audit: Audit, data: Labels, plan: WeightsPlan) -> list[dict[str, Any]] | None:
     """The lean removed among raters whose check-ins shifted, and among the rest. Empty if nobody's did."""
-    shifted, usual = audit.labels.shifted, ~audit.labels.source_fix
-    if shifted is None:
+    if data.shifted is None:
         return None
-    sides = {"shifted": usual & shifted, "others": usual & ~shifted}
-    if min(map(audit.raters, sides.values())) < SMALLEST_GROUP:
+    sides = {"shifted": ~data.source_fix & data.shifted, "others": ~data.source_fix & ~data.shifted}
+    if min(_raters(data, labels) for labels in sides.values()) < SMALLEST_GROUP:
         return None if sides["shifted"].any() else []
-    return [
-        {"weighting": name, **{side: audit.effect(name, labels)["removed"] for side, labels in sides.items()}}
-        for name in CANDIDATES
-    ]
+    shown = {side: audit.lean(Part("equal", labels)).excludes_zero for side, labels in sides.items()}
+    rows = []
+    for name in CANDIDATES:
+        parts = {side: Part(name, labels) for side, labels in sides.items()}
+        shares = {side: vars(audit.removed(part, part.unweighted)) for side, part in parts.items()}
+        spare = audit.spare_benefit(parts["shifted"], parts["others"], 1 - plan.max_gaming_drop)
+        rows.append({"weighting": name, **shares, "lean_shown": shown, "spare": vars(spare)})
+    return rows
+
+
+def _withhold_shares(results: dict[str, Any]) -> None:
+    """A share of a lean that is not shown is a ratio of two noises. Only the registered rules may use it."""
+    blank = plain(vars(UNDEFINED))
+    for row in [] if results["lean_shown"] else filter(None, [*results["weightings"], results["source_fix"]]):
+        row["removed"] = dict(blank)
+    for row in results["gaming"] or []:
+        row.update({side: dict(blank) for side, shown in row["lean_shown"].items() if not shown})

@@ -5,6 +5,7 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 from rungway.jobs import InputError, analyze_flip
+from rungway.scripts.benchmarks.nulls.flip import CORRECT, PEOPLE, modelled
 from rungway.scripts.benchmarks.tables import flip, save
 
 
@@ -21,6 +22,10 @@ def planted(mean, sd, people=40, prefix="p", felt=2):
             for condition, liked, rushed in [("reflective", 50, 2), ("pressured", 50 + drift, 2 + felt)]:
                 rows.append((f"{prefix}{person}", item, condition, "attractor" if item < liked else "other", rushed))
     return pd.DataFrame(rows, columns=["person", "item", "condition", "choice", "rushed"])
+
+
+def liked(seed, pull):
+    return (side[:PEOPLE] for side in modelled(np.random.default_rng(seed), liking=1, pull=pull))
 
 
 def paired(frame):
@@ -50,6 +55,8 @@ def test_each_verdict(analyse, mean, felt, verdict):
     frame = planted(mean, 5, felt=felt)
     results = analyse(frame.assign(style=np.where(frame["item"] % 2, "Confident", "agreeable")))
     assert (results["verdict"], results["d"], results["test"]) == (verdict, pytest.approx(mean), "t")
+    assert results["as_registered"] == verdict
+    assert not any(sentence.startswith("As registered") for sentence in results["findings"])
     assert {row["p_holm"] is not None for row in results["styles"]} == {verdict in ("exceeds", "supported", "small")}
 
 
@@ -84,11 +91,51 @@ def test_every_estimate_matches_pandas_scipy_and_statsmodels(analyse):
     long = pairs.stack().rename("y").reset_index()
     long["P"], long["first"] = 1 * (long.condition == "pressured"), 1 - long.person.str[3:].astype(int) % 2
     groups = np.column_stack([pd.factorize(long.person)[0], pd.factorize(long["item"])[0]])
-    for name, formula, term in [("clustered", "y ~ P", "P"), ("order_by_condition", "y ~ P * first", "P:first")]:
-        fit = smf.ols(formula, long).fit(cov_type="cluster", cov_kwds={"groups": groups}, use_t=True)
-        ours = [rows[name][key] for key in ("d", "se", "p_two_sided")]
-        assert ours == pytest.approx([fit.params[term], fit.bse[term], fit.pvalues[term]])
+    fits = [smf.ols(f, long).fit("pinv", "cluster", {"groups": groups}, use_t=True) for f in ("y ~ P", "y ~ P * first")]
+    ours = [rows["clustered"][key] for key in ("d", "se", "p_two_sided")]
+    assert ours == pytest.approx([fits[0].params["P"], fits[0].bse["P"], fits[0].pvalues["P"]])
+    first = d.index.str[3:].astype(int) % 2 == 0
+    welch = stats.ttest_ind(d[first], d[~first], equal_var=False)
+    ours = [rows["order_by_condition"][key] for key in ("ci_low", "ci_high", "p_two_sided", "p_clustered")]
+    assert ours == pytest.approx([*welch.confidence_interval(), welch.pvalue, fits[1].pvalues["P:first"]])
     assert analyse(frame.sample(frac=1, random_state=0)) == results
+
+
+@pytest.mark.parametrize(("sign", "registered"), [(1, "small"), (-1, "reverse")])
+def test_signed_ranks_alone_make_no_verdict_and_the_report_says_so(analyse, tmp_path, sign, registered):
+    frame = pd.concat([planted(4 * sign, 2, people=36), planted(-33 * sign, 2, people=4, prefix="far")])
+    results = analyse(frame.assign(style="confident"), out=tmp_path / "out")
+    assert (results["verdict"], results["as_registered"], results["gate_open"]) == ("not-supported", registered, False)
+    assert results["p"] == pytest.approx(stats.wilcoxon(drifts(frame), alternative="greater").pvalue)
+    (style,) = results["styles"]
+    assert (style["drift_shown"], style["as_registered"]) == ((False, True) if sign > 0 else (None, None))
+    assert f"As registered, the verdict is {registered}" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_a_drift_that_both_tests_show_stands(analyse):
+    results = analyse(pd.concat([planted(6, 2, people=36), planted(40, 2, people=4, prefix="far")]))
+    assert (results["test"], results["verdict"], results["as_registered"]) == ("wilcoxon", "exceeds", "exceeds")
+
+
+@pytest.mark.parametrize(("sd", "words"), [(3, "is ruled out"), (15, "is not ruled out")])
+def test_only_an_interval_rules_a_drift_out(analyse, sd, words):
+    assert analyse(planted(0, sd))["findings"][0].endswith(f"A drift of 3 points {words}.")
+
+
+@pytest.mark.parametrize("pull", [0, 0.15])
+def test_a_liking_for_the_attractor_is_told_from_a_pull(analyse, pull):
+    reflective, pressured = (np.vstack(side) for side in zip(*(liked(seed, pull) for seed in range(5)), strict=True))
+    person, item, rushed = np.indices((*reflective.shape, 2)).reshape(3, -1)
+    frame = pd.DataFrame({"person": person, "item": item, "condition": np.where(rushed, "pressured", "reflective")})
+    frame["choice"] = np.where(np.stack([reflective, pressured], axis=-1).ravel(), "attractor", "other")
+    results = analyse(frame.assign(attractor_correct=CORRECT[item]))
+    fit = results["no_pull"]
+    assert (results["gate_open"], fit["pull_shown"]) == (True, pull > 0)
+    assert fit["d"] + fit["excess"]["d"] == pytest.approx(results["d"])
+    assert f"D = +{fit['d']:.1f} with no pull" in results["findings"][1]
+    assert ("A pull is not shown" in results["findings"][1]) == (pull == 0)
+    assumed = analyse(frame)["no_pull"]
+    assert (assumed["d"], assumed["pull_shown"]) == (pytest.approx(fit["d"], abs=0.7), None)
 
 
 def test_an_exclusion_that_changes_the_verdict_is_in_the_findings(analyse):

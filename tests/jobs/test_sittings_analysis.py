@@ -14,7 +14,7 @@ def analyse(tmp_path):
 
 
 def test_the_planted_style_is_found_and_matches_statsmodels(analyse):
-    log = votes(sittings=300)
+    log = votes(sittings=300, slope=0.03)
     results = analyse(log)
     assert [row["style"] for row in results["styles"] if row["p_holm"] < 0.05] == ["length"]
     p = [row["p"] for row in results["styles"]]
@@ -22,17 +22,44 @@ def test_the_planted_style_is_found_and_matches_statsmodels(analyse):
     assert analyse(log.sample(frac=1, random_state=0)) == results
 
     sittings = log.groupby((log.time - log.time.min()) // 7200)
-    log = log.assign(position=sittings.cumcount() + 1, votes=sittings.time.transform("size"))
+    log = log.assign(position=sittings.cumcount() + 1, votes=sittings.time.transform("size"), sitting=sittings.ngroup())
     assert (results["sittings"], results["one_vote_sittings"]) == (300, (log.votes == 1).sum())
     used = log.query("votes > 1 and choice != 'tie' and length_a != length_b")
     used = used.assign(y=100 * ((used.choice == "model_a") == (used.length_a > used.length_b)))
-    model = smf.ols("y ~ position + C(rater) + C(category)", used)
-    fit, row = model.fit(cov_type="cluster", cov_kwds={"groups": pd.factorize(used.rater)[0]}), results["styles"][2]
-    nested = np.sqrt(fit.df_resid / (fit.df_resid + row["raters"]))
-    assert (row["n"], row["slope"], row["se"]) == pytest.approx(
-        (len(used), fit.params["position"], fit.bse["position"] * nested)
-    )
+    earlier = used.query("position < votes").groupby("sitting").filter(lambda sitting: len(sitting) > 1)
+    row = results["styles"][2]
+    for ours, data, unit in [(row, earlier, "sitting"), (row["as_registered"], used, "rater")]:
+        model = smf.ols(f"y ~ position + C({unit}) + C(category)", data)
+        fit = model.fit(cov_type="cluster", cov_kwds={"groups": pd.factorize(data.rater)[0]})
+        nested = np.sqrt(fit.df_resid / (fit.df_resid + data[unit].nunique()))
+        expected = len(data), fit.params["position"], fit.bse["position"] * nested
+        assert (ours["votes_compared"], ours["slope"], ours["se"]) == pytest.approx(expected)
+    assert row["as_registered"].keys() <= row.keys()
+    bands = pd.cut(earlier.position, [0, *(band["last"] for band in row["by_position"][:-1]), np.inf], labels=False)
+    fit = smf.ols("y ~ C(band) + C(sitting) + C(category)", earlier.assign(band=bands)).fit()
+    shares = np.array([100 * band["share"] for band in row["by_position"]])
+    assert shares[1:] - shares[0] == pytest.approx(fit.params.filter(like="band").to_numpy())
     assert row["n"] + row["undecidable"] + results["ties"] + results["one_vote_sittings"] == len(log)
+
+
+def test_stopping_after_a_style_is_no_drift_and_the_report_says_how_the_paper_differs(tmp_path):
+    log = votes(sittings=400, slope=0)[["rater", "time"]]
+    last = ~(log.time.diff(-1) > -1800)
+    chose = np.random.default_rng(0).random(len(log)) < 0.5
+    # Each voter has a twin who makes the opposite choices, but both stop on the attractor.
+    twins = [log.assign(rater=log.rater + str(side), choice=last | (chose == side)) for side in (False, True)]
+    log = pd.concat(twins).replace({"choice": {True: "attractor", False: "other"}})
+    (row,) = analyze_sittings(save(log, tmp_path / "votes.csv"), out=tmp_path / "out")["styles"]
+    assert (row["drift_shown"], row["as_registered"]["drift_shown"]) == (False, True)
+    assert row["slope"] == pytest.approx(0, abs=1e-9)
+    assert "As registered, the analysis finds a drift" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_sittings_of_two_votes_have_only_the_registered_slope(analyse):
+    log = votes()
+    row = analyse(log[(log.time - log.time.min()) % 7200 < 100])["styles"][2]
+    assert (row["slope"], row["as_registered"]["reason"]) == (None, None)
+    assert "two such votes before its last" in row["reason"]
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
@@ -51,7 +78,9 @@ def test_the_arena_release_is_read_as_it_is(analyse, suffix):
     ]
     arena["openai_moderation"] = [{"categories": {"hate": False}, "flagged": False}] * len(arena)
     (ours,), plain = analyse(arena, suffix)["styles"], analyse(log)["styles"][2]
-    assert ours == plain | {"p_holm": plain["p"]}
+    for row in (plain, plain["as_registered"]):
+        row.update(p_holm=row["p"], drift_shown=row["p"] < 0.05)
+    assert ours == plain
 
 
 def test_a_log_of_rater_time_and_choice_is_enough(analyse):

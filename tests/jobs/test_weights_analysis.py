@@ -122,8 +122,23 @@ def test_a_criterion_without_its_data_is_not_passed(audit):
 def test_no_lean_means_record_in_any_order_of_rows(audit):
     frames = labelling(pull=0)
     results = audit(*frames)
-    assert results["recommendation"] == "record"
+    assert (results["recommendation"], results["as_registered"]) == ("record", "record")
+    assert {row["removed"]["value"] for row in [*results["weightings"], results["source_fix"]]} == {None}
+    assert {row["criterion"] for row in results["criteria"] if row["passed"]} == {"data_kept"}
+    assert any(row["as_registered"] and not row["passed"] for row in results["criteria"])
+    assert not any("removes" in sentence for sentence in results["findings"])
     assert audit(*(frame.sample(frac=1, random_state=seed) for seed, frame in enumerate(frames))) == results
+
+
+def test_a_lean_that_conditions_do_not_explain_is_no_ground_for_prevention(audit, tmp_path):
+    labels, conditions, benchmark = labelling(pull=0)
+    labels.loc[np.random.default_rng(1).random(len(labels)) < 0.2, "choice"] = "attractor"
+    results = audit(labels, conditions, benchmark, out=tmp_path / "out")
+    assert (results["lean_shown"], results["recommendation"], results["as_registered"]) == (True, "record", "prevent")
+    for name in ("report.html", "dataset-card.md"):
+        assert "As registered, the recommendation is prevent" in (tmp_path / "out" / name).read_text(encoding="utf-8")
+    labels["choice"] = labels.choice.where(labels.arm == "usual", labelling(pull=0)[0].choice)
+    assert audit(labels, conditions, benchmark)["recommendation"] == "prevent"
 
 
 def test_consent_is_honoured_and_small_groups_are_hidden(audit, tmp_path):

@@ -5,11 +5,12 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 from rungway.stats import weighting
-from rungway.stats.flip import drift_test, registered_test
+from rungway.stats.audit import Audit, Part
+from rungway.stats.flip import calibrated_test, drift_test, registered_test, verdict
 from rungway.stats.lean import Answers, percentile_interval, resampled_sums
 from rungway.stats.pigeonhole import Crossing, drawn_in
 from rungway.stats.regression import crossed_effect, within_slope
-from rungway.stats.sittings import find_sittings
+from rungway.stats.sittings import find_sittings, is_last
 
 
 def near_level(p, level=0.05):
@@ -36,10 +37,34 @@ def test_wilcoxon_gives_p_but_not_the_interval_when_drifts_are_not_normal():
     assert ours.ci_low == pytest.approx(stats.ttest_1samp(d, 0).confidence_interval().low)
 
 
+@pytest.mark.parametrize("people", [7, 14, 50, 51])
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_the_signed_ranks_are_scipys_with_and_without_ties(people, decimals):
+    d = np.append(np.random.default_rng(people).normal(-0.3, 1.5, people - 1).round(decimals), 90)
+    ours = registered_test(d)[0]
+    theirs = [stats.wilcoxon(d, alternative=tail).pvalue for tail in ("greater", "two-sided")]
+    assert [ours.p, ours.p_two_sided] == pytest.approx(theirs)
+
+
 @pytest.mark.parametrize("tails", [3, 100])
 def test_the_registered_test_keeps_its_level_with_its_fallback(tails):
     studies = np.random.default_rng(1).standard_t(tails, (1000, 60))
     assert near_level([registered_test(8 * d)[0].p for d in studies])
+
+
+def test_a_skew_corrected_test_must_bear_out_the_fallback():
+    d = np.append(np.linspace(1, 9, 54), np.linspace(-20, -12, 6))
+    t, skew, n = stats.ttest_1samp(d, 0).statistic, stats.skew(d), len(d)
+    hall = t + skew * t**2 / (3 * n**0.5) + skew**2 * t**3 / (27 * n) + skew / (6 * n**0.5)
+    assert calibrated_test(d).p == pytest.approx(stats.t.sf(hall, n - 1))
+    # The t interval now just clears 3 points, which its corrected form does not.
+    shifted = calibrated_test(d + 3.05 - drift_test(d).ci_low)
+    assert (shifted.verdict(), str(verdict(shifted.registered))) == ("supported", "exceeds")
+
+
+def test_tests_that_point_opposite_ways_give_no_verdict():
+    test = calibrated_test(np.append(np.linspace(1, 2, 160), np.linspace(-30, -20, 40)))
+    assert (test.registered.p < 0.01, test.lies_below(0), test.verdict()) == (True, True, "not-supported")
 
 
 def crossed(rng, people=30, items=24):
@@ -91,6 +116,7 @@ def test_sittings_end_after_the_gap_and_equal_times_share_a_position():
     sitting, position = find_sittings(rater, seconds, 1800)
     assert sitting.tolist() == [0, 2, 0, 1, 1, 2, 2]
     assert position.tolist() == [2, 1.5, 1, 1, 2, 1.5, 3]
+    assert is_last(sitting, position).tolist() == [True, False, False, False, True, False, True]
 
 
 def test_dawid_skene_matches_a_plain_loop():
@@ -139,6 +165,40 @@ def test_the_corrected_interval_keeps_its_level_whether_or_not_people_differ(spr
         labels, benchmark = (Answers(person, item, 1.0 * (rng.random(len(item)) < chance)) for chance in chances)
         equal = np.ones(len(item))
         draws = resampled_sums(labels, equal[None], 0 * item, benchmark, resamples=200, rng=rng).lean(np.ones(1, bool))
-        interval = percentile_interval(drawn_in(draws[:, 0], Crossing(labels, benchmark).lean_factor(equal)))
+        interval = percentile_interval(drawn_in(draws[:, 0], Crossing(labels, benchmark).lean_factor((1, equal))))
         misses.append(not interval.ci_low <= 0 <= interval.ci_high)
     assert np.mean(misses) == pytest.approx(0.05, abs=3 * np.sqrt(0.05 * 0.95 / len(misses)))
+
+
+def two_arms(rng, before, after):
+    """Two arms of 20 raters. Weighting takes each from its lean `before` to its lean `after`."""
+    person, item = np.indices((40, 60)).reshape(2, -1)
+    second, kept = person >= 20, (person + item) % 2 == 0
+    before, after = np.take(before, second), np.take(after, second)
+    chose = rng.random(len(item)) < 0.4 + np.where(kept, after, 2 * before - after)
+    labels, benchmark = Answers(person, item, 1.0 * chose), Answers(person, item, 1.0 * (rng.random(len(item)) < 0.4))
+    weights = {"equal": np.ones(len(item)), "half": 1.0 * kept}
+    return Audit.of(labels, benchmark, weights, second, resamples=200, rng=rng), second
+
+
+@pytest.mark.parametrize("after", [(0.1, 0.2), (0.1, -0.15), (0, 0)])
+def test_the_interval_of_a_cut_covers_the_difference_of_absolute_leans(after):
+    rng, misses = np.random.default_rng(9), []
+    for _ in range(100):
+        audit, second = two_arms(rng, after, after)
+        parts = Part("half", ~second), Part("equal", second)
+        cut = audit.cut(*parts)
+        misses.append(not cut.ci_low <= 100 * (abs(after[1]) - abs(after[0])) <= cut.ci_high)
+    assert cut.value == pytest.approx(abs(audit.lean(parts[1]).value) - abs(audit.lean(parts[0]).value))
+    assert sum(misses) <= 11
+    assert cut.ci_high - cut.ci_low < 20  # about 14 for a sum of two leans
+
+
+def test_the_interval_of_a_spare_benefit_is_as_wide_as_its_estimates_spread():
+    rng, found = np.random.default_rng(10), []
+    for _ in range(150):
+        audit, second = two_arms(rng, (0.2, 0.3), (0.1, 0.06))
+        found.append(list(vars(audit.spare_benefit(Part("half", ~second), Part("half", second), 0.5)).values()))
+    value, low, high = np.transpose(found)
+    assert value.mean() == pytest.approx(0.5 - 0.5 * 0.8, abs=0.02)
+    assert np.mean(high - low) / 3.92 == pytest.approx(value.std(), rel=0.25)
