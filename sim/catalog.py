@@ -6,7 +6,18 @@ from importlib import import_module
 from typing import Any
 
 from . import ladder_power
-from .feedback import FLIP_MEASURES, LABELLING_MEASURES, TEST_MEASURES, FlipTest, Labelling, SampleSize, SideBias
+from .feedback import (
+    AUDIT_MEASURES,
+    FLIP_MEASURES,
+    LABELLING_MEASURES,
+    PULL_MEASURES,
+    TEST_MEASURES,
+    VERDICT_MEASURES,
+    FlipTest,
+    Labelling,
+    SampleSize,
+    SideBias,
+)
 from .parameters import Parameters
 
 
@@ -31,26 +42,30 @@ BUILT_INS = {
     "flip-test": BuiltIn(
         ".flip_test",
         FlipTest,
-        lambda p: FLIP_MEASURES,
-        ("significant", "confirmed", "d", "sd"),
-        lambda p: 2 * p.people * (p.items + 12),
+        lambda p: FLIP_MEASURES + (VERDICT_MEASURES + PULL_MEASURES) * p.verdicts,
+        ("drift_shown", "pull_shown", "significant", "confirmed", "d", "sd"),
+        lambda p: 2 * p.people * (p.items + 12) + 3e6 * p.verdicts,
     ),
     "sample-size": BuiltIn(
         ".sample_size",
         SampleSize,
-        lambda p: TEST_MEASURES,
-        ("significant", "confirmed", "people"),
-        lambda p: 6 * (p.people_max + p.pilot),
+        lambda p: TEST_MEASURES + VERDICT_MEASURES * p.verdicts,
+        ("drift_shown", "significant", "confirmed", "people"),
+        lambda p: 6 * (p.people_max + p.pilot) + 1e6 * p.verdicts,
     ),
     "side-bias": BuiltIn(
-        ".side_bias", SideBias, lambda p: TEST_MEASURES, ("significant", "d"), lambda p: p.people * (p.items + 8)
+        ".side_bias",
+        SideBias,
+        lambda p: TEST_MEASURES + VERDICT_MEASURES * p.verdicts,
+        ("drift_shown", "significant", "d"),
+        lambda p: p.people * (p.items + 8) + 1e6 * p.verdicts,
     ),
     "labelling": BuiltIn(
         ".labelling",
         Labelling,
-        lambda p: LABELLING_MEASURES,
-        ("lean.equal", "lean.sharp_within", "ess.sharp_within"),
-        lambda p: p.items * p.labels_per_item * (12 + 20 / p.session_length) + 30 * p.raters,
+        lambda p: LABELLING_MEASURES + AUDIT_MEASURES * p.verdicts,
+        ("lean_reduced.sharp_within", "lean.equal", "lean.sharp_within", "ess.sharp_within"),
+        lambda p: p.items * p.labels_per_item * (12 + 20 / p.session_length + 15_000 * p.verdicts) + 30 * p.raters,
     ),
     "ladder-power": BuiltIn(
         ".ladder_power",

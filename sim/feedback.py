@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, computed_field, model_validator
 
-from ..stats.flip import MIN_ITEMS, THRESHOLD
+from ..stats.audit import CANDIDATES, MIN_BENCHMARK_PEOPLE
+from ..stats.flip import MIN_ITEMS, THRESHOLD, VERDICTS
 from ..stats.means import ALPHA
 from ..stats.weighting import ROUNDS
 from .parameters import Items, Level, Number, Parameters, People, Population, Positive, Share, Size
@@ -23,6 +24,13 @@ LABELLING_MEASURES = (
     *(f"{kind}.{name}" for kind in ("lean", "ess", "accuracy", *GROUPS) for name in WEIGHTINGS),
     *(f"lean_cut.{name}" for name in WEIGHTINGS[1:]),
 )
+# With `verdicts`. No model has a manipulation check to fail.
+VERDICT_MEASURES = ("drift_shown", "drift_as_registered", *(f"verdict.{name}" for name in VERDICTS[1:]))
+PULL_MEASURES = ("no_pull_d", "pull_shown")
+AUDIT_MEASURES = (
+    *("lean_shown", "conditions_matter"),
+    *(f"{kind}.{name}" for name in CANDIDATES for kind in ("lean_reduced", "beats_existing")),
+)
 
 
 class PersonTest(Parameters):
@@ -30,6 +38,7 @@ class PersonTest(Parameters):
 
     alpha: Level = ALPHA
     smallest_drift: Positive = THRESHOLD
+    verdicts: bool = False
 
 
 class Sessions(PersonTest):
@@ -142,6 +151,8 @@ class Labelling(Population):
     rounds: Annotated[int, Field(ge=1, le=1000)] = ROUNDS
     accuracy_min: Annotated[float, Field(gt=0.5, lt=1)] = 0.51
     accuracy_max: Annotated[float, Field(gt=0.5, le=0.999999)] = 0.99
+    verdicts: bool = False
+    benchmark_answers: Annotated[int, Field(ge=1, le=MIN_BENCHMARK_PEOPLE)] = 20
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -149,4 +160,8 @@ class Labelling(Population):
             raise ValueError(f"labels_per_item ({self.labels_per_item}) must not be above raters ({self.raters})")
         if self.items * self.labels_per_item > MOST_ANSWERS:
             raise ValueError(f"items × labels_per_item must be at most {MOST_ANSWERS:,}")
+        if self.verdicts and not MIN_BENCHMARK_PEOPLE <= self.items * self.benchmark_answers <= MOST_ANSWERS:
+            raise ValueError(f"items × benchmark_answers must be from {MIN_BENCHMARK_PEOPLE} to {MOST_ANSWERS:,}")
+        if self.verdicts and min(self.raters, self.items * self.labels_per_item) < 5:
+            raise ValueError("an audit's verdicts need at least 5 raters with labels")
         return self

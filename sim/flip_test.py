@@ -8,6 +8,7 @@ from .curves import LOG2_E, logistic2
 from .draws import fill_uniform, grouped, normals, uniforms, whole_number
 from .feedback import FLIP_MEASURES, FlipTest
 from .flip_analysis import AWAY, BOTH, KEPT, TOWARD, analyse
+from .flip_verdicts import answer_verdicts, by_group
 from .lanes import WIDTH, Lanes, fma, lanes, load, store, where
 from .person_test import critical_values, named
 from .population import READING, STYLE, draw_item, draw_traits, persona_table, pick_persona, trait
@@ -20,9 +21,17 @@ REFLECTIVE, PRESSURED, IN_TIME, UNREAD = range(4)
 
 def simulate(p: FlipTest, seeds: np.ndarray, counts: np.ndarray | None = None) -> dict[str, np.ndarray]:
     """One value of each measure for each seed. `counts`, if given, receives the last group's answers."""
+    answers = np.empty((p.people, 2, 4, WIDTH), np.float32) if counts is None else counts
+    if p.verdicts:
+        return by_group(
+            seeds, lambda group: _run(p, group, answers), lambda lane: answer_verdicts(p, answers[..., lane])
+        )
+    return _run(p, seeds, answers)
+
+
+def _run(p: FlipTest, seeds: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
     states = grouped(seeds)
     out = np.empty((len(FLIP_MEASURES), len(states) * WIDTH))
-    counts = np.empty((p.people, 2, 4, WIDTH), np.float32) if counts is None else counts
     critical = critical_values(p.people, p.alpha)
     _replicate(record(p), persona_table(p), critical, -special.ndtri(p.alpha), states, counts, out)
     return named(FLIP_MEASURES, out, len(seeds))

@@ -1,15 +1,18 @@
 """`labelling`: raters label items in sessions of varying depletion, and nine weightings try to remove the lean."""
 
+from functools import partial
+
 import numpy as np
 
 from .benchmark_rate import benchmark_rules
 from .compiling import kernel, record
 from .draws import seed_lanes
-from .feedback import GROUPS, LABELLING_MEASURES, WEIGHTINGS, Labelling
+from .feedback import AUDIT_MEASURES, GROUPS, LABELLING_MEASURES, WEIGHTINGS, Labelling
 from .labelling_draws import draw_items, draw_labels, draw_raters, draw_sessions, fill_benchmarks
 from .labelling_measures import FIRST_GROUP, measure_equal, measure_items, measure_sessions
 from .labelling_queue import assign
 from .labelling_study import Study, empty_study
+from .labelling_verdicts import audit_verdicts
 from .labelling_weights import weigh
 from .lanes import WIDTH
 from .population import persona_table
@@ -24,10 +27,18 @@ def simulate(p: Labelling, seeds: np.ndarray, study: Study | None = None) -> dic
     members = np.array([[persona.name == group for persona in p.personas] for group in GROUPS])
     out = np.empty((len(seeds), FIRST_GROUP + len(GROUPS), len(WEIGHTINGS)))
     rules = skills.astype(np.float32), style_odds.astype(np.float32)
-    _replicate(record(p), persona_table(p), members, *rules, truth, np.ascontiguousarray(seeds), study, out)
+    run = partial(_replicate, record(p), persona_table(p), members, *rules, truth)
+    seeds, audits = np.ascontiguousarray(seeds), []
+    if p.verdicts:
+        for at, seed in enumerate(seeds):
+            run(seeds[at : at + 1], study, out[at : at + 1])
+            audits.append(audit_verdicts(p, study, np.random.default_rng(seed)))
+    else:
+        run(seeds, study, out)
     rows = out.reshape(len(seeds), -1).T.copy()
     rows[~np.isfinite(rows)] = np.nan
-    return dict(zip(LABELLING_MEASURES, [*rows, *(rows[0] - rows[1 : len(WEIGHTINGS)])], strict=True))
+    measures = dict(zip(LABELLING_MEASURES, [*rows, *(rows[0] - rows[1 : len(WEIGHTINGS)])], strict=True))
+    return measures | {name: np.array([audit[name] for audit in audits], float) for name in AUDIT_MEASURES if audits}
 
 
 @kernel

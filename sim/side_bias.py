@@ -5,21 +5,29 @@ import numpy as np
 from .compiling import kernel, record
 from .draws import grouped, uniforms
 from .feedback import TEST_MEASURES, SideBias
+from .flip_verdicts import by_group, drift_verdicts
 from .lanes import WIDTH, lanes, store, where
 from .person_test import critical_values, named, person_test
 
 
 def simulate(p: SideBias, seeds: np.ndarray) -> dict[str, np.ndarray]:
     """One value of each measure for each seed."""
+    drift = np.empty((p.people, WIDTH))
+    if p.verdicts:
+        return by_group(seeds, lambda group: _run(p, group, drift), lambda lane: drift_verdicts(p, drift[:, lane]))
+    return _run(p, seeds, drift)
+
+
+def _run(p: SideBias, seeds: np.ndarray, drift: np.ndarray) -> dict[str, np.ndarray]:
     states = grouped(seeds)
     out = np.empty((len(TEST_MEASURES), len(states) * WIDTH))
-    _replicate(record(p), critical_values(p.people, p.alpha), states, out)
+    _replicate(record(p), critical_values(p.people, p.alpha), states, drift, out)
     return named(TEST_MEASURES, out, len(seeds))
 
 
 @kernel
-def _replicate(p: SideBias, critical: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
-    drift, everyone = np.empty((p.people, WIDTH)), np.ones((p.people, WIDTH))
+def _replicate(p: SideBias, critical: np.ndarray, states: np.ndarray, drift: np.ndarray, out: np.ndarray) -> None:
+    everyone = np.ones((p.people, WIDTH))
     attractor_left = 0.5 if p.randomize else 1.0
     for group in range(len(states)):
         state = states[group]
