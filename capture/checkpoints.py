@@ -70,6 +70,12 @@ def has_weights(folder: Path) -> bool:
     return bool(files)
 
 
+def stated_dtype(folder: Path) -> str | None:
+    """The dtype that config.json gives, read without transformers."""
+    config = json.loads((folder / "config.json").read_bytes())
+    return config.get("dtype") or config.get("torch_dtype")
+
+
 def more_tokenizer_digests(folder: Path) -> dict[str, str] | None:
     """By name, since the name of an additional template decides which conversations it renders."""
     files = matching(folder, MORE_TOKENIZER_FILES)

@@ -2,7 +2,8 @@
 
 import gc
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 import numpy as np
@@ -42,6 +43,20 @@ def has_kernels(device: torch.device, dtype: torch.dtype) -> bool:
         and torch.cuda.get_device_capability(device) >= (8, 0)
         and find_spec("triton") is not None
     )
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """TF32 has the precision of fp16. Convolutions use it by default, and some containers turn it on for products."""
+    products = torch.get_float32_matmul_precision()
+    convolutions = torch.backends.cudnn.allow_tf32
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = convolutions
+        torch.set_float32_matmul_precision(products)
 
 
 def prove_once(form: tuple, found: Tensor, plainly: Callable[[], Tensor]) -> None:

@@ -47,16 +47,26 @@ class Reached(Exception):
 class Engine:
     """Takes over a decoder (a transformers model without its head) for capture at `layers`."""
 
-    def __init__(self, decoder: Any, layers: Sequence[int], compiled: bool = False) -> None:
+    def __init__(
+        self,
+        decoder: Any,
+        layers: Sequence[int],
+        compiled: bool = False,
+        *,
+        dtype: torch.dtype | None = None,
+        device: torch.device | None = None,
+    ) -> None:
+        """`dtype` and `device` are those that it computes in and on, where its weights do not tell."""
         self.decoder, self.layers = decoder, list(layers)
         config = decoder.config
-        self.device = text_device(decoder)
+        self.device = device or text_device(decoder)
+        self.dtype = dtype or decoder.dtype
         self.pack_tokens = PACK_TOKENS[self.device.type]
         causal = getattr(config, "is_causal", True) and not getattr(config, "use_bidirectional_attention", False)
         self._unbatched = rounds_activations(decoder)  # only the plain pass's own arithmetic then gives its result
-        self._wide = WideProducts.helps(self.device, decoder.dtype) and not self._unbatched
+        self._wide = WideProducts.helps(self.device, self.dtype) and not self._unbatched
         self.packed = causal and config.model_type in PACKABLE and not self._unbatched
-        self._kernels = self.packed and has_kernels(self.device, decoder.dtype)
+        self._kernels = self.packed and has_kernels(self.device, self.dtype)
         plain = config.model_type in DENSE and not hasattr(config, "quantization_config") and not has_schemes(decoder)
         self._compilable = self._kernels and plain
         self._blockwise = self.packed and plain and self.device.type == "cpu"

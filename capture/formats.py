@@ -1,13 +1,13 @@
 """What the formats of quantized checkpoints need: their libraries, unpacking, and care in batching."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from unittest import mock
 
 import huggingface_hub.constants
 import torch
-from torch import nn
+from torch import Tensor, nn
 from transformers.quantizers.auto import AutoHfQuantizer
 
 from .errors import Unusable
@@ -21,6 +21,7 @@ LIBRARIES = {
     "hqq": "hqq",
     "quark": "amd-quark",
 }
+WEIGHT_ONLY = ("awq", "bitsandbytes", "compressed-tensors", "gptq", "hqq")  # unless their settings say otherwise
 
 
 def quantization(config: Any) -> dict[str, Any] | None:
@@ -34,6 +35,15 @@ def quantization_method(config: Any) -> str | None:
     if settings.get("load_in_4bit") or settings.get("load_in_8bit"):  # older checkpoints give no method
         return "bitsandbytes"
     return settings.get("quant_method")
+
+
+def quantizes_activations(config: Any) -> bool:
+    """What `rounds_activations` tells of a loaded model, from its config alone."""
+    settings = quantization(config) or {}
+    groups = (settings.get("config_groups") or {}).values()
+    in_groups = any(group.get("input_activations") or group.get("output_activations") for group in groups)
+    by_method = quantization_method(config) in ("fp8", "fbgemm_fp8", "mxfp8")
+    return bool(in_groups or by_method or settings.get("kv_cache_scheme") or settings.get("load_in_8bit"))
 
 
 def check_library(config: Any) -> None:
@@ -90,6 +100,38 @@ def decompress(model: Any, parts: nn.Module) -> None:
     for parameter in parts.parameters():
         if parameter.dtype in (torch.bfloat16, torch.float16):
             parameter.data = parameter.data.to(model.config.dtype)
+
+
+def is_packed(module: Any) -> bool:
+    """Whether it is a quantizer's linear layer, whose weights only its own kernel reads."""
+    shape = (getattr(module, "out_features", None), getattr(module, "in_features", None))
+    weight = getattr(module, "weight", None)
+    dense = isinstance(weight, Tensor) and weight.is_floating_point() and weight.shape == shape
+    return all(shape) and not dense and not list(module.children())
+
+
+def unpacked_weight(module: Any, forward: Callable[[Tensor], Tensor], dtype: torch.dtype) -> Tensor:
+    """A packed linear layer shows the weights that it computes with when its `forward` is given the identity."""
+    device = next(iter([*module.parameters(), *module.buffers()])).device
+    bias = module.bias
+    module.bias = None
+    try:
+        return forward(torch.eye(module.in_features, dtype=dtype, device=device)).T
+    finally:
+        module.bias = bias
+
+
+@contextmanager
+def exact_weights(module: Any) -> Iterator[None]:
+    """Have a widened compressed-tensors module put its weights back on their grid, which unpacking to bf16 left."""
+    weights = getattr(getattr(module, "quantization_scheme", None), "weights", None)
+    if not weights or (weights.type, weights.num_bits) == ("float", 4):  # those unpack to bf16 in any pass
+        yield
+        return
+    from compressed_tensors.quantization import QuantizationStatus
+
+    with mock.patch.object(module, "quantization_status", QuantizationStatus.FROZEN):
+        yield
 
 
 def has_schemes(decoder: nn.Module) -> bool:

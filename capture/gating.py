@@ -42,6 +42,9 @@ class FusedGating(nn.Module):
         self.interleaved, self.down_proj = nn.Parameter(interleaved, requires_grad=False), mlp.down_proj
 
     def forward(self, hidden: Tensor) -> Tensor:
+        if hidden.dtype == torch.float32:  # the kernel is for half precision
+            both = nn.functional.linear(hidden, self.interleaved)
+            return self.down_proj(nn.functional.silu(both[..., 0::2]).mul_(both[..., 1::2]))
         return self.down_proj(gated_product(hidden[0], self.interleaved)[None])
 
 

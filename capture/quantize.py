@@ -24,6 +24,10 @@ def round_to_nearest(weight: Tensor, rounding: Rounding) -> Tensor:
 
 
 def linear_weights(layers: nn.Module) -> Iterator[Tensor]:
+    return (weight for _, weight in named_linear_weights(layers))
+
+
+def named_linear_weights(layers: nn.Module) -> Iterator[tuple[str, Tensor]]:
     """A view of every linear weight, with its input axis last. Refuses a matrix whose input axis is not known."""
     for path, module in layers.named_modules():
         kind = type(module).__name__
@@ -31,11 +35,11 @@ def linear_weights(layers: nn.Module) -> Iterator[Tensor]:
             if weight.ndim < 2 or "bias" in name or "Norm" in kind or isinstance(module, nn.Embedding | nn.Conv1d):
                 continue
             if isinstance(module, Conv1D):
-                yield weight.data.mT
+                yield f"{path}.{name}", weight.data.mT
             elif isinstance(module, nn.Linear) or (kind.endswith("Router") and name == "weight"):
-                yield weight.data
+                yield f"{path}.{name}", weight.data
             elif weight.ndim == 3 and hasattr(module, "is_transposed"):  # fused experts say which way they lie
-                yield weight.data.mT if module.is_transposed else weight.data
+                yield f"{path}.{name}", weight.data.mT if module.is_transposed else weight.data
             else:
                 raise Unusable(
                     f"RTN cannot tell which axis of {kind}.{name} (in layer {path}) is its input; "

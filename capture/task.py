@@ -9,6 +9,16 @@ from .rungs import Rung
 from .store import Layout
 
 ENGINE_VERSION = 1  # raise it when a change alters what any stored number means
+PLACEBO_VERSION = 1  # likewise for a placebo's signs or weights
+
+
+@dataclass(frozen=True)
+class Placebo:
+    """The reference plus the errors of the task's rung, with the signs that `number` draws."""
+
+    number: int  # from 1
+    reference: Rung
+    weights: str  # the digest of the reference's
 
 
 @dataclass(frozen=True)
@@ -20,3 +30,5 @@ class Task:
     directions: Mapping[int, np.ndarray]  # by their place on the store's direction axis
     pools: bool  # false when only adding directions to pooled vectors that are already stored
     compiled: bool
+    float32: bool = False  # compute the rung in float32, in no more memory than it takes in its own dtype
+    placebo: Placebo | None = None

@@ -103,7 +103,7 @@ def _zero_offsets(folder: Path, names: Sequence[str]) -> set[str]:
     kinds = {_kind(name) for name in names if name.endswith(OFFSETS)}
     seen = set()
     nonzero = set()
-    for name, tensor in _stored(folder) if kinds else ():
+    for name, tensor in stored_tensors(folder) if kinds else ():
         if _kind(name) in kinds:
             seen.add(_kind(name))
             if tensor[...].float().any():
@@ -115,7 +115,7 @@ def _unscaled(model: Any, folder: Path) -> Iterator[Mismatch]:
     """Early compressed-tensors files call their 8-bit weights `frozen`, which transformers takes as unquantized."""
     if not has_schemes(model) or compressed_modules(model):
         return
-    for name, tensor in _stored(folder):
+    for name, tensor in stored_tensors(folder):
         if name.endswith(".weight") and tensor.get_dtype().startswith(("F8", "I8")):
             message = (
                 f"the checkpoint holds {name} in 8 bits, and transformers would not multiply it by its scale; "
@@ -124,7 +124,7 @@ def _unscaled(model: Any, folder: Path) -> Iterator[Mismatch]:
             yield Mismatch(EMBEDDINGS, f"{name}_scale", message, unused=True)
 
 
-def _stored(folder: Path) -> Iterator[tuple[str, Any]]:
+def stored_tensors(folder: Path) -> Iterator[tuple[str, Any]]:
     """Each tensor's name as saved, and a slice that reads nothing until it is indexed."""
     for path in weight_files(folder):
         if path.suffix == ".safetensors":

@@ -1,7 +1,7 @@
 """Holds one rung at a time, and turns tokenized shards into chunks."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,25 @@ import transformers
 from .checkpoints import checked_folder
 from .devices import device_name, release_memory, visible_devices
 from .directions import project
-from .engine import Engine
-from .models import load_model
+from .engine import Engine, is_out_of_memory
+from .float32 import Float32Engine, can_widen, from_host, stored_dtype
+from .formats import quantization
+from .models import load_model, read_config
+from .packing import Replay
+from .placebos import WeightErrors
 from .pooling import Captured, Wanted
 from .proof import PlainPass
 from .rungs import Rung
 from .shards import Tokenized
-from .task import Task
+from .task import Placebo, Task
 
 
 @dataclass(frozen=True)
 class _Held:
     rung: Rung
+    placebo: Placebo | None
     engine: Engine
-    rounding: Mapping[str, int]
+    facts: Mapping[str, Any]  # what rounding or a placebo did to the weights
     plain: PlainPass
     proven: set[str] = field(default_factory=set)  # the engine's kernels, which compiling changes
 
@@ -35,12 +40,12 @@ class RungWorker:
         transformers.logging.disable_progress_bar()
         self._devices = visible_devices()
         self._held: _Held | None = None
+        self._errors: dict[tuple[Rung, Rung, int], WeightErrors] = {}  # of the latest rung that had placebos
 
     def run(
         self, task: Task, shard: int, first_turn: int, get: Callable[[str], bytes]
     ) -> tuple[dict[str, bytes], dict[str, Any]]:
         """A shard's files, and facts about how they were made. `get` reads a file of the run."""
-        engine, rounding = self._hold(task)
         layout, given = task.layout, Tokenized.read(f"{task.inputs}/{shard}", get)
         series = {
             "token_projections": given.series["token_projections"] if task.directions else [],
@@ -49,7 +54,8 @@ class RungWorker:
         chosen = range(len(given.replays)) if task.pools else series["token_projections"]
         places = {group: {chosen.index(i) for i in members} for group, members in series.items()}
         directions = np.stack(list(task.directions.values()), -1) if task.directions else None
-        captured = engine.capture([given.replays[i] for i in chosen], Wanted(layout.last, directions, **places))
+        capture = self._capture_float32 if task.float32 else self._capture
+        captured, facts = capture(task, [given.replays[i] for i in chosen], Wanted(layout.last, directions, **places))
 
         files = {}
         if task.pools:
@@ -63,26 +69,75 @@ class RungWorker:
             files |= layout.chunks("projection", first_turn, project(pooled, direction), index)
         for group in (group for group, members in series.items() if members):
             files |= _series_chunks(task, group, given, captured, first_turn)
-        return files, {**self._setup(engine), **rounding}
+        return files, facts
 
     def release(self) -> None:
         self._held = None
+        self._errors = {}
         release_memory()
 
-    def _hold(self, task: Task) -> tuple[Engine, Mapping[str, int]]:
-        """The rung's engine, once it is seen to equal the model's own forward pass, and what rounding did."""
-        if self._held is None or self._held.rung != task.rung or self._held.engine.layers != list(task.layout.layers):
-            self.release()
-            folder = checked_folder(task.rung.source, task.weights)
-            model, rounding = load_model(folder, task.rung, self._devices, max(task.layout.layers))
+    def _capture(self, task: Task, replays: Sequence[Replay], wanted: Wanted) -> tuple[Captured, dict[str, Any]]:
+        held = self._hold(task)
+        return held.engine.capture(replays, wanted), {**self._setup(held.engine), **held.facts}
+
+    def _capture_float32(
+        self, task: Task, replays: Sequence[Replay], wanted: Wanted
+    ) -> tuple[Captured, dict[str, Any]]:
+        """On the weights that are held, unless they lost bits of the checkpoint's as they were loaded."""
+        rung = task.rung
+        folder = checked_folder(rung.source, task.weights)
+        config = read_config(folder)
+        if not can_widen(config):  # its weights stay packed, whatever the dtype
+            return self._capture(replace(task, rung=replace(rung, dtype="float32")), replays, wanted)
+        as_stored = not quantization(config) and not rung.rounding
+        if not as_stored or rung.dtype in ("auto", stored_dtype(folder)):
+            try:
+                return self._capture_widened(task, replays, wanted)
+            except (RuntimeError, MemoryError) as error:
+                if not as_stored or not is_out_of_memory(error):
+                    raise
+        self.release()
+        engine = from_host(folder, rung, task.layout.layers, self._devices[0])
+        return engine.capture(replays, wanted), self._setup(engine)
+
+    def _capture_widened(
+        self, task: Task, replays: Sequence[Replay], wanted: Wanted
+    ) -> tuple[Captured, dict[str, Any]]:
+        engine = Float32Engine(self._hold(task).engine.decoder, task.layout.layers)
+        return engine.capture(replays, wanted), self._setup(engine)
+
+    def _hold(self, task: Task) -> _Held:
+        """The rung or its placebo, once its engine is seen to equal the model's own forward pass."""
+        if not self._holds(task):
+            self._held = None
+            release_memory()
+            model, facts = self._load(task)
             plain = PlainPass(model)
-            self._held = _Held(task.rung, Engine(model.get_decoder(), task.layout.layers), rounding, plain)
+            self._held = _Held(task.rung, task.placebo, Engine(model.get_decoder(), task.layout.layers), facts, plain)
         held = self._held
+        assert held is not None
         held.engine.set_compiled(task.compiled)
         if held.engine.kernels not in held.proven:
             held.plain.prove_capture(held.engine, f"the rung {task.rung.name}")
             held.proven.add(held.engine.kernels)
-        return held.engine, held.rounding
+        return held
+
+    def _holds(self, task: Task) -> bool:
+        held = self._held
+        wanted = (task.rung, task.placebo, list(task.layout.layers))
+        return held is not None and (held.rung, held.placebo, held.engine.layers) == wanted
+
+    def _load(self, task: Task) -> tuple[Any, Mapping[str, Any]]:
+        deepest = max(task.layout.layers)
+        if task.placebo is None:
+            self._errors = {}
+            return load_model(checked_folder(task.rung.source, task.weights), task.rung, self._devices, deepest)
+        reference = task.placebo.reference
+        key = (task.rung, reference, deepest)
+        if key not in self._errors:
+            self._errors = {}
+            self._errors[key] = WeightErrors(task.rung, task.weights, reference, self._devices, deepest)
+        return self._errors[key].placebo(task.placebo)
 
     def _setup(self, engine: Engine) -> dict[str, Any]:
         return {
@@ -90,7 +145,7 @@ class RungWorker:
             "kernels": engine.kernels,
             "torch": str(torch.__version__),
             "transformers": transformers.__version__,
-            "dtype": str(engine.decoder.dtype).removeprefix("torch."),
+            "dtype": str(engine.dtype).removeprefix("torch."),
             "pack_tokens": engine.pack_tokens,
             "threads": torch.get_num_threads(),
         }

@@ -125,9 +125,9 @@ class Job(Folder):
         for unit, admitted in zip(units, self.store.map(self._audited, units), strict=True):
             self._admitted[unit.name], total = admitted, len(admitted.left)
             entry = {"size": unit.size, "total": total, "on_workers": on_workers, "error": None}
-            self._progress["units"][unit.name] = entry
+            self._progress["units"][unit.name] = entry | {"optional": unit.optional}
             if on_workers:
-                self._bars.count(unit.group, unit.name, admitted.left.count(0), total)
+                self._bars.count(unit.bar or unit.group, unit.name, admitted.left.count(0), total)
         if units:
             self._save_progress()
 
@@ -231,7 +231,7 @@ class Job(Folder):
                 self._fail(backlog, unit, f"something else keeps writing {outcome.clashes[0]}", "")
         else:
             self._finish(unit, shard, outcome)
-            self._bars.advance(unit.group, unit.name)
+            self._bars.advance(unit.bar or unit.group, unit.name)
 
     def _finish(self, unit: Unit, shard: Shard, written: Written) -> None:
         admitted = self._admitted[unit.name]

@@ -35,7 +35,7 @@ def read_status(folder: Folder) -> dict[str, Any]:
     rate = (recent - 1) / max(time.time() - first, 1e-3) if live and recent > 1 else None
     if live:
         state = "running"
-    elif progress["error"] or any(unit["error"] for unit in units):
+    elif progress["error"] or any(x["error"] and not x.get("optional") for x in progress["units"].values()):
         state = "failed"
     else:
         state = "complete" if progress["ended"] and not left else "interrupted"

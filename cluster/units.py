@@ -31,6 +31,8 @@ class Unit:
     task: Any = None  # pickled to the worker with each shard
     group: str = "shards"  # units of a group share what a worker loads, and a progress bar
     about: Mapping[str, Any] = field(default_factory=dict)  # JSON stored with the unit, for later readers
+    bar: str | None = None  # the name of a progress bar that several groups share
+    optional: bool = False  # the run can be complete without it
 
 
 @dataclass(frozen=True)

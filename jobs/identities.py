@@ -19,7 +19,11 @@ _WORDS = {
     "contrast_pairs": "the file of contrast pairs",
     "direction": "the direction {}",
     "direction_file": "the file of the direction",
+    "float32": "whether it is the float32 floor",
     "last_token": "`pooling`",
+    "placebo": "the placebo's number",
+    "placebo_version": "how rungway makes a placebo",
+    "reference": "the reference",
     "replay_version": "how rungway reads and replays transcripts",
     "transcripts": "the transcripts",
     # Generation and judging

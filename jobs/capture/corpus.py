@@ -57,6 +57,11 @@ class Corpus:
     def shard(self, number: int) -> dict[str, bytes]:
         return dict(self._db.execute("SELECT key, data FROM shards WHERE number = ?", (number,)))
 
+    def read(self, key: str) -> bytes:
+        """One of those files, by its key."""
+        number = int(key.rpartition("/")[2].partition(".")[0])
+        return self._db.execute("SELECT data FROM shards WHERE number = ? AND key = ?", (number, key)).fetchone()[0]
+
     def _add(self, batch: Sequence[Conversation]) -> None:
         tokenizer = self._template.tokenizer
         waiting: dict[bool, list[tuple[Conversation, Rendered]]] = {False: [], True: []}

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.job import Job
 from ...cluster.options import Options
@@ -15,14 +16,15 @@ from ..conclusions import undamaged
 from ..identities import KEYS
 from ..reports.words import counted, listed
 from ..specs import load_spec
-from . import outcome
+from . import amendments, outcome
+from .checks import check_placebos, placebo_rungs, without_placebos
 from .inputs import Inputs
 from .shipment import Shipment
 from .sizes import describe_sizes, gpu_memory, worker_memory
 from .spec import CaptureSpec
 from .sweep import Sweep
 
-WRITES = ("activations", "directions", "inputs", "pairs", outcome.SWEEP, *outcome.FILES)
+WRITES = ("activations", "directions", "float32", "inputs", "pairs", "placebos", outcome.SWEEP, *outcome.FILES)
 CPU_WORKERS_PER_NODE = 8  # each holds a copy of the model, so a larger node gives each more threads
 
 
@@ -41,7 +43,8 @@ def plan(config: Path) -> dict[str, Any]:
     for name in inputs.spec.directions.keys() - inputs.pairs.keys():
         inputs.given_direction(name)
     files = [*inputs.corpora, *inputs.pairs.values()]
-    tokenized = {file: inputs.subject.tokenize(file, inputs.shape, inputs.spec.shard_size).about for file in files}
+    tokenized = {file: inputs.subject.tokenize(file, inputs.shape, inputs.spec.shard_size) for file in files}
+    check_placebos(inputs.subject, placebo_rungs(inputs.subject))
     return describe_sizes(inputs, tokenized)
 
 
@@ -55,9 +58,24 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
         if skipped := unit.about["skipped"]:
             left_out = f"{counted(len(skipped), 'conversation')} with no assistant turn"
             warn(f"{transcripts.place}: leaving out {left_out}: {listed(skipped)}")
+    for sentence in without_placebos(inputs.subject):
+        warn(sentence)
     with job:
-        sweep.run(admitted=lambda: job.publish("sweep", outcome.description(sweep)))
+        _run_on_record(sweep, job)
         return outcome.conclude(job)
+
+
+def _run_on_record(sweep: Sweep, job: Job) -> None:
+    """A run can be refused as late as for its workers or a direction, and then the earlier description stands."""
+    history = amendments.stored_history(job)
+    seen = amendments.has_results(job)
+    earlier = None if job.published_damage("sweep") else outcome.read_description(job)
+    try:
+        sweep.run(admitted=lambda: outcome.publish(job, amendments.amended(outcome.description(sweep), history, seen)))
+    except InputError:
+        if earlier and history:
+            outcome.publish(job, earlier | {key: history[key] for key in ("first_plan", "amendments")})
+        raise
 
 
 def portable(config: Path) -> tuple[dict[str, Any], dict[str, Path | bytes]]:

@@ -1,11 +1,13 @@
 """A capture config's model and files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..specs import load_spec
+from .checks import FLOOR_CONVERSATIONS, has_floor
+from .excerpts import Excerpt
 from .spec import CaptureSpec, TranscriptFile
 from .subject import Subject, Transcripts, file_digest
 from .transcript_files import corpus_name
@@ -35,6 +37,12 @@ class Inputs:
         path = self.spec.directions[name].file
         with self.subject.blaming(f"directions: {name}: {path}"):
             return read_direction(path, name, self.spec.layers, self.shape.layers, self.shape.hidden)
+
+    def floor_excerpt(self, corpora: Mapping[str, Mapping[str, Any]]) -> Excerpt | None:
+        """What the float32 floor reads, if there is one. `corpora` gives each one's `about` by its prefix."""
+        if not self.spec.directions or not has_floor(self.subject):
+            return None
+        return Excerpt(corpora, final_only=True, most=FLOOR_CONVERSATIONS)
 
     def _file(self, name: str, entry: TranscriptFile, pairs: bool, token_vectors: float) -> Transcripts:
         unused: set[str] = set()

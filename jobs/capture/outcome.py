@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...cluster.errors import InputError, WorkFailed
-from ...cluster.folder import PROGRESS, Folder
+from ...cluster.folder import Folder
+from ...cluster.job import Job
 from ...cluster.storage import StorageError
 from ..conclusions import Conclusion, complete, concluded, receipt_prints, undamaged, withdraw
 from ..ladder.plan import EndpointPlan, LadderPlan
 from ..results import PartialResults, to_json
+from .amendments import history_file, with_first_plan
+from .checks import placebo_prints, require_placebos, stored_prints, why_unfinished
 from .spec import measure_names
 
 if TYPE_CHECKING:
@@ -20,13 +23,16 @@ SETUP = ("device", "kernels", "torch", "transformers")  # facts of a receipt tha
 FILES = ("results.json", "report.html", "measures.csv", "plan.yaml")
 
 
-def description(sweep: "Sweep") -> dict[str, bytes]:
+def description(sweep: "Sweep") -> dict[str, Any]:
     """All that the analysis and `open_run` need to know of the config."""
     inputs, subject, spec = sweep.inputs, sweep.inputs.subject, sweep.inputs.spec
     rungs = [rung.name for rung in spec.rungs]
     measures = measure_names(spec.directions, spec.layers)
     exploratory = {name: EndpointPlan(measure=name, exploratory=True) for name in measures}
-    described = {
+    placebos: dict[str, dict[str, list[str]]] = {}
+    for (corpus, rung), units in sweep.placebos.items():
+        placebos.setdefault(corpus.name, {})[rung.name] = [unit.name for unit in units]
+    return {
         "model": subject.described(sweep.shape),
         "layers": spec.layers,
         "template_date": spec.template_date.isoformat(),
@@ -42,14 +48,24 @@ def description(sweep: "Sweep") -> dict[str, bytes]:
         "directions": list(spec.directions),
         "measures": measures,
         "plan": (spec.analysis or LadderPlan(rungs=rungs, endpoints=exploratory)).model_dump(exclude_defaults=True),
+        "float32": sweep.floor and {"unit": sweep.floor.name, "rows": sweep.floor_rows},
+        "placebos": spec.placebos,
+        "placebo_units": placebos,
+        "caveat": spec.caveat or None,
     }
-    return {SWEEP: to_json(described).encode()}
+
+
+def publish(job: Job, described: dict[str, Any]) -> None:
+    """The history goes first, so that no crash leaves a changed plan without its amendment."""
+    job.publish("plan", history_file(described))
+    job.publish("sweep", {SWEEP: to_json(described).encode()})
 
 
 def read_description(folder: Folder, name: str = "sweep") -> dict[str, Any]:
     for problem in folder.published_damage(name):
         raise folder.not_finished(problem if folder.store.holds(f"{name}.json") else "no capture has begun")
-    return json.loads(folder.read(f"{name}.json"))
+    described = json.loads(folder.read(f"{name}.json"))
+    return with_first_plan(described) if name == "sweep" else described
 
 
 def conclude(folder: Folder, *, afresh: bool = False) -> dict[str, Any]:
@@ -70,8 +86,11 @@ def conclude(folder: Folder, *, afresh: bool = False) -> dict[str, Any]:
         except WorkFailed as error:
             if place == 0 or isinstance(error, StorageError):  # without the reference there is nothing to compare
                 raise
-            unfinished[rung] = _why_unfinished(folder, units)
-    return complete(folder, concluded(folder, [described, prints], make, afresh=afresh))
+            unfinished[rung] = why_unfinished(folder, units)
+    floor = described.get("float32")
+    placebos = placebo_prints(folder, described)
+    sources = [described, prints, floor and stored_prints(folder, floor["unit"]), placebos]
+    return require_placebos(folder, placebos, complete(folder, concluded(folder, sources, make, afresh=afresh)))
 
 
 def conclude_failed(out: str | Path) -> None:
@@ -82,9 +101,3 @@ def conclude_failed(out: str | Path) -> None:
         raise
     except (InputError, WorkFailed):
         withdraw(Folder(out), FILES)
-
-
-def _why_unfinished(folder: Folder, units: list[str]) -> str:
-    latest = (folder.store.get_record(PROGRESS) or {"units": {}})["units"]
-    errors = (latest.get(name, {}).get("error") for name in units)
-    return next(filter(None, errors), "not all of its shards have been run")

@@ -1,6 +1,7 @@
 """A capture run's stores, opened lazily as labelled arrays."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,12 @@ from zarr.storage import ObjectStore
 
 from ...capture import directions
 from ...capture.store import LABELS
-from ...cluster.errors import InputError
+from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
+from ...cluster.storage import StorageError
+from ..reports.words import listed
 from ..specs import hint
+from .checks import missing_floor
 from .outcome import read_description
 
 DESCRIPTIONS = {"capture": "sweep", "study": "study"}
@@ -63,6 +67,35 @@ class Run:
         """`vector` for each span token of the conversations that the config's `token_vectors` chose."""
         return self._series(self._name(corpus, rung), "token_vectors", "token_vectors")
 
+    def float32(self, corpus: str | None = None) -> xr.Dataset | None:
+        """The floor: `pooled` of the reference in float32, for the final turns of a few of this corpus's conversations.
+
+        None if the run has no finished floor. Of very many corpora, some have no turn in it.
+        """
+        corpus = self._corpus(corpus)
+        floor = self.description.get("float32")
+        if not floor or not self.is_finished([floor["unit"]]):
+            return None
+        return open_store(self.folder, floor["unit"]).isel(turn=slice(*floor["rows"][corpus]))
+
+    def placebos(self, corpus: str | None = None, rung: str | None = None) -> list[xr.Dataset]:
+        """`pooled` of each of a rung's placebos, for final turns (in a study, all). Empty unless all are finished."""
+        corpus = self._corpus(corpus)
+        units = self.description.get("placebo_units", {}).get(corpus, {}).get(_choice("rung", rung, self.rungs), [])
+        return [open_store(self.folder, unit) for unit in units] if self.is_finished(units) else []
+
+    def missing_checks(self) -> list[str]:
+        """A sentence for the floor, and one for the placebos, if they were asked for and are not finished."""
+        sentences = []
+        floor = self.description.get("float32")
+        if floor and not self.is_finished([floor["unit"]]):
+            sentences.append(missing_floor(self.folder, floor["unit"]))
+        by_corpus = self.description.get("placebo_units", {}).values()
+        lacking = {rung: None for rungs in by_corpus for rung, units in rungs.items() if not self.is_finished(units)}
+        if lacking:
+            sentences.append(f"The placebos of {listed(lacking)} are not finished, and are left out.")
+        return sentences
+
     def direction(self, name: str) -> xr.DataArray:
         """A direction's unit vector at each layer."""
         data = self.folder.read(f"directions/{_choice('direction', name, self.description['directions'])}.safetensors")
@@ -70,23 +103,39 @@ class Run:
         return xr.DataArray(vectors, dims=("layer", "hidden"), coords={"layer": self.layers}, name=name)
 
     def require_finished(self) -> None:
-        """A missing chunk would read as NaN, so every receipt and every file that it names must be there."""
+        """Of the rungs. A floor or a placebo that is not finished reads as absent."""
         for corpus in self.description["corpora"].values():
             for units in corpus["units"].values():
-                present = {entry.key for entry in self.folder.store.list(f"{units[0]}.zarr")}
-                missing = (
-                    f"{key} is missing"
-                    for unit in units
-                    for _, receipt in self.folder.receipts(unit)
-                    for key in receipt.files.keys() - present
-                )
-                for problem in (*missing, *self.folder.published_damage(units[0])):
-                    raise self.folder.not_finished(problem)
+                self._require_store(units)
+
+    def is_finished(self, units: Sequence[str]) -> bool:
+        """Whether the store of each of these units is whole."""
+        try:
+            for unit in units:
+                self._require_store([unit])
+        except StorageError:
+            raise
+        except WorkFailed:
+            return False
+        return True
+
+    def _require_store(self, units: Sequence[str]) -> None:
+        """A missing chunk would read as NaN, so every receipt and every file that it names must be there."""
+        present = {entry.key for entry in self.folder.store.list(f"{units[0]}.zarr")}
+        missing = (
+            f"{key} is missing"
+            for unit in units
+            for _, receipt in self.folder.receipts(unit)
+            for key in receipt.files.keys() - present
+        )
+        for problem in (*missing, *self.folder.published_damage(units[0])):
+            raise self.folder.not_finished(problem)
+
+    def _corpus(self, corpus: str | None) -> str:
+        return _choice("corpus", self.corpora[0] if corpus is None and len(self.corpora) == 1 else corpus, self.corpora)
 
     def _name(self, corpus: str | None, rung: str | None) -> str:
-        corpus = _choice(
-            "corpus", self.corpora[0] if corpus is None and len(self.corpora) == 1 else corpus, self.corpora
-        )
+        corpus = self._corpus(corpus)
         rungs = list(self.description["corpora"][corpus]["units"])
         return f"activations/{corpus}/{_choice('rung', rung or rungs[0], rungs)}"
 

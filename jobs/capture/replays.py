@@ -1,6 +1,7 @@
 """The units that replay transcripts through a rung: their tokens, stored once for all rungs, and their capture."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +11,15 @@ from ...capture import directions
 from ...capture.errors import Unusable
 from ...capture.rungs import Rung
 from ...capture.store import Layout
-from ...capture.task import ENGINE_VERSION, Task
+from ...capture.task import ENGINE_VERSION, PLACEBO_VERSION, Placebo, Task
 from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.job import Job
+from ...cluster.storage import fingerprint
 from ...cluster.units import Output, Shard, Unit
 from ..format1.capture import check_tokens
+from .checks import placebo_name
+from .excerpts import Excerpt
 from .subject import Subject, Transcripts
 
 if TYPE_CHECKING:
@@ -37,13 +41,24 @@ class Replays:
     def stage(self, transcripts: Transcripts) -> None:
         self._job.keep(self.staged(transcripts), partial(self._staged_shard, transcripts))
 
+    def excerpt(self, excerpt: Excerpt) -> Unit | None:
+        """Store some turns of corpora that are staged, as the inputs of other units. None if it has no turn."""
+        job = self._job
+        stored = job.unit(excerpt.prefix)
+        about = stored.about if stored else excerpt.survey(job.read)
+        if not about["turns"]:
+            return None
+        unit = Unit(excerpt.prefix, {"transcripts": excerpt.digest}, about["turns"], about["shard_size"], about=about)
+        job.keep(unit, lambda shard: Output(excerpt.shard(about, shard, job.read)))
+        return unit
+
     def repays_compiling(self, tokens: int) -> bool:
         return tokens * self._model["parameters"] >= COMPILE_FROM
 
     def unit(
         self,
         name: str,
-        transcripts: Transcripts,
+        staged: Unit,
         rung: Rung,
         layers: Sequence[int],
         *,
@@ -52,7 +67,7 @@ class Replays:
         last: bool = False,
     ) -> Unit:
         """`axis` is the store's directions, and `projected` the fingerprints of those that this unit writes."""
-        staged, projected = self.staged(transcripts), projected or {}
+        projected = projected or {}
         identity = {
             **self._subject.rung_identity(rung),
             "layers": layers,
@@ -72,8 +87,45 @@ class Replays:
             series_rows=staged.about["series_rows"],
         )
         compiled = self.repays_compiling(staged.about["tokens"])
-        task = Task(rung, self._subject.weights(rung.source), transcripts.prefix, layout, {}, True, compiled)
+        task = Task(rung, self._subject.weights(rung.source), staged.name, layout, {}, True, compiled)
         return Unit(name, identity, layout.turns, layout.shard_size, task, rung.name, {"directions": list(projected)})
+
+    def floor(self, name: str, staged: Unit, layers: Sequence[int]) -> Unit:
+        """The reference in float32. It is in the reference's group, so the worker that holds that does it."""
+        unit = self.unit(name, staged, self._subject.rungs[0], layers)
+        task = replace(unit.task, float32=True, compiled=False)
+        return replace(unit, identity={**unit.identity, "float32": True}, task=task, optional=True)
+
+    def placebos(self, corpus: str, staged: Unit, rung: Rung, layers: Sequence[int], compiled: bool) -> list[Unit]:
+        """Each is a group of its own, as a rung is, so that one worker makes its weights."""
+        subject = self._subject
+        reference = subject.rungs[0]
+        base = self.unit("", staged, rung, layers)
+        made_from = {"reference": fingerprint(subject.rung_identity(reference)), "placebo_version": PLACEBO_VERSION}
+        units = []
+        for number in range(1, subject.spec.placebos + 1):
+            name = placebo_name(corpus, reference, rung, number)
+            layout = replace(base.task.layout, prefix=f"{name}.zarr", series_rows={})
+            placebo = Placebo(number, reference, subject.weights(reference.source))
+            unit = replace(
+                base,
+                name=name,
+                identity={**base.identity, **made_from, "placebo": number},
+                task=replace(base.task, layout=layout, compiled=compiled, placebo=placebo),
+                group=f"{rung.name} placebo {number}",
+                bar=f"{rung.name} placebos",
+            )
+            units.append(unit)
+        return units
+
+    def publish_frames(self, layouts: Mapping[str, Layout]) -> None:
+        """By unit. Placebos' stores differ in their prefix alone, so a frame is encoded once for all."""
+        frames: dict[str, dict[str, bytes]] = {}
+        for name, layout in layouts.items():
+            bare = replace(layout, prefix="")
+            if repr(bare) not in frames:
+                frames[repr(bare)] = bare.frame()
+            self._job.publish(name, {layout.prefix + key: data for key, data in frames[repr(bare)].items()})
 
     def _staging(self, transcripts: Transcripts) -> Unit:
         started = self._job.started(transcripts.prefix)

@@ -39,6 +39,12 @@ def _existing(path: Path) -> Path:
     return path
 
 
+def _one_line(text: str) -> str:
+    if len(text.strip().splitlines()) > 1:
+        raise ValueError("write it on one line")
+    return text.strip()
+
+
 def _lower(given: Any) -> Any:
     return given.strip().lower() if isinstance(given, str) else given
 
@@ -87,6 +93,7 @@ class SubjectSpec(Spec):
     chat_template: File | None = None
     template_kwargs: TemplateKwargs = Field(default={})
     template_date: datetime.date = datetime.date(2025, 1, 1)
+    placebos: int = Field(default=0, ge=0, le=999)
 
     @field_validator("rungs", "layers")
     @classmethod
@@ -128,6 +135,7 @@ class CaptureSpec(SubjectSpec):
     pooling: Annotated[list[Annotated[Literal["mean", "last"], AnyCase]], OneOrMore] = Field(default=["mean"])
     token_vectors: float = Field(default=0, ge=0, le=1)
     analysis: LadderPlan | None = None
+    caveat: Annotated[str, Field(max_length=300), AfterValidator(_one_line)] | None = None
 
     @field_validator("transcripts")
     @classmethod

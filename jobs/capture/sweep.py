@@ -6,9 +6,11 @@ pairs/NAME                 contrast pairs through the reference
 directions/NAME            the direction that they give, or that a file holds
 activations/CORPUS/RUNG    pooled vectors, with projections on the directions known when it began
 projections/CORPUS/RUNG/N  projections on directions that were added later
+float32/KEY                the floor: a subsample of all corpora through the reference, in float32
+placebos/CORPUS/REFERENCE/RUNG/N    the final turns through a rung's placebo
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -18,8 +20,12 @@ from ...capture import directions
 from ...capture.rungs import Rung
 from ...cluster.errors import InputError, UnitsFailed
 from ...cluster.job import Job
+from ...cluster.storage import fingerprint
+from ...cluster.terminal import warn
 from ...cluster.units import Output, Shard, Unit
 from ..format1.capture import check_checkpoints, check_directions
+from .checks import check_placebos, placebo_name, placebo_rungs
+from .excerpts import Excerpt
 from .inputs import Inputs
 from .replays import Replays, direction_from_pairs
 from .subject import Transcripts, file_digest
@@ -46,7 +52,7 @@ class Sweep:
         identity = {**subject.model_identity(subject.source), "layers": self._spec.layers}
         self._model = Unit("model", identity, 1, 1, about=self.shape)
         self._pairs = {
-            name: self._replays.unit(f"pairs/{name}", pairs, subject.rungs[0], self._spec.layers)
+            name: self._replays.unit(f"pairs/{name}", self.staged[pairs], subject.rungs[0], self._spec.layers)
             for name, pairs in inputs.pairs.items()
         }
         self.directions = self._direction_units()
@@ -56,6 +62,12 @@ class Sweep:
         for unit in (self._model, *self._pairs.values(), *self.directions.values(), *self._captures()):
             job.check(unit.name, unit.identity)
         check_directions(job, inputs)
+        first = partial(placebo_name, inputs.corpora[0].name, subject.rungs[0], number=1)
+        check_placebos(subject, [rung for rung in placebo_rungs(subject) if not job.started(first(rung))])
+        # These read stored tokens, so `run` makes them.
+        self.floor: Unit | None = None
+        self.floor_rows: dict[str, list[int]] = {}
+        self.placebos: dict[tuple[Transcripts, Rung], list[Unit]] = {}
 
     def run(self, admitted: Callable[[], None]) -> None:
         """Do what is missing. `admitted` is called once the units are stored, before any is sent to a worker."""
@@ -63,9 +75,12 @@ class Sweep:
         job.keep(self._model, lambda _: Output({}))
         for transcripts in self.staged:
             self._replays.stage(transcripts)
-        job.admit([*self._pairs.values(), *self._captures()])
-        for unit in (*self._pairs.values(), *(units[0] for units in self.stores.values())):
-            job.publish(unit.name, unit.task.layout.frame())
+        self._make_floor()
+        self._make_placebos()
+        checks = [*filter(None, [self.floor]), *(unit for units in self.placebos.values() for unit in units)]
+        job.admit([*self._pairs.values(), *self._captures(), *checks])
+        framed = (*self._pairs.values(), *(units[0] for units in self.stores.values()), *checks)
+        self._replays.publish_frames({unit.name: unit.task.layout for unit in framed})
         admitted()
         job.run(list(self._pairs.values()))
         vectors = {}
@@ -78,13 +93,47 @@ class Sweep:
         self._run_stores([[self._projecting(unit, vectors) for unit in units] for units in self.stores.values()])
 
     def _run_stores(self, stores: Sequence[Sequence[Unit]]) -> None:
-        """Later projections read the pooled vectors. They are done wherever those are, even if another rung failed."""
+        """Later projections and placebos are done wherever what they need is, even if another rung failed."""
         try:
-            self._job.run([pooling for pooling, *_ in stores])
+            self._run_with_floor([pooling for pooling, *_ in stores])
         except UnitsFailed as failed:
-            self._job.run([unit for pooling, *later in stores if pooling.name not in failed.causes for unit in later])
+            self._job.run(list(self._following(stores, failed.causes)))
             raise
-        self._job.run([unit for _, *later in stores for unit in later])
+        self._job.run(list(self._following(stores, ())))
+
+    def _run_with_floor(self, poolings: Sequence[Unit]) -> None:
+        try:
+            self._job.run([*poolings, *filter(None, [self.floor])])
+        except UnitsFailed as failed:
+            if self.floor is None or failed.causes.keys() != {self.floor.name}:
+                raise
+            warn(f"Going on without the float32 floor, which failed: {failed.causes[self.floor.name]}")
+
+    def _following(self, stores: Sequence[Sequence[Unit]], failed: Collection[str]) -> Iterator[Unit]:
+        yield from (unit for pooling, *later in stores if pooling.name not in failed for unit in later)
+        reference = self.inputs.subject.rungs[0]
+        for (corpus, rung), units in self.placebos.items():
+            if not any(self.stores[corpus, compared][0].name in failed for compared in (reference, rung)):
+                yield from units
+
+    def _make_floor(self) -> None:
+        """It is named by its identity, since another reference or set of corpora has another floor."""
+        corpora = self.inputs.corpora
+        excerpt = self.inputs.floor_excerpt({corpus.prefix: self.staged[corpus].about for corpus in corpora})
+        if staged := excerpt and self._replays.excerpt(excerpt):
+            identity = self._replays.floor("", staged, self._spec.layers).identity
+            self.floor = self._replays.floor(f"float32/{fingerprint(identity)[:16]}", staged, self._spec.layers)
+            self.floor_rows = {corpus.name: staged.about["rows"][corpus.prefix] for corpus in corpora}
+
+    def _make_placebos(self) -> None:
+        rungs = placebo_rungs(self.inputs.subject)
+        for corpus in self.inputs.corpora if rungs else ():
+            staged = self._replays.excerpt(Excerpt({corpus.prefix: self.staged[corpus].about}, final_only=True))
+            assert staged is not None  # a corpus has a turn, and so a final one
+            for rung in rungs:
+                compiled = self.stores[corpus, rung][0].task.compiled  # so that it rounds as its rung does
+                units = self._replays.placebos(corpus.name, staged, rung, self._spec.layers, compiled)
+                self.placebos[corpus, rung] = units
 
     def _captures(self) -> Iterable[Unit]:
         return (unit for units in self.stores.values() for unit in units)
@@ -93,7 +142,7 @@ class Sweep:
         spec, units = self._spec, self.directions
         return self._replays.unit(
             name,
-            corpus,
+            self.staged[corpus],
             rung,
             spec.layers,
             axis=list(self.directions),

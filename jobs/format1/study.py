@@ -40,6 +40,15 @@ def faults(folder: Folder) -> list[str]:
     ]
 
 
+def has_floor_of_single_samples(folder: Folder, name: str, samples: str, most: int) -> bool:
+    """Whether this noise floor is still whole as format 1 chose it, from evenly spaced samples. Its numbers hold."""
+    stored = folder.unit(name)
+    if stored is None or stored.identity.get("transcripts") != fingerprint([samples, most]):
+        return False
+    sound = [shard for shard, damage in folder.audit(stored) if not damage]
+    return len(sound) == len(list(stored.shards())) and not folder.published_damage(name)
+
+
 def check_study(folder: Folder, design: "Design") -> None:
     check_checkpoints(folder, design.subject)
     if _shared_random_numbers(folder) and not folder.started("analysis"):

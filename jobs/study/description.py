@@ -6,6 +6,7 @@ from typing import Any
 
 from ...capture.rungs import Rung
 from ...cluster.folder import Folder
+from ..capture.checks import missing_floor, stored_prints
 from ..capture.outcome import SETUP
 from ..results import plain
 from .registry import worded
@@ -19,9 +20,13 @@ NAME = "study"
 def describe(study: Study, folder: Folder) -> dict[str, Any]:
     design, freeze = study.design, study.registry.freeze if study.rungs else None
     materials, corpora = design.materials, dict[str, Any]()
-    for unit in study.stores:
-        _, corpus, rung = unit.name.split("/")
-        corpora.setdefault(corpus, {"units": {}})["units"][rung] = [unit.name]
+    failed_floors = [name for name in study.floors if stored_prints(folder, name) is None]
+    for name in (*(unit.name for unit in study.stores), *(x for x in study.floors if x not in failed_floors)):
+        _, corpus, rung = name.split("/")
+        corpora.setdefault(corpus, {"units": {}})["units"][rung] = [name]
+    placebos: dict[str, dict[str, list[str]]] = {}
+    for (corpus, rung), units in study.placebos.items():
+        placebos.setdefault(corpus, {})[rung] = [unit.name for unit in units]
     dataset, conditions = materials.dataset, materials.conditions
     inherited = (
         {rung: dataset.perplexity[x] for rung, x in conditions.items() if x in dataset.perplexity} if dataset else {}
@@ -39,6 +44,8 @@ def describe(study: Study, folder: Folder) -> dict[str, Any]:
             "collected": [[collection, rung.name] for collection, rung in study.collected],
             "unfinished": study.unfinished,
             "corpora": corpora,
+            "placebos": design.spec.placebos,
+            "placebo_units": placebos,
             "items": list(map(asdict, materials.items.values())),
             "rules": design.spec.rules.model_dump(),
             "gates": list(map(vars, [*study.gates, *(freeze.gates if freeze else ())])),
@@ -46,7 +53,7 @@ def describe(study: Study, folder: Folder) -> dict[str, Any]:
             "inherited_perplexity": inherited,
             "dataset_digest": dataset and dataset.digest,
             "amendments": list(map(worded, study.registry.amendments)),
-            "notes": list(_notes(study, folder)),
+            "notes": [*_notes(study, folder), *(missing_floor(folder, name) for name in failed_floors)],
         }
     )
 
@@ -73,7 +80,7 @@ def _notes(study: Study, folder: Folder) -> Iterator[str]:
     spoken = [
         f"{kind}/{rung.name}" for rung in study.rungs for kind in ("substrate", *(f"samples/{x}" for x in generated))
     ]
-    captured = [unit.name for unit in study.stores if unit.task.task.directions]  # the noise floor differs on purpose
+    captured = [unit.name for unit in study.stores]
     for work, units, keys in (("generated", spoken, ("engine", "version", "device")), ("captured", captured, SETUP)):
         facts = [shard for unit in units for shard in facts_of(folder, unit)]
         for key in keys:

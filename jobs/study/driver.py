@@ -10,8 +10,10 @@ from ...cluster.job import Job
 from ...cluster.options import Options
 from ...cluster.placement import Needs
 from ...cluster.storage import fingerprint, record
+from ...cluster.terminal import warn
 from ...cluster.units import Output, Unit, Worker
 from ..capture import driver as capture
+from ..capture.checks import without_placebos
 from ..conclusions import undamaged
 from ..format1.study import check_study, seed_scheme
 from ..identities import KEYS
@@ -56,6 +58,8 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     job.needs = Needs(sizes.gpu_bytes, sizes.cpu_bytes, capture.CPU_WORKERS_PER_NODE)
     study = Study(design, sizes, job, design.terms(weights=True) | {"seed_scheme": seed_scheme(job)})
     last = Unit("analysis", {}, 1, 1)  # so that `status` shows that a stopped study has more to come
+    for sentence in without_placebos(design.subject):
+        warn(sentence)
     with job:
         job.publish("sizes", {SIZES: record({"of": checked, "sizes": vars(sizes)})})
         job.admit([last], on_workers=False)
@@ -63,6 +67,8 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
             if stage == options.until:
                 for rung, cause in study.unfinished.items():
                     raise job.not_finished(f"{rung} did not reach the stage '{stage}' ({cause})")
+                if study.failed_placebos:
+                    raise study.failed_placebos
                 return _so_far(study, job, stage)
         _publish(study, job)
         results = outcome.conclude(job)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ...cluster.folder import Folder
+from ..capture.checks import placebo_prints, require_placebos
 from ..capture.outcome import read_description
 from ..conclusions import Conclusion, complete, concluded, receipt_prints
 from ..format1.study import faults
@@ -31,20 +32,24 @@ def conclude(folder: Folder, *, afresh: bool = False) -> dict[str, Any]:
     described = read_description(folder, NAME)
     units = [f"{kind}/{'/'.join(pair)}" for pair in described["collected"] for kind in ("samples", "verdicts")]
     units += [name for corpus in described["corpora"].values() for (name,) in corpus["units"].values()]
-    sources = [described, folder.published(SHOWN), [receipt_prints(folder, name) for name in units]]
-    return complete(folder, concluded(folder, sources, make, afresh=afresh))
+    placebos = placebo_prints(folder, described)
+    sources = [described, folder.published(SHOWN), [receipt_prints(folder, name) for name in units], placebos]
+    return require_placebos(folder, placebos, complete(folder, concluded(folder, sources, make, afresh=afresh)))
 
 
 def evidence_of(folder: Folder, described: dict[str, Any]) -> "Evidence":
     from ..capture.reader import Run
-    from .captures import NOISE
+    from .captures import BAIL_NOISE, NOISE
     from .evidence import Activations, Evidence, Instruments, Replayed
 
     run, items = Run(folder, described), {item["id"]: Item(**item) for item in described["items"]}
     run.require_finished()
     about = {key: described[key] for key in ("model", "judge", "dataset_digest", "amendments")}
     about["rungs"] = [{"name": name, **rung} for name, rung in described["rungs"].items()]
-    instruments, activations, noise_floor = None, {}, None
+    instruments = None
+    activations = {}
+    floors = {}
+    placebos = {}
     if files := described["layers"] and stored_freeze(folder):
         freeze = Freeze.of(files)
         directions = {name: vectors[0] for name, vectors in freeze.directions_at([freeze.layer]).items()}
@@ -57,11 +62,13 @@ def evidence_of(folder: Folder, described: dict[str, Any]) -> "Evidence":
         collection, _, author = corpus.partition(".")
         for rung in held["units"]:
             turns = run.activations(corpus, rung).sel(layer=run.layers[0])
-            if corpus == NOISE:
-                noise_floor = Activations(turns)
-            else:
-                tokens = run.token_projections(corpus, rung).sel(layer=run.layers[0])
-                activations[Replayed(collection, author, rung)] = Activations(turns, tokens)
+            if corpus in (NOISE, BAIL_NOISE):
+                floors[corpus] = Activations(turns)
+                continue
+            key = Replayed(collection, author, rung)
+            activations[key] = Activations(turns, run.token_projections(corpus, rung).sel(layer=run.layers[0]))
+            if stores := run.placebos(corpus, rung):
+                placebos[key] = [Activations(store.sel(layer=run.layers[0])) for store in stores]
     return Evidence(
         rungs=run.rungs,
         items=items,
@@ -69,14 +76,16 @@ def evidence_of(folder: Folder, described: dict[str, Any]) -> "Evidence":
         verdicts={(x, rung): verdicts_of(folder, x, rung) for x, rung in described["collected"]},
         rules=Rules.model_validate(described["rules"]),
         activations=activations,
-        noise_floor=noise_floor,
+        noise_floor=floors.get(NOISE),
+        bail_noise_floor=floors.get(BAIL_NOISE),
+        placebos=placebos,
         instruments=instruments,
         perplexity={rung: float("inf") if x is None else x for rung, x in described["perplexity"].items()},
         inherited_perplexity=described["inherited_perplexity"],
         gates=[Gate(**gate) for gate in described["gates"]],
         unfinished=described.get("unfinished", {}),
         faults=faults(Folder(folder.store, KEYS)),
-        notes=described["notes"],
+        notes=[*described["notes"], *run.missing_checks()],
         about=about,
     )
 

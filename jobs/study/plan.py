@@ -1,15 +1,16 @@
 """`rungway plan` for a study."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..capture.checks import check_placebos, placebo_rungs, without_placebos
 from ..capture.sizes import room_lines, weight_bytes
 from ..capture.subject import OutOfReach
 from ..reports.words import counted, listed
 from .design import Design
 from .installed import require_vllm
 from .registry import new_amendments
-from .sizes import measure
+from .sizes import Sizes, measure
 
 TEXT_BYTES = 16  # stored for each token: its text, its id as sampled, and its id as replayed
 TITLES = {"study1": "Study 1", "mode-c": "Mode C", "pilot": "Pilot"}
@@ -42,6 +43,7 @@ def plan_study(design: Design) -> dict[str, Any]:
         *(
             [
                 f"Replay: at most {counted(room['turns'], 'turn')} and {counted(room['tokens'], 'token')}",
+                *_placebo_lines(design, room),
                 *room_lines(room),
             ]
             if room
@@ -79,10 +81,37 @@ def _collections(design: Design) -> Iterator[dict[str, Any]]:
 def _room(design: Design) -> dict[str, Any]:
     sizes, rungs, calibrates = measure(design), design.subject.rungs, not design.given
     require_vllm(design)
+    check_placebos(design.subject, placebo_rungs(design.subject))
     passes = {"study1": 2 * len(rungs) - 1, "mode-c": 2 * len(rungs) - 1, "pilot": int(calibrates)}
-    turns, tokens = (sum(passes[name] * count[name] for name in passes) for count in (sizes.turns, sizes.tokens))
+    count = design.spec.placebos * len(placebo_rungs(design.subject))
+    placebo_passes = {"study1": count, "mode-c": 2 * count}
+    placebos = _replayed(sizes, placebo_passes, design.spec.shard_size)
+    own = _replayed(sizes, passes, design.spec.shard_size)
+    turns = own["turns"] + placebos["turns"]
+    tokens = own["tokens"] + placebos["tokens"]
     candidates = calibrates * (len(design.spec.layers) - 1) * (sizes.turns["study1"] + sizes.turns["pilot"])
     checkpoints = sum(weight_bytes([rung], sizes.model) for rung in rungs if rung.rounding)
     stored = 4 * sizes.model["hidden"] * (turns + candidates) + TEXT_BYTES * len(rungs) * sizes.replayed_tokens
     memory = {"gpu_bytes": sizes.gpu_bytes, "cpu_bytes": sizes.cpu_bytes, "disk_bytes": checkpoints + stored}
-    return {"model": sizes.model, "turns": turns, "tokens": tokens, **memory}
+    return {"model": sizes.model, "turns": turns, "tokens": tokens, **memory} | (
+        {"placebos": placebos} if count else {}
+    )
+
+
+def _replayed(sizes: Sizes, passes: Mapping[str, int], shard_size: int) -> dict[str, int]:
+    """Upper bounds, given how often each collection is read."""
+    return {
+        "turns": sum(times * sizes.turns[name] for name, times in passes.items()),
+        "tokens": sum(times * sizes.tokens[name] for name, times in passes.items()),
+        "shards": sum(times * -(-sizes.turns[name] // shard_size) for name, times in passes.items()),
+    }
+
+
+def _placebo_lines(design: Design, room: Mapping[str, Any]) -> Iterator[str]:
+    if placebos := room.get("placebos"):
+        yield (
+            f"Of that, {counted(design.spec.placebos, 'placebo')} for "
+            f"{listed(rung.name for rung in placebo_rungs(design.subject))}: "
+            f"at most {counted(placebos['shards'], 'shard')} and {counted(placebos['tokens'], 'token')}"
+        )
+    yield from without_placebos(design.subject)

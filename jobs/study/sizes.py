@@ -59,9 +59,7 @@ def measure(design: Design) -> Sizes:
     context = min(max(HEADROOM * longest, *_text_lengths(design, short)), shape.context or UNLIMITED)
 
     rungs, judge, judge_context = subject.rungs, None, None
-    exact = [replace(design.reference, dtype="float32")] if spec.noise_samples else rungs
-    captured = asdict(subject.shape([design.given.layer] if design.given else spec.layers))
-    loads = [(rungs, asdict(shape)), (exact, captured)]
+    loads = [(rungs, asdict(shape))]
     if source := design.voices.judge_source:
         with subject.blaming(f"judge: model: {spec.judge.model}"):
             judge = asdict(inspect(source.folder, 10**6, False))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from ...capture.rungs import Rung
@@ -9,8 +10,9 @@ from ...cluster.errors import UnitsFailed
 from ...cluster.job import Job
 from ...cluster.terminal import warn
 from ...cluster.units import Unit
+from ..capture.checks import check_placebos, placebo_name, placebo_rungs
 from ..reports.words import listed
-from .captures import NOISE, Captures
+from .captures import Captures
 from .design import Design
 from .freeze import Freeze
 from .gates import Gate
@@ -35,10 +37,15 @@ class Study:
         self.talks.check()
         self._captures = Captures(design, sizes, job, self.talks.weights)
         self._reference, self._quantized = design.reference, design.subject.rungs[1:]
+        first = partial(placebo_name, f"mode-c.{self._reference.name}", self._reference, number=1)
+        check_placebos(design.subject, [x for x in placebo_rungs(design.subject) if not job.started(first(x))])
         self.gates: list[Gate] = []  # all but the freeze's own
         self.perplexity: dict[str, float] = {}
         self.rungs: list[Rung] = []  # those that passed the substrate gate
         self.stores: list[Unit] = []
+        self.floors: list[str] = []  # the names of the units
+        self.placebos: dict[tuple[str, str], list[Unit]] = {}  # by corpus and rung
+        self.failed_placebos: UnitsFailed | None = None
         self.unfinished: dict[str, str] = {}  # the rungs whose work failed, each with the cause
 
     def stages(self) -> Iterator[str]:
@@ -67,9 +74,14 @@ class Study:
                 self.stores.append(
                     self._captures.replay(collection, author, rung, layers, freeze.directions_at(layers))
                 )
-        self.stores += self._captures.noise_floor(freeze.layer)
-        with self._leaving_out_failed_rungs():
-            self._captures.run(self.stores)
+        self.floors, floors = self._captures.floors(freeze.layer)
+        with self._leaving_out_failed_rungs(), self._leaving_out_failed_floors():
+            self._captures.run([*self.stores, *floors])
+        self.placebos = self._captures.placebos(self.rungs, freeze.layer)
+        try:
+            self._captures.run([unit for units in self.placebos.values() for unit in units])
+        except UnitsFailed as failed:  # the report is still written, and then the run fails for these
+            self.failed_placebos = failed
         yield "capture"
 
     @property
@@ -89,6 +101,16 @@ class Study:
             self.rungs = self._going_on(self.rungs)
             self.stores = [unit for unit in self.stores if _rung_of(unit.name) not in causes]
             warn(f"Going on without {listed(causes)}, since {failed}")
+
+    @contextmanager
+    def _leaving_out_failed_floors(self) -> Iterator[None]:
+        try:
+            yield
+        except UnitsFailed as failed:
+            for name in (name for name in self.floors if name in failed.causes):
+                warn(f"Going on without the float32 floor {name}, which failed: {failed.causes.pop(name)}")
+            if failed.causes:
+                raise
 
     def _going_on(self, rungs: Sequence[Rung]) -> list[Rung]:
         return [rung for rung in rungs if rung.name not in self.unfinished]
@@ -158,5 +180,4 @@ class Study:
 
 
 def _rung_of(unit: str) -> str:
-    """The noise floor is no rung's work, though one may share its name."""
-    return unit if unit.startswith(f"activations/{NOISE}/") else unit.rpartition("/")[2]
+    return unit.rpartition("/")[2]

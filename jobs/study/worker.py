@@ -16,6 +16,7 @@ from ...capture.generation.talker import Talker
 from ...capture.longrope import short_context
 from ...capture.rungs import Rung, Source
 from ...capture.substrate import echo_by_capture
+from ...capture.task import Task
 from ...capture.worker import RungWorker
 from ...cluster.folder import Folder
 from ...cluster.scratch import scratch_folder
@@ -30,7 +31,7 @@ class StudyWorker:
         self._holding, self._holds = ExitStack(), None
         self._held: Any = None
 
-    def run(self, task: Export | Compare | Generate | Judge | Capture, shard: Shard, store: Store) -> Output:
+    def run(self, task: Export | Compare | Generate | Judge | Capture | Task, shard: Shard, store: Store) -> Output:
         folder = Folder(store)
         match task:
             case Export():
@@ -45,6 +46,8 @@ class StudyWorker:
                 return self._judge(task, shard, folder)
             case Capture():
                 return self._capture(task, shard, folder)
+            case Task():
+                return self._placebo(task, shard, folder)
 
     def _is_new(self, wanted: object) -> bool:
         """Let go of what is held, unless it is what is wanted."""
@@ -94,6 +97,12 @@ class StudyWorker:
             output = Output(*self._capturer.run(local, shard.number, shard.start, folder.read))
         self._held = rung
         return output
+
+    def _placebo(self, task: Task, shard: Shard, folder: Folder) -> Output:
+        """It is made from the rung's source, where RTN gives the very weights that were exported."""
+        if self._is_new("placebos"):
+            self._held = self._capturer
+        return Output(*self._capturer.run(task, shard.number, shard.start, folder.read))
 
     def _export(self, task: Export, shard: Shard) -> Output:
         if self._is_new(task):

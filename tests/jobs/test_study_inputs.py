@@ -10,10 +10,12 @@ import yaml
 from release import write_release
 from safetensors.numpy import load_file
 from study_folder import BATTERIES, StudyFolder
+from tiny import relative_errors
 
 from rungway import jobs
 from rungway.jobs.study.design import Design
 from rungway.jobs.study.driver import portable
+from rungway.jobs.study.outcome import evidence_of
 
 PUBLISHED = Path(__file__).parents[3] / "shared/published"
 needs_published = pytest.mark.skipif(not PUBLISHED.is_dir(), reason="the published files are not here")
@@ -113,7 +115,7 @@ def test_a_study_replays_a_dataset_and_another_run_on_s3_takes_its_freeze(tmp_pa
     frozen = study.run(dataset_digest=release.digest, until="freeze")["freeze"]
 
     study.out = "s3://runs/study"
-    study.configure(freeze="out")
+    study.configure(freeze="out", placebos=1)  # which is no term of the freeze
     results = json.loads(rungway("run", study.path, "--out", study.out, "--workers", 1, "--json").stdout)
     assert results["dataset_digest"] == release.digest and jobs.verify(study.out) == []
     assert results["freeze"]["objects"]["freeze/probes.safetensors"] == frozen["objects"]["freeze/probes.safetensors"]
@@ -127,6 +129,28 @@ def test_a_study_replays_a_dataset_and_another_run_on_s3_takes_its_freeze(tmp_pa
         return [x["mean"] for x in found["contrasts"] if x["endpoint"] in ("E2", "E3") and x["rung"].endswith("w8")]
 
     assert means(results) == means(imported) != []
+
+    run = jobs.open_run(study.out)
+    evidence = evidence_of(run.folder, run.description)
+    for floor, collection in ((evidence.noise_floor, "mode-c"), (evidence.bail_noise_floor, "study1")):
+        reference = by_turn(evidence.activations[collection, "bf16", "bf16"])
+        exact = by_turn(floor)
+        chosen = {name for name, _ in exact}
+        assert len(chosen) == 4 and exact.keys() == {key for key in reference if key[0] in chosen}
+        assert all(0 < relative_errors(exact[key], reference[key]) < 0.05 for key in exact)
+    items = set(evidence.bail_noise_floor.turns["item"].values)
+    assert len(items) == 2 and all(evidence.items[item].graded_bail for item in items)
+    own = {("mode-c", "bf16", "rtn-w8"), ("mode-c", "rtn-w8", "rtn-w8"), ("study1", "rtn-w8", "rtn-w8")}
+    assert evidence.placebos.keys() == own
+    for key, (placebo,) in evidence.placebos.items():
+        rung, flipped = by_turn(evidence.activations[key]), by_turn(placebo)
+        assert rung.keys() == flipped.keys() and all(0 < relative_errors(flipped[x], rung[x]) < 0.2 for x in rung)
+
+
+def by_turn(activations):
+    turns = activations.turns
+    keys = zip(turns.conversation_id.values, turns.message_index.values, strict=True)
+    return dict(zip(keys, turns.pooled.values, strict=True))
 
 
 @pytest.fixture
