@@ -21,4 +21,5 @@ def divert_estimator_draws(generator: Callable[[], np.random.RandomState | None]
                 return generator() or super().__getattribute__(name)
             return super().__getattribute__(name)
 
-    np.random.mtrand.__class__ = Diverting  # `check_random_state(None)` returns `np.random.mtrand._rand`
+    module: ModuleType = sys.modules["numpy.random.mtrand"]  # `check_random_state(None)` returns its `_rand`
+    module.__class__ = Diverting

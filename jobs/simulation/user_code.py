@@ -99,8 +99,9 @@ class UserCode:
 
 
 def _is_script_block(statement: ast.stmt) -> bool:
-    is_plain_if = isinstance(statement, ast.If) and not statement.orelse
-    return is_plain_if and ast.unparse(statement.test) == "__name__ == '__main__'"
+    if not isinstance(statement, ast.If) or statement.orelse:
+        return False
+    return ast.unparse(statement.test) == "__name__ == '__main__'"
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -1,6 +1,7 @@
 """A user's model runs in a process of its own: its crashes and hangs are named, and it leaves nothing behind."""
 
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -134,6 +135,19 @@ def test_a_models_printing_stays_out_of_standard_output(tmp_path, capfd):
     jobs.plan(Study(tmp_path, "import os\ndef simulate(rng): return {'x': os.write(1, b'chatter')}").path)
     printed = capfd.readouterr()
     assert (printed.out, "chatter" in printed.err) == ("", True)
+
+
+def test_a_hangup_leaves_no_folder(tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    study, _, _ = odd(tmp_path, 0, "print('looping'); time.sleep(1000)")
+    start = "import signal; from rungway.scripts.cli import main; signal.signal(signal.SIGHUP, signal.SIG_DFL); main()"
+    with subprocess.Popen([sys.executable, "-c", start, "plan", study.path], stderr=subprocess.PIPE) as planner:
+        assert planner.stderr.readline().startswith(b"looping")
+        assert any(temporary.iterdir())
+        planner.send_signal(signal.SIGHUP)
+        assert planner.wait() == 130
+    assert not any(temporary.iterdir())
 
 
 def test_a_killed_trial_leaves_no_process_and_no_folder(tmp_path, monkeypatch):
