@@ -1,10 +1,10 @@
-"""Which checkpoints 0.2.0 stored wrong activations from."""
+"""Which checkpoints 0.2.0 stored wrong activations or verdicts from."""
 
 from pathlib import Path
 
-from .formats import compressed_modules, quantizes_queries
+from .formats import compressed_modules, quantization_method, quantizes_queries
 from .layers import decoder_layers
-from .models import outline
+from .models import outline, read_config
 
 
 def fault_in_0_2_0(folder: str | Path, deepest: int) -> str | None:
@@ -25,3 +25,10 @@ def fault_in_0_2_0(folder: str | Path, deepest: int) -> str | None:
     if quantizes_queries(decoder):
         return "0.2.0 did not quantize the attention's queries as this checkpoint asks"
     return None
+
+
+def has_8_bit_weights(folder: str | Path) -> bool:
+    """Whether compressed-tensors keeps some as a plain `weight`, which generation cast to float32 without its scale."""
+    found = outline(folder) if quantization_method(read_config(folder)) == "compressed-tensors" else None
+    modules = compressed_modules(found[0]) if found else []
+    return any(hasattr(module, "weight_scale") and hasattr(module, "weight") for module in modules)

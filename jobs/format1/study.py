@@ -11,6 +11,7 @@ from ...cluster.receipts import read_receipt, receipt_numbers
 from ...cluster.storage import fingerprint
 from ...cluster.units import UNITS, StoredUnit
 from ..reports.words import listed
+from ..study.registry import stored_freeze
 from .capture import check_checkpoints
 from .keys import RUBRICS
 from .refusal import wrong_numbers
@@ -57,7 +58,10 @@ def check_study(folder: Folder, design: "Design") -> None:
         _check_served_model(folder, design, unit)
         _check_rope_factors(folder, design, unit)
     for unit in folder.format1_units("verdicts/"):
-        _check_rubrics(folder, design, unit)
+        _check_judge(folder, design, unit)
+        # Once frozen, the pilot's rubrics change only by an amendment, and its verdicts are then never read again.
+        if not (unit.name.startswith("verdicts/pilot/") and stored_freeze(folder)):
+            _check_rubrics(folder, design, unit)
 
 
 def _summed(folder: Folder) -> Iterator[StoredUnit]:
@@ -91,6 +95,22 @@ def _check_rope_factors(folder: Folder, design: "Design", unit: StoredUnit) -> N
         long = vllm_takes_long_factors(rung.source.folder, context, design.spec.generation.vllm)
         if long and "vllm" in _facts(folder, unit, "engine"):
             raise wrong_numbers(folder, unit.name, "vLLM used LongRoPE's long factors, and capture the short")
+
+
+def _check_judge(folder: Folder, design: "Design", unit: StoredUnit) -> None:
+    """Only the transformers engine widened its products, and only on a CPU without half-precision instructions."""
+    source = design.voices.judge_source
+    halved = "transformers" in _facts(folder, unit, "engine") and _facts(folder, unit, "dtype") - {"float32"}
+    cpus = [device for device in _facts(folder, unit, "device") if device.startswith("CPU")]
+    if not source or not halved or all("AVX512" in device for device in cpus):
+        return
+    from ...capture.stored_faults import has_8_bit_weights  # only then is torch needed
+
+    if unit.identity.get("judge_weights") != design.voices.judge_weights:
+        return  # another judge is refused as a change
+    with design.subject.blaming("judge: model"):
+        if has_8_bit_weights(source.folder):
+            raise wrong_numbers(folder, unit.name, "0.2.0 computed with the judge's weights without their scales")
 
 
 def _check_rubrics(folder: Folder, design: "Design", unit: StoredUnit) -> None:

@@ -1,15 +1,19 @@
 """A format 1 run is held to its identity, and is not continued where a fault of its release touched it."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 import yaml
+from quantized import save_quantized
 from stored_runs import edit_facts, lose_shard, resume, unpack
 from workspace import contents
 
 from rungway import jobs
+from rungway.capture.checkpoints import weights_digest
 from rungway.cluster.folder import Folder
+from rungway.cluster.storage import record
 from rungway.jobs.format1.keys import downgraded, upgraded
 from rungway.jobs.identities import KEYS
 
@@ -88,6 +92,31 @@ def test_a_studys_terms_and_rubrics_still_bind(tmp_path):
     assert_refused(tmp_path, "already holds verdicts/.*changed since: the rubrics", amendments=amendments)
 
 
+def edit_identity(out, unit, changes):
+    path = out / f"job/units/{unit}.json"
+    fields = json.loads(path.read_text())["record"]
+    path.write_bytes(record(fields | {"identity": fields["identity"] | changes}))
+
+
+def test_a_pilot_of_items_that_an_amendment_has_changed_does_not_block_the_study(tmp_path):
+    out = unpack("0.2.0/study.tar.xz", tmp_path) / "out"
+    edit_identity(out, "verdicts/pilot/fp32", {"the rubrics": "of the items before the amendment"})
+    assert jobs.run(tmp_path / "config.yaml", out, progress=False, until="freeze")["until"] == "freeze"
+    shutil.rmtree(out / "freeze")
+    (out / "job/manifests/freeze.json").unlink()
+    assert_refused(tmp_path, "already holds verdicts/pilot/fp32.*changed since: the rubrics")
+
+
+def test_verdicts_of_a_judge_that_was_read_without_its_scales_are_named(tmp_path):
+    out = unpack("0.2.0/study.tar.xz", tmp_path) / "out"
+    judge = save_quantized(tmp_path / "judge", "FP8_DYNAMIC")
+    edit_identity(out, "verdicts/ladders/fp32", {"the judge's weights": weights_digest(judge)})
+    edit_facts(out, "verdicts/ladders/fp32", 0, dtype="bfloat16", device="CPU (x86_64, AVX2)")
+    assert_refused(tmp_path, "verdicts/ladders/fp32 .*wrong.*judge's weights without", judge={"model": "judge"})
+    edit_facts(out, "verdicts/ladders/fp32", 0, device="NVIDIA H100")
+    assert_refused(tmp_path, "frozen on .*changed since: the judge's")  # only because the archive had another judge
+
+
 def test_a_study_on_vllm_keeps_its_results_and_leads_with_the_fault(tmp_path):
     out = unpack("0.2.0/faulty/study-on-vllm.tar.xz", tmp_path) / "out"
     old = json.loads((out / "results.json").read_text())
@@ -123,6 +152,9 @@ def test_samples_of_two_served_models_are_refused(tmp_path):
     for number, model in enumerate(["first", "second"]):
         edit_facts(out, "samples/mode-c/fp32", number, model=model)
     assert_refused(tmp_path, "mix the replies of the served models first and second")
+    edit_facts(out, "samples/mode-c/fp32", 1, model="first")
+    servers = {rung: {"url": "http://127.0.0.1:9", "model": rung} for rung in jobs.open_run(out).rungs}
+    assert_refused(tmp_path, "served model 'first', and the config now names 'fp32'", generation={"servers": servers})
 
 
 def test_a_checkpoint_that_was_read_without_its_scales_is_named_and_the_other_rungs_go_on(tmp_path):
