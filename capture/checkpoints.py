@@ -61,7 +61,8 @@ def weight_files(folder: Path) -> list[Path]:
 def has_weights(folder: Path) -> bool:
     """Whether all of them are here. A hub model's folder has none at first, and some during a download."""
     files = weight_files(folder)
-    for index in matching(folder, [f"*{files[0].suffix}.index.json"]) if files else ():
+    # Not Mistral's second index, of `consolidated` weights that are never downloaded.
+    for index in matching(folder, [f"*model{files[0].suffix}.index.json"]) if files else ():
         with suppress(ValueError, KeyError):  # transformers will name a broken index
             if not all(
                 (folder / name).is_file() for name in set(json.loads(index.read_bytes())["weight_map"].values())

@@ -19,6 +19,8 @@ FEWEST_CPU_ROWS = 16  # a product of fewer takes another routine, and a row's ro
 
 def decoder_layers(decoder: nn.Module) -> nn.ModuleList:
     lists = [child for child in decoder.children() if isinstance(child, nn.ModuleList)]
+    if not lists and isinstance(inner := getattr(decoder, "model", None), nn.Module):
+        return decoder_layers(inner)  # Llama 4 gives its whole self as its decoder
     if len(lists) != 1:
         raise Unusable(f"cannot tell which modules of {type(decoder).__name__} are its decoder layers")
     return lists[0]

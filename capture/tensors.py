@@ -23,6 +23,8 @@ REMADE = re.compile(
     r"|\.(position_ids|_extra_state)$"
 )
 OFFSETS = (".bias", "_zero_point")  # quantizers write these as zeros even where a model has none
+EXPERT = re.compile(r"\.(\d+)\.\w+\.experts\.\d+\.")  # a tensor of one expert, with its layer's number
+LOST_IN_FUSING = (".weight_global_scale", ".weight_zero_point")
 
 
 class Mismatch(NamedTuple):
@@ -45,7 +47,7 @@ def find_mismatches(model: Any, loading: Mapping[str, Any], folder: Path, method
     depths = _depths(model)
     # A quantizer may be misapplied to a vision tower. Only an export would need it, and that is of unquantized models.
     spare_towers = method and model.config.get_text_config() is not model.config
-    found = list(_unscaled(model, folder))
+    found = [*_unscaled(model, folder), *_lost_in_fusing(model, folder, method)]
     for name, _ in model.named_parameters():
         depth = _depth(name, depths)
         if name in loading["missing_keys"] and not (depth is None and spare_towers):
@@ -64,6 +66,12 @@ def find_mismatches(model: Any, loading: Mapping[str, Any], folder: Path, method
 
 
 def _unused_message(name: str, method: str | None) -> str:
+    if method == "compressed-tensors" and EXPERT.search(name):
+        return (
+            f"the checkpoint holds {name}, which transformers would leave unused as it fuses the experts, so it would "
+            "compute another model than was saved; use a checkpoint whose experts are symmetric W4A16 or W8A16, "
+            "MXFP4, or FP8 without static input scales"
+        )
     given = f"gives the quant_method '{method}'" if method else "gives no quant_method"
     return (
         f"the checkpoint holds {name}, which transformers would leave unused, so it would compute with other weights "
@@ -80,8 +88,11 @@ def _depths(model: Any) -> dict[str, float]:
     by_module[model.get_output_embeddings()] = HEAD
     by_module |= {layer: number for number, layer in enumerate(layers)}
     depths = {name: by_module[module] for name, module in model.named_modules() if module in by_module}
-    # A checkpoint may have been saved from the decoder alone, whose names lack the prefix.
-    return depths | {name.removeprefix(f"{model.base_model_prefix}."): depth for name, depth in depths.items()}
+    # A checkpoint may have been saved from the decoder alone, or from a larger model that holds this one.
+    prefix = f"{model.base_model_prefix}."
+    shorter = {name.removeprefix(prefix): depth for name, depth in depths.items()}
+    longer = {prefix + name: depth for name, depth in depths.items()}
+    return longer | depths | shorter
 
 
 def _depth(name: str, depths: Mapping[str, float]) -> float | None:
@@ -122,6 +133,19 @@ def _unscaled(model: Any, folder: Path) -> Iterator[Mismatch]:
                 "set quantization_status to 'compressed' in its config.json"
             )
             yield Mismatch(EMBEDDINGS, f"{name}_scale", message, unused=True)
+
+
+def _lost_in_fusing(model: Any, folder: Path, method: str | None) -> Iterator[Mismatch]:
+    """transformers unpacks fused experts with `weight_scale` alone, and reports their other tensors as read."""
+    if method != "compressed-tensors" or any(EXPERT.search(name) for name, _ in model.named_parameters()):
+        return
+    lost = [name for name, _ in stored_tensors(folder) if name.endswith(LOST_IN_FUSING)]
+    layers = {name: int(match[1]) for name in lost if (match := EXPERT.search(name))}
+    zeros = _zero_offsets(folder, list(layers))
+    count = len(decoder_layers(model.get_decoder()))
+    for name, layer in layers.items():
+        if layer < count and _kind(name) not in zeros:
+            yield Mismatch(layer, name, _unused_message(name, method), unused=True)
 
 
 def stored_tensors(folder: Path) -> Iterator[tuple[str, Any]]:

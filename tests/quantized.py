@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from tiny import tiny_model, tiny_tokenizer
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeMLP
 
 from rungway.capture.formats import import_bitsandbytes
 
@@ -43,6 +44,14 @@ def save_quantized(folder, scheme, model=None):
         _save_compressed(folder, scheme, model)
     tiny_tokenizer().save_pretrained(folder)
     return folder
+
+
+def with_linear_experts():
+    """A mixture as llm-compressor saves one, with three modules for each expert. It cannot run until it is loaded."""
+    model = tiny_model("qwen3_moe", **WIDTHS, moe_intermediate_size=128, num_hidden_layers=2)
+    for layer in model.model.layers:
+        layer.mlp.experts = torch.nn.ModuleList(Qwen3MoeMLP(model.config, 128) for _ in range(4))
+    return model
 
 
 def _save_compressed(folder, scheme, model):

@@ -8,12 +8,12 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from quantized import WIDTHS, add_tensors, edit_config, save_quantized
-from tiny import FAMILIES, plain_pooled, relative_errors, save_tiny, tiny_model, tiny_multimodal, tiny_tokenizer
-from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
+from quantized import WIDTHS, add_tensors, edit_config, save_quantized, with_linear_experts
+from tiny import FAMILIES, SHAPE, plain_pooled, relative_errors, save_tiny, tiny_model, tiny_multimodal, tiny_tokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 from rungway.capture import attention, engine, worker
-from rungway.capture.checkpoints import weights_digest
+from rungway.capture.checkpoints import has_weights, weights_digest
 from rungway.capture.errors import Unusable
 from rungway.capture.generation import prefixes
 from rungway.capture.generation.backend import Request
@@ -200,6 +200,41 @@ def test_scales_without_a_known_method_are_refused(settings, tmp_path):
     folder = edit_config(save_quantized(tmp_path, "FP8_DYNAMIC"), quantization_config=settings)
     assert "holds model.layers.0.mlp.down_proj.weight_scale" in mismatch(folder, 0)
     assert "weight_scale" in fault_in_0_2_0(folder, 0)
+
+
+@pytest.mark.parametrize(("scheme", "lost"), [("W4A16", None), ("NVFP4A16", "weight_global_scale")])
+def test_fused_experts_are_refused_where_transformers_unpacks_them_wrongly(scheme, lost, tmp_path):
+    model = with_linear_experts()
+    original = model.model.layers[0].mlp.experts[1].down_proj.weight.data.clone()
+    save_quantized(tmp_path, scheme, model)
+    unpacked = AutoModelForCausalLM.from_pretrained(tmp_path).model.layers[0].mlp.experts.down_proj[1]
+    assert ((unpacked - original).norm() > 0.2 * original.norm()) == bool(lost)
+    said = mismatch(tmp_path, 0)
+    assert f"experts.0.down_proj.{lost}, which" in said if lost else not said
+
+
+def test_llama_4_is_captured_from_its_multimodal_checkpoint_and_its_unused_scales_are_refused(tmp_path):
+    text = SHAPE | {"num_local_experts": 2, "intermediate_size_mlp": 96, "attention_chunk_size": 16}
+    tower = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    tower |= dict.fromkeys(["vision_output_dim", "projector_input_dim", "projector_output_dim"], 32)
+    torch.manual_seed(0)
+    config = AutoConfig.for_model("llama4", text_config=text, vision_config=tower)
+    model = AutoModelForImageTextToText.from_config(config).eval()
+    model.save_pretrained(tmp_path)
+    with torch.inference_mode():
+        passes = [model(torch.tensor([tokens]), output_hidden_states=True).hidden_states for tokens in TEXTS]
+    expected = np.array([[states[layer + 1][0, 10:].mean(0) for layer in LAYERS] for states in passes])
+    assert relative_errors(captured(tmp_path), expected).max() < 1e-4
+    add_tensors(tmp_path, "language_model.model.layers.1.self_attn.q_proj.weight_scale")
+    assert "would leave unused" in mismatch(tmp_path, 1)
+
+
+def test_only_the_index_of_transformers_weights_says_whether_all_are_downloaded(tmp_path):
+    index = json.dumps({"weight_map": {"a": "elsewhere.safetensors"}})
+    (save_tiny(tmp_path) / "consolidated.safetensors.index.json").write_text(index)
+    assert has_weights(tmp_path)
+    (tmp_path / "model.safetensors.index.json").write_text(index)
+    assert not has_weights(tmp_path)
 
 
 def test_8_bit_weights_that_the_config_does_not_call_compressed_are_refused(tmp_path):
