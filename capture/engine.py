@@ -69,7 +69,8 @@ class Engine:
         self._kernels = self.packed and has_kernels(self.device, self.dtype)
         plain = config.model_type in DENSE and not hasattr(config, "quantization_config") and not has_schemes(decoder)
         self._compilable = self._kernels and plain
-        self._blockwise = self.packed and plain and self.device.type == "cpu"
+        # For a CPU's cache, and so that a long sequence takes little memory in a wider dtype than the weights'.
+        self._blockwise = self.packed and plain and (self.device.type == "cpu" or dtype is not None)
         if self.packed:
             config._attn_implementation = PACKED
         elif getattr(config, "attn_logit_softcapping", None) and not quantizes_queries(decoder):

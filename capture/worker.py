@@ -1,7 +1,7 @@
 """Holds one rung at a time, and turns tokenized shards into chunks."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,8 @@ class _Held:
     placebo: Placebo | None
     engine: Engine
     facts: Mapping[str, Any]  # what rounding or a placebo did to the weights
-    plain: PlainPass
-    proven: set[str] = field(default_factory=set)  # the engine's kernels, which compiling changes
+    plain: PlainPass | None  # None for a placebo after its rung's first, which differs from that in signs alone
+    proven: set[bool]  # whether compiled, which changes the engine's kernels
 
 
 class RungWorker:
@@ -109,23 +109,32 @@ class RungWorker:
     def _hold(self, task: Task) -> _Held:
         """The rung or its placebo, once its engine is seen to equal the model's own forward pass."""
         if not self._holds(task):
+            proven = self._held.proven if self._held and task.placebo and self._holds_its_like(task) else set()
             self._held = None
             release_memory()
             model, facts = self._load(task)
-            plain = PlainPass(model)
-            self._held = _Held(task.rung, task.placebo, Engine(model.get_decoder(), task.layout.layers), facts, plain)
+            plain = None if task.compiled in proven else PlainPass(model)
+            engine = Engine(model.get_decoder(), task.layout.layers)
+            self._held = _Held(task.rung, task.placebo, engine, facts, plain, proven)
         held = self._held
         assert held is not None
         held.engine.set_compiled(task.compiled)
-        if held.engine.kernels not in held.proven:
+        if held.plain and task.compiled not in held.proven:
             held.plain.prove_capture(held.engine, f"the rung {task.rung.name}")
-            held.proven.add(held.engine.kernels)
+            held.proven.add(task.compiled)
         return held
 
     def _holds(self, task: Task) -> bool:
         held = self._held
-        wanted = (task.rung, task.placebo, list(task.layout.layers))
-        return held is not None and (held.rung, held.placebo, held.engine.layers) == wanted
+        if held is None or held.placebo != task.placebo or not self._holds_its_like(task):
+            return False
+        return held.plain is not None or task.compiled in held.proven
+
+    def _holds_its_like(self, task: Task) -> bool:
+        """The same rung at the same layers, or for a placebo any of that rung's."""
+        held = self._held
+        wanted = (task.rung, task.placebo is None, list(task.layout.layers))
+        return held is not None and (held.rung, held.placebo is None, held.engine.layers) == wanted
 
     def _load(self, task: Task) -> tuple[Any, Mapping[str, Any]]:
         deepest = max(task.layout.layers)

@@ -70,11 +70,11 @@ class Run:
     def float32(self, corpus: str | None = None) -> xr.Dataset | None:
         """The floor: `pooled` of the reference in float32, for the final turns of a few of this corpus's conversations.
 
-        None if the run has no finished floor. Of very many corpora, some have no turn in it.
+        None if the run has no finished floor, or so many corpora that it has none of this one's.
         """
         corpus = self._corpus(corpus)
         floor = self.description.get("float32")
-        if not floor or not self.is_finished([floor["unit"]]):
+        if not floor or not range(*floor["rows"][corpus]) or not self.is_finished([floor["unit"]]):
             return None
         return open_store(self.folder, floor["unit"]).isel(turn=slice(*floor["rows"][corpus]))
 

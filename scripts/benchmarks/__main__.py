@@ -1,6 +1,7 @@
 """Prints every benchmark as one Markdown table of ratios, against a peer in the same run or against a limit.
 
-Name sections, as SECTION or SECTION/PART, to run only those. With a GPU, `engine` and `run` use it, at full size.
+Name sections, as SECTION or SECTION/PART, to run only those.
+With a GPU, `engine`, `run` and `checks` use it, at full size.
 Exits 1 if a part fails to run. A missed target is only reported.
 """
 

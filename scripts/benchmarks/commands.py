@@ -12,8 +12,7 @@ from ... import jobs
 from ...cluster.connection import connected
 from .measuring import fastest, rungway, usage
 from .rows import Row, linear, listed, within
-from .synthetic import TINY, build_model, write_config
-from .workload import Conversation, study_workload
+from .synthetic import TINY, build_model, shortened, write_config
 
 CONVERSATIONS = (222, 2_220, 22_200)  # the study has 2,220
 SHORTER = 40  # than the study's, so that the runs can be made in seconds
@@ -41,21 +40,13 @@ def _finished(folders: Sequence[Path], sizes: str) -> Iterator[Row]:
     yield linear(f"`plan`, {sizes}", [_seconds("plan", config) for config, _ in runs])
 
 
-def _shortened(count: int) -> Iterator[Conversation]:
-    study, rng = study_workload(vocab=TINY["vocab_size"]), np.random.default_rng(0)
-    for number in range(count):
-        lengths = np.diff(np.ravel(study[number * 7 % len(study)].spans), prepend=0)
-        spans = [(start, end) for start, end in np.cumsum(-(-lengths // SHORTER)).reshape(-1, 2).tolist()]
-        yield Conversation(rng.integers(0, TINY["vocab_size"], spans[-1][1]).tolist(), spans)
-
-
 def capture(folder: Path) -> Iterator[Row]:
     folders, sizes, runs = [folder / str(count) for count in CONVERSATIONS], f"{listed(CONVERSATIONS)} chats", []
     for each, count in zip(folders, CONVERSATIONS, strict=True):
         build_model(each, TINY)
         safetensors.numpy.save_file({"d": np.ones(TINY["hidden_size"])}, each / "d.safetensors")
         rungs = ["fp32", "rtn-w8", "rtn-w4", "rtn-w3"]
-        write_config(each, _shortened(count), rungs=rungs, layers=[0], directions={"d": "d.safetensors"})
+        write_config(each, shortened(count, SHORTER), rungs=rungs, layers=[0], directions={"d": "d.safetensors"})
         runs.append(usage(rungway("run", each / "config.yaml", "--out", each / "out")))
     seconds, peaks = zip(*runs, strict=True)
     yield linear(f"`run` of four rungs of a tiny model, {sizes}", seconds)

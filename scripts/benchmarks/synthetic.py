@@ -1,7 +1,7 @@
 """A capture config made on the spot: random weights, and a tokenizer that has a word for each token."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 import yaml
 from transformers import AutoConfig, AutoModelForCausalLM, logging
 
-from .workload import Conversation
+from .workload import Conversation, study_workload
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
@@ -31,6 +31,16 @@ def build_model(folder: Path, shape: Mapping[str, Any]) -> None:
     words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     template = "{% for message in messages %}{{ message.content }} {% endfor %}"
     PreTrainedTokenizerFast(tokenizer_object=words, chat_template=template).save_pretrained(folder / "model")
+
+
+def shortened(count: int, times: int) -> Iterator[Conversation]:
+    """Conversations like the study's, but `times` shorter, and within the smallest vocabulary here."""
+    study = study_workload(vocab=TINY["vocab_size"])
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        lengths = np.diff(np.ravel(study[number * 7 % len(study)].spans), prepend=0)
+        spans = [(start, end) for start, end in np.cumsum(-(-lengths // times)).reshape(-1, 2).tolist()]
+        yield Conversation(rng.integers(0, TINY["vocab_size"], spans[-1][1]).tolist(), spans)
 
 
 def write_config(folder: Path, conversations: Iterable[Conversation], **keys: Any) -> None:

@@ -2,9 +2,11 @@
 
 import json
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
+from in_process import in_process
 from quantized import edit_config
 from stored_runs import lose_shard, resume, unpack
 from tiny import plain_rung, plain_turns, random_chats, relative_errors, save_tiny, tiny_tokenizer, write_lines
@@ -54,8 +56,14 @@ def blocked(path):
     return path / "pooled/c"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def without_ray():
+    with in_process(), mock.patch("rungway.capture.worker.release_memory"):
+        yield
+
+
 @pytest.fixture(scope="module")
-def space(tmp_path_factory, shared_ray):
+def space(tmp_path_factory):
     """Its tests run in order, each extending the run."""
     space = Workspace(tmp_path_factory.mktemp("checks"), items=10, shard_size=16, rungs=["bf16", "rtn-w4"])
     space.run()
