@@ -102,6 +102,14 @@ def decompress(model: Any, parts: nn.Module) -> None:
             parameter.data = parameter.data.to(model.config.dtype)
 
 
+def cast_unquantized(model: Any, parts: nn.Module) -> None:
+    """transformers leaves a bitsandbytes checkpoint's other tensors as they were saved, whatever dtype is asked for."""
+    saved = model.get_input_embeddings().weight.dtype
+    for parameter in parts.parameters():
+        if type(parameter) is nn.Parameter and parameter.dtype == saved:  # packed weights have a class of their own
+            parameter.data = parameter.data.to(model.config.dtype)
+
+
 def is_packed(module: Any) -> bool:
     """Whether it is a quantizer's linear layer, whose weights only its own kernel reads."""
     shape = (getattr(module, "out_features", None), getattr(module, "in_features", None))

@@ -15,7 +15,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 from transformers.quantizers.auto import AutoHfQuantizer
 
 from .errors import Unusable
-from .formats import check_library, decompress, quantization, quantization_method
+from .formats import cast_unquantized, check_library, decompress, quantization, quantization_method
 from .layers import decoder_layers, spread
 from .quantize import linear_weights, quantize
 from .rungs import Rung
@@ -127,6 +127,8 @@ def read(folder: str | Path, dtype: str, devices: Sequence[torch.device] | None,
         del decoder_layers(decoder)[deepest + 1 :]
     used = [decoder, model.get_output_embeddings()] if deepest is None else [decoder]
     decompress(model, torch.nn.ModuleList(used))
+    if dtype != "auto" and quantization_method(config) == "bitsandbytes":
+        cast_unquantized(model, torch.nn.ModuleList(used))
     return model.eval().requires_grad_(False)
 
 

@@ -32,3 +32,8 @@ def has_8_bit_weights(folder: str | Path) -> bool:
     found = outline(folder) if quantization_method(read_config(folder)) == "compressed-tensors" else None
     modules = compressed_modules(found[0]) if found else []
     return any(hasattr(module, "weight_scale") and hasattr(module, "weight") for module in modules)
+
+
+def kept_its_dtype(folder: str | Path) -> bool:
+    """Whether 0.2.0 computed in the dtype that the checkpoint was saved in, whichever a rung asked for."""
+    return quantization_method(read_config(folder)) == "bitsandbytes"

@@ -24,7 +24,7 @@ def check_checkpoints(folder: Folder, subject: "Subject") -> None:
     units = [unit for prefix in ("activations/", "pairs/", "substrate/") for unit in folder.format1_units(prefix)]
     if not units:
         return
-    from ...capture.stored_faults import fault_in_0_2_0  # only then is torch needed
+    from ...capture.stored_faults import fault_in_0_2_0, kept_its_dtype  # only then is torch needed
 
     for source in dict.fromkeys(rung.source for rung in subject.rungs):
         identity = subject.model_identity(source)
@@ -34,6 +34,20 @@ def check_checkpoints(folder: Folder, subject: "Subject") -> None:
             fault = None if deepest is None else fault_in_0_2_0(source.folder, deepest)
         if fault:
             raise wrong_numbers(folder, computed[0].name, fault)
+    captures = [unit for unit in units if not unit.name.startswith("substrate/")]
+    for rung in (rung for rung in subject.rungs if rung.dtype != "auto"):
+        identity = subject.rung_identity(rung)
+        for unit in captures:
+            if identity.items() <= unit.identity.items() and kept_its_dtype(rung.source.folder):
+                _check_dtype(folder, unit.name, rung.dtype)
+
+
+def _check_dtype(folder: Folder, name: str, asked: str) -> None:
+    """A checkpoint has one dtype of its own, so one receipt tells for all."""
+    receipts = (read_receipt(folder.store, name, number) for number in receipt_numbers(folder.store, name))
+    used = next((receipt.facts.get("dtype", asked) for receipt in receipts if receipt), asked)
+    if used != asked:
+        raise wrong_numbers(folder, name, f"they were computed in {used}, and the rung asks for {asked}")
 
 
 def check_tokens(folder: Folder, transcripts: "Transcripts", tokenize: Callable[[], "Corpus"]) -> None:

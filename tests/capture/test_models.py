@@ -146,6 +146,13 @@ def test_nvfp4_runs_in_float32_too(checkpoint):
     assert relative_errors(captured(folder, "float32"), expected).max() < 0.03
 
 
+def test_a_bitsandbytes_checkpoint_computes_in_the_dtype_that_is_asked_for(checkpoint):
+    model = torch.nn.Module.float(AutoModelForCausalLM.from_pretrained(checkpoint("nf4")))  # its own refuses
+    expected = plain_pooled(model, REPLAYS, LAYERS)
+    assert relative_errors(captured(checkpoint("nf4"), "float32"), expected).max() < 1e-4
+    assert echo_error(model, generated(checkpoint("nf4"), "float32")[0]) < 1e-4
+
+
 def test_bitsandbytes_is_imported_without_asking_the_hub():
     program = (
         "import os, sys; sys.addaudithook(lambda event, _: event == 'socket.getaddrinfo' and os._exit(3));"

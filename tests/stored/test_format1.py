@@ -8,10 +8,11 @@ import pytest
 import yaml
 from quantized import save_quantized
 from stored_runs import edit_facts, lose_shard, resume, unpack
+from tiny import tiny_model
 from workspace import contents
 
 from rungway import jobs
-from rungway.capture.checkpoints import weights_digest
+from rungway.capture.checkpoints import files_digest, weights_digest
 from rungway.cluster.folder import Folder
 from rungway.cluster.storage import record
 from rungway.jobs.format1.keys import downgraded, upgraded
@@ -155,6 +156,21 @@ def test_samples_of_two_served_models_are_refused(tmp_path):
     edit_facts(out, "samples/mode-c/fp32", 1, model="first")
     servers = {rung: {"url": "http://127.0.0.1:9", "model": rung} for rung in jobs.open_run(out).rungs}
     assert_refused(tmp_path, "served model 'first', and the config now names 'fp32'", generation={"servers": servers})
+
+
+def test_a_rung_that_was_computed_in_another_dtype_than_it_asks_for_is_named(tmp_path):
+    out = unpack("0.2.0/faulty/unscaled.tar.xz", tmp_path) / "out"
+    nf4 = save_quantized(tmp_path / "nf4", "nf4", tiny_model())
+    stored = {
+        "the model's weights": weights_digest(nf4),
+        "the model's config.json": files_digest([nf4 / "config.json"]),
+        "the rung's dtype (for RTN, the reference's)": "float32",
+    }
+    edit_identity(out, "activations/chats/fp8", stored)
+    for receipt in (out / "job/receipts/activations/chats/fp8").iterdir():
+        edit_facts(out, "activations/chats/fp8", receipt.stem, dtype="bfloat16")
+    rungs = ["fp32", {"name": "fp8", "checkpoint": "nf4", "dtype": "fp32"}]
+    assert_refused(tmp_path, "chats/fp8 .*computed in bfloat16, and the rung asks for float32", rungs=rungs)
 
 
 def test_a_checkpoint_that_was_read_without_its_scales_is_named_and_the_other_rungs_go_on(tmp_path):
