@@ -135,9 +135,16 @@ def read(folder: str | Path, dtype: str, devices: Sequence[torch.device] | None,
 def _open(folder: str | Path, config: Any, **settings: Any) -> tuple[Any, list[Mismatch]]:
     if getattr(config.get_text_config(), "attn_logit_softcapping", None):
         settings["attn_implementation"] = "eager"  # the default kernel cannot soft-cap
-    model, loading = _auto_class(config).from_pretrained(
-        folder, output_loading_info=True, ignore_mismatched_sizes=True, trust_remote_code=False, **settings
-    )
+    try:
+        model, loading = _auto_class(config).from_pretrained(
+            folder, output_loading_info=True, ignore_mismatched_sizes=True, trust_remote_code=False, **settings
+        )
+    except (AttributeError, RuntimeError) as error:
+        # A failed conversion points to a report that is silenced. Any other RuntimeError may be the device's.
+        if not quantization(config) or (isinstance(error, RuntimeError) and "automatic conversion" not in str(error)):
+            raise
+        cause = _first_line(error).partition(" For details")[0]
+        raise Unusable(f"transformers cannot load this checkpoint's scheme ({cause}); use another") from error
     return model, find_mismatches(model, loading, Path(folder), quantization_method(config))
 
 

@@ -50,6 +50,11 @@ def has_floor_of_single_samples(folder: Folder, name: str, samples: str, most: i
     return len(sound) == len(list(stored.shards())) and not folder.published_damage(name)
 
 
+def is_partial_export(folder: Folder, unit: StoredUnit) -> bool:
+    """Shards take an export's files by position, and format 1 wrote fewer files, so its shards cannot be added to."""
+    return unit.format == 1 and sum(not damage for _, damage in folder.audit(unit)) < unit.size
+
+
 def check_study(folder: Folder, design: "Design") -> None:
     check_checkpoints(folder, design.subject)
     if _shared_random_numbers(folder) and not folder.started("analysis"):

@@ -17,6 +17,7 @@ from ...cluster.errors import WorkFailed
 from ...cluster.job import Job
 from ...cluster.storage import fingerprint
 from ...cluster.units import Output, Unit
+from ..format1.study import is_partial_export
 from .design import Design
 from .materials import as_samples
 from .sizes import Sizes
@@ -57,6 +58,8 @@ class Talks:
         for rung in (rung for rung in rungs if rung.rounding):
             name = f"checkpoints/{rung.name}"
             stored = self._job.unit(name) if self._job.started(name) else None
+            if stored and is_partial_export(self._job, stored):
+                self._job.discard(name)
             shards = stored.size if stored else _export_shards(rung)
             task = Export(name, Weights(rung, subject.weights(rung.source)), shards)
             units.append(Unit(name, subject.rung_identity(rung), shards, 1, task, f"export {rung.name}"))

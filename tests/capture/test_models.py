@@ -220,6 +220,11 @@ def test_fused_experts_are_refused_where_transformers_unpacks_them_wrongly(schem
     assert f"experts.0.down_proj.{lost}, which" in said if lost else not said
 
 
+def test_experts_that_transformers_cannot_convert_are_refused_before_any_work(tmp_path):
+    with pytest.raises(Unusable, match="cannot load this checkpoint's scheme"):
+        outline(save_quantized(tmp_path, "W8A8", with_linear_experts()))
+
+
 def test_llama_4_is_captured_from_its_multimodal_checkpoint_and_its_unused_scales_are_refused(tmp_path):
     text = SHAPE | {"num_local_experts": 2, "intermediate_size_mlp": 96, "attention_chunk_size": 16}
     tower = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from rungway.capture.checkpoints import files_digest, weights_digest
 from rungway.cluster.folder import Folder
 from rungway.cluster.storage import record
 from rungway.jobs.format1.keys import downgraded, upgraded
+from rungway.jobs.format1.study import is_partial_export
 from rungway.jobs.identities import KEYS
 
 
@@ -156,6 +158,13 @@ def test_samples_of_two_served_models_are_refused(tmp_path):
     edit_facts(out, "samples/mode-c/fp32", 1, model="first")
     servers = {rung: {"url": "http://127.0.0.1:9", "model": rung} for rung in jobs.open_run(out).rungs}
     assert_refused(tmp_path, "served model 'first', and the config now names 'fp32'", generation={"servers": servers})
+
+
+def test_only_a_half_finished_export_is_made_again(tmp_path):
+    folder = Folder(unpack("0.2.0/study.tar.xz", tmp_path) / "out", KEYS)
+    whole = folder.units("checkpoints/")[0]
+    assert not is_partial_export(folder, whole)
+    assert is_partial_export(folder, replace(whole, cuts=[[2, 1]]))
 
 
 def test_a_rung_that_was_computed_in_another_dtype_than_it_asks_for_is_named(tmp_path):
