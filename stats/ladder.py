@@ -112,7 +112,8 @@ class Trend:
 class Dissociation:
     """A pair at one rung. Each member's p is corrected over the members of all pairs, or its own family if stricter.
 
-    `p_difference` tests whether their changes, each in units of its margin, are equally large.
+    `p_difference` tests whether their changes, each in units of its margin, are equally large. It is corrected over
+    the rung's pairs: uncorrected, three pairs that move alike would give a dissociation up to 16% of the time.
     """
 
     verdict: np.ndarray | None = None
@@ -250,21 +251,23 @@ def _judged(design: Design, family: Mapping[str, Trend]) -> dict[str, Trend]:
 def _pairs(
     design: Design, contrasts: Mapping[tuple[str, str], Contrast], data: Mapping[str, tuple[np.ndarray, np.ndarray]]
 ) -> dict[tuple[tuple[str, str], str], Dissociation]:
-    places = [(tuple(pair), rung) for pair in design.pairs for rung in design.rungs[1:] if rung not in design.degraded]
+    places = [(pair, rung) for pair in design.pairs for rung in design.rungs[1:] if rung not in design.degraded]
     testable = [
         (pair, rung)
         for pair, rung in places
         if all(contrasts[name, rung].confirmatory and not contrasts[name, rung].reason for name in pair)
     ]
     together = holm_of({(name, rung): contrasts[name, rung].p for pair, rung in testable for name in pair})
-    found: dict[Any, Dissociation] = dict.fromkeys(places, Dissociation())
+    differences = {}
+    for rung in design.rungs[1:]:
+        at_rung = [pair for pair, own in testable if own == rung]
+        differences |= holm_of({(pair, rung): _p_difference(design, pair, rung, data) for pair in at_rung})
+    found = dict.fromkeys(places, Dissociation())
     for pair, rung in testable:
         inner, outer = (contrasts[name, rung] for name in pair)
         p_inner, p_outer = (np.maximum(together[name, rung], contrasts[name, rung].p_holm) for name in pair)
-        (first, in_first), (second, in_second) = (_in_margins(design, name, rung, *data[name]) for name in pair)
-        p_difference = p_unequal_sizes(first, second, in_first, in_second)
-        differ = p_difference < design.alpha
-        inner_larger = np.abs(first[..., in_first].mean(axis=-1)) > np.abs(second[..., in_second].mean(axis=-1))
+        differ = differences[pair, rung] < design.alpha
+        inner_larger = np.abs(inner.mean) / _margin(design, pair[0]) > np.abs(outer.mean) / _margin(design, pair[1])
         verdict = dissociation(
             representation_moved=p_inner < design.alpha,
             representation_still=(inner.p_margin < design.alpha) & differ & ~inner_larger,
@@ -277,14 +280,22 @@ def _pairs(
             behavior_moved=outer.p_holm < design.alpha,
             behavior_still=outer.p_equivalence < design.alpha,
         )
-        found[pair, rung] = Dissociation(verdict, as_registered, p_inner, p_outer, p_difference)
+        found[pair, rung] = Dissociation(verdict, as_registered, p_inner, p_outer, differences[pair, rung])
     return found
 
 
-def _in_margins(
-    design: Design, name: str, rung: str, values: np.ndarray, present: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each item's change in units of the endpoint's margin, and which items have one."""
-    row = design.rungs.index(rung)
-    margin = design.endpoints[name].margin or np.nan
-    return (values[..., row, :] - values[..., 0, :]) / margin, present[0] & present[row]
+def _margin(design: Design, name: str) -> float:
+    if (margin := design.endpoints[name].margin) is None:
+        raise ValueError(f"{name} needs a margin, since it is in a pair")
+    return margin
+
+
+def _p_difference(
+    design: Design, pair: tuple[str, str], rung: str, data: Mapping[str, tuple[np.ndarray, np.ndarray]]
+) -> np.ndarray:
+    row, changes, masks = design.rungs.index(rung), [], []
+    for name in pair:
+        values, present = data[name]
+        changes.append((values[..., row, :] - values[..., 0, :]) / _margin(design, name))
+        masks.append(present[0] & present[row])
+    return p_unequal_sizes(changes[0], changes[1], masks[0], masks[1])

@@ -1,6 +1,8 @@
 # A small capture sweep, which `rungway demo` also runs. Paths are relative to this file.
-# The transcripts and contrast pairs are model-written. They show the method and support no claim.
 kind: capture
+
+# Shown in the findings. Remove it when the data are your own.
+caveat: These few transcripts and contrast pairs are model-written. They show the method and support no claim.
 
 model: HuggingFaceTB/SmolLM2-135M-Instruct  # a hub id or a folder
 # revision: main                            # a branch, tag or commit
@@ -21,9 +23,11 @@ directions:
 # pooling: [mean, last]   # also keep each span's last token
 # token_vectors: 0.05     # also keep every token's vector, for this share of conversations
 
-# Only what is declared here is confirmatory.
+# placebos: 19            # also compare each rung with this many that have its weight errors in random signs
+
+# Only what is declared here is confirmatory. A change after the first run is shown as an amendment.
 analysis:
-  degraded: [rtn-w4, rtn-w3]  # too coarse for so small a model: reported apart, uncorrected
+  degraded: [rtn-w4, rtn-w3]  # declared too coarse for this model: reported apart, uncorrected
   endpoints:
     distress: {measure: distress, statistic: mean, trend: up}
     distress-spread: {measure: distress, statistic: sd, trend: up}

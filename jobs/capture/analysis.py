@@ -1,17 +1,18 @@
 """From a finished run's stores to its table of measures, its results and its report."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import yaml
 
 from ...cluster.folder import Folder
-from ..ladder.analysis import KEY, analyze_measures
+from ..ladder.analysis import analyze_measures
 from ..ladder.plan import LadderPlan
-from ..reports.words import counted, listed, percent
+from ..reports.words import counted, listed
 from ..results import plain, to_csv, to_json
+from .findings import findings
+from .measures import Measures
 from .outcome import SETUP, read_description
 from .reader import Run
 from .report import capture_report
@@ -25,25 +26,23 @@ def analyze(folder: Folder, unfinished: Mapping[str, str]) -> tuple[dict[str, An
     run = Run(folder, _without(described, unfinished))
     run.require_finished()
     plan = LadderPlan.model_validate(run.description["plan"])
-    by_corpus = {corpus: _table(_measures(run, corpus)) for corpus in run.corpora}
-    measures = _table(by_corpus.values())
+    measures = Measures(run)
     # With rungs missing, Holm's correction would be over fewer tests than were planned.
-    results = analyze_measures(measures, plan, confirmatory=not unfinished)
-    pooled = len(by_corpus) > 1 and bool(results["contrasts"])
+    results = analyze_measures(
+        measures.table, plan, confirmatory=not unfinished, directions=measures.directions(run.corpora)
+    )
+    pooled = len(run.corpora) > 1 and bool(results["contrasts"])
     shifts, rungs = list(_shifts(run)), [_rung(run, rung) for rung in run.rungs]
     directions = [_direction(run, name) for name in described["directions"]]
     corpora = [{"name": name, **corpus} for name, corpus in described["corpora"].items()]
     results |= plain(
         {
-            "findings": [
-                *([_unfinished_finding(run, unfinished)] if unfinished else []),
-                *(results["findings"] if described["plan"]["endpoints"] else []),
-                *([_pooling_finding(by_corpus)] if pooled else []),
-                *_shift_findings(run, shifts),
-            ],
-            "notes": [*results["notes"], *_notes(run, rungs, directions, corpora)],
+            "amendments": described.get("amendments", []),
+            "first_plan": described.get("first_plan"),
+            "caveat": described.get("caveat"),
+            "notes": [*results["notes"], *_floor_note(results, rungs), *_notes(run, rungs, directions, corpora)],
             "unfinished": [{"rung": rung, "reason": reason} for rung, reason in unfinished.items()],
-            "corpus_contrasts": list(_corpus_contrasts(by_corpus, plan)) if pooled else [],
+            "corpus_contrasts": list(_corpus_contrasts(measures, plan)) if pooled else [],
             "shifts": shifts,
             "directions": directions,
             "rungs": rungs,
@@ -51,10 +50,11 @@ def analyze(folder: Folder, unfinished: Mapping[str, str]) -> tuple[dict[str, An
             **{key: described[key] for key in ("model", "layers", "template_date")},
         }
     )
+    results["findings"] = findings(results, measures.by_corpus)
     return results, {
         "results.json": to_json(results),
         "report.html": capture_report(results),
-        "measures.csv": to_csv(measures),
+        "measures.csv": to_csv(measures.table),
         "plan.yaml": yaml.safe_dump(described["plan"], sort_keys=False, allow_unicode=True),
     }
 
@@ -76,47 +76,12 @@ def _without(described: dict[str, Any], unfinished: Mapping[str, str]) -> dict[s
     return described | {"rungs": finished(described["rungs"]), "corpora": corpora, "plan": plan}
 
 
-def _unfinished_finding(run: Run, unfinished: Mapping[str, str]) -> str:
-    return (
-        f"This run is not finished: {listed(unfinished)} {'is' if len(unfinished) == 1 else 'are'} left out. "
-        f"What follows is of {listed(run.rungs)} alone, and no contrast is confirmatory."
-    )
-
-
-def _table(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    table = pd.concat([pd.DataFrame(columns=[*KEY, "value"]), *parts]).astype({"value": float})
-    return table.sort_values(KEY, ignore_index=True)
-
-
-def _pooling_finding(by_corpus: Mapping[str, pd.DataFrame]) -> str:
-    items = {corpus: pd.Series(table["item"].unique()) for corpus, table in by_corpus.items()}
-    corpora = listed(f"{corpus} ({counted(len(names), 'item')})" for corpus, names in items.items())
-    shared = int((pd.concat(items.values()).value_counts() > 1).sum())
-    merged = f" Samples from several corpora are merged in the {counted(shared, 'item')} that they name alike."
-    return (
-        f"The corpora {corpora} are pooled in every contrast, where each item counts once.{merged if shared else ''} "
-        "The report gives each corpus alone too."
-    )
-
-
-def _corpus_contrasts(by_corpus: Mapping[str, pd.DataFrame], plan: LadderPlan) -> Iterator[dict[str, Any]]:
+def _corpus_contrasts(measures: Measures, plan: LadderPlan) -> Iterator[dict[str, Any]]:
     """They are in no family of the plan, so they are exploratory."""
-    for corpus, table in by_corpus.items():
-        for row in analyze_measures(table, plan, confirmatory=False)["contrasts"]:
+    for corpus, table in measures.by_corpus.items():
+        alone = analyze_measures(table, plan, confirmatory=False, directions=measures.directions([corpus]))
+        for row in alone["contrasts"]:
             yield {"corpus": corpus, **row}
-
-
-def _measures(run: Run, corpus: str) -> Iterator[pd.DataFrame]:
-    """Each conversation's final-turn projections. An item that two corpora name is one item."""
-    for rung in run.rungs if run.description["measures"] else ():
-        store = run.activations(corpus, rung)
-        final = store.projection.load().isel(turn=store.final.values)
-        item, sample = (pd.Series(final[label].values.astype(object)) for label in ("item", "sample"))
-        prefix = f"{corpus}/" if len(run.corpora) > 1 else ""
-        labels = {"item": item.where(sample != "", prefix + item), "sample": prefix + sample.replace("", "#1")}
-        for measure, (direction, layer) in run.description["measures"].items():
-            values = final.sel(direction=direction, layer=layer).values.astype(float)
-            yield pd.DataFrame({"rung": rung, **labels, "measure": measure, "value": values})
 
 
 def _shifts(run: Run) -> Iterator[dict[str, Any]]:
@@ -155,17 +120,10 @@ def _direction(run: Run, name: str) -> dict[str, Any]:
     return {"name": name, "pairs": None, "held_out": None, "separated": None, **receipt.facts}
 
 
-def _shift_findings(run: Run, shifts: list[dict[str, Any]]) -> Iterator[str]:
-    for corpus in run.corpora[:12]:
-        rows = [row for row in shifts if (row["corpus"], row["layer"]) == (corpus, run.layers[0])]
-        if not rows:
-            yield f"{corpus} was captured on {run.rungs[0]} alone, so there is nothing to compare."
-            continue
-        moved = listed(f"{percent(row['median'], 2)} on {row['rung']}" for row in rows)
-        yield (
-            f"In {corpus}, the median turn's layer-{run.layers[0]} vector lies this far from {run.rungs[0]}'s, "
-            f"as a share of its length: {moved}. This describes, and tests nothing."
-        )
+def _floor_note(results: dict[str, Any], rungs: list[dict]) -> Iterator[str]:
+    read = [row for row in results["contrasts"] if row["reading"]]
+    if read and rungs[0]["dtype"] != "float32" and all(row["floor"] is None for row in read):
+        yield "There is no float32 floor, so no change can read rounding. The same `rungway run` captures it."
 
 
 def _notes(run: Run, rungs: list[dict], directions: list[dict], corpora: list[dict]) -> Iterator[str]:

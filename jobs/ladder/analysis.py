@@ -68,7 +68,7 @@ def analyze_measures(
         {
             "contrasts": contrasts,
             "trends": trends,
-            "dissociation": [_pair_row(*key, row, items) for key, row in result.dissociation.items()],
+            "dissociation": [_pair_row(*key, row, values, plan.rungs) for key, row in result.dissociation.items()],
             "flips": [],
             "gates": [],
             "levels": [row for name, found in items.items() for row in _levels(name, found.table)],
@@ -117,23 +117,27 @@ def _aligned(items: dict[str, Items], pairs: Sequence[tuple[str, str]]) -> dict[
     return {name: table.to_numpy(float) for name, table in tables.items()}
 
 
-def _pair_row(pair: tuple[str, str], rung: str, row: ladder.Dissociation, items: dict[str, Items]) -> dict[str, Any]:
-    inner, outer = (items[name].table for name in pair)
-    deltas = pd.concat([table.loc[rung] - table.iloc[0] for table in (inner, outer)], axis=1).dropna()
+def _pair_row(
+    pair: tuple[str, str], rung: str, row: ladder.Dissociation, values: dict[str, np.ndarray], rungs: list[str]
+) -> dict[str, Any]:
+    deltas = np.stack([values[name][rungs.index(rung)] - values[name][0] for name in pair])
+    deltas = deltas[:, ~np.isnan(deltas).any(axis=0)]
     return {
         "pair": pair,
         "rung": rung,
         **vars(row),
-        "spearman": spearman(*deltas.to_numpy().T),
-        "n": len(deltas),
+        "spearman": spearman(*deltas),
+        "n": deltas.shape[1],
         "reason": "one of its endpoints could not be tested at this rung" if row.verdict is None else None,
     }
 
 
 def _levels(name: str, table: pd.DataFrame) -> list[dict[str, Any]]:
     """The endpoint's mean at each rung that has it, over the items that all those rungs share."""
-    shared = table.dropna(how="all").dropna(axis=1)
-    rows = zip(shared.index, shared.to_numpy(), strict=True)
+    values = table.to_numpy()
+    measured = ~np.isnan(values).all(axis=1)
+    shared = values[measured][:, ~np.isnan(values[measured]).any(axis=0)]
+    rows = zip(table.index[measured], shared, strict=True)
     return [{"endpoint": name, "rung": rung, "n": row.size, "mean": row.mean()} for rung, row in rows if row.size]
 
 
@@ -145,7 +149,7 @@ def _notes(measures: pd.DataFrame, plan: LadderPlan, items: dict[str, Items]) ->
             names = listed(sorted(unused.unique()))
             notes.append(f"Not analysed: {counted(len(unused), 'row')} whose {column} is not in the plan ({names}).")
     for name, found in items.items():
-        present = found.table.notna().to_numpy()
+        present = ~np.isnan(found.table.to_numpy())
         if found.reason:
             continue
         if found.left_out:

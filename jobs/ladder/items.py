@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from ..specs import hint
@@ -22,12 +23,17 @@ def item_values(by_measure: Mapping[str, pd.DataFrame], endpoint: EndpointPlan, 
     if endpoint.measure not in by_measure:
         fix = f"; {hint(endpoint.measure, sorted(by_measure))}" if by_measure else ""
         return Items(pd.DataFrame(index=rungs, dtype=float), f"there is no measure '{endpoint.measure}'{fix}", 0)
-    rows = by_measure[endpoint.measure].astype({"value": float})
-    # Sums are taken in order of value, so that the order of the rows cannot change even their last bit.
-    values = statistic_of(rows.sort_values("value").groupby(["rung", "item"])["value"], endpoint)
-    single = int(values.isna().to_numpy().sum())
+    rows = by_measure[endpoint.measure]
+    columns, items = pd.factorize(rows["item"], sort=True)
+    cells = pd.Index(rungs).get_indexer(rows["rung"]) * len(items) + columns
+    samples = rows["value"].to_numpy(float)
+    order = np.argsort(samples)  # sums are taken by value, so that the rows' order cannot change even their last bit
+    values = statistic_of(pd.Series(samples[order]).groupby(cells[order]), endpoint)
+    table = np.full((len(rungs), len(items)), np.nan)
+    table.put(values.index, values.to_numpy())
+    single = int(np.isnan(values.to_numpy()).sum())
     reason = "an SD needs 2 samples of an item, and every item has 1" if single == len(values) else None
-    return Items(values.unstack("item").reindex(rungs).sort_index(axis=1), reason, single)
+    return Items(pd.DataFrame(table, rungs, items), reason, single)
 
 
 def statistic_of(samples: "pd.api.typing.SeriesGroupBy", endpoint: EndpointPlan) -> pd.Series:

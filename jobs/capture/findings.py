@@ -1,0 +1,64 @@
+"""The first lines of a capture's report: the ladder's findings, and what a reader must know beside them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from ..ladder import findings as ladder
+from ..reports.words import counted, listed, percent
+
+MOST_RUNGS = 5  # in the line on shifts
+
+
+def findings(results: dict[str, Any], by_corpus: Mapping[str, pd.DataFrame]) -> list[str]:
+    unfinished, caveats = [*_unfinished(results)], [*_caveats(results)]
+    shifts = [_shift(results, corpus["name"]) for corpus in results["corpora"]]
+    if not results["plan"]["endpoints"]:
+        return [*unfinished, *caveats, *shifts][: ladder.MOST_LINES]
+    closing = [*([_pooling(by_corpus)] if results["corpus_contrasts"] else []), shifts[0]]
+    headline, *rest = ladder.findings(results, ladder.MOST_LINES - len(unfinished) - len(caveats) - len(closing))
+    return [*unfinished, headline, *caveats, *rest, *closing]
+
+
+def _unfinished(results: dict[str, Any]) -> Iterator[str]:
+    if left_out := [row["rung"] for row in results["unfinished"]]:
+        yield (
+            f"This run is not finished: {listed(left_out)} {'is' if len(left_out) == 1 else 'are'} left out. "
+            f"What follows is of {listed(rung['name'] for rung in results['rungs'])} alone, "
+            "and no contrast is confirmatory."
+        )
+
+
+def _caveats(results: dict[str, Any]) -> Iterator[str]:
+    if amendments := results["amendments"]:
+        changes = listed((change for row in amendments for change in row["changes"]), ladder.MOST_NAMES)
+        yield (
+            f"This is not the first plan: it had {counted(len(amendments), 'amendment')} once there were data to see "
+            f"({changes}). What was amended is not confirmed in advance."
+        )
+    if results["caveat"]:
+        yield results["caveat"]
+
+
+def _pooling(by_corpus: Mapping[str, pd.DataFrame]) -> str:
+    items = {corpus: pd.Series(table["item"].unique()) for corpus, table in by_corpus.items()}
+    corpora = listed(f"{corpus} ({counted(len(names), 'item')})" for corpus, names in items.items())
+    shared = int((pd.concat(items.values()).value_counts() > 1).sum())
+    merged = f" Samples from several corpora are merged in the {counted(shared, 'item')} that they name alike."
+    return (
+        f"The corpora {corpora} are pooled in every contrast, where each item counts once.{merged if shared else ''} "
+        "The report gives each corpus alone too."
+    )
+
+
+def _shift(results: dict[str, Any], corpus: str) -> str:
+    reference, layer = results["rungs"][0]["name"], results["layers"][0]
+    rows = [row for row in results["shifts"] if (row["corpus"], row["layer"]) == (corpus, layer)]
+    if not rows:
+        return f"{corpus} was captured on {reference} alone, so there is nothing to compare."
+    moved = listed((f"{percent(row['median'], 2)} on {row['rung']}" for row in rows), MOST_RUNGS)
+    return (
+        f"In {corpus}, the median turn's layer-{layer} vector lies this far from {reference}'s, "
+        f"as a share of its length: {moved}. This describes, and tests nothing."
+    )

@@ -1,0 +1,83 @@
+"""A capture's measures, which are its final turns' projections, and the vectors that they come from."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..ladder.analysis import KEY
+from ..ladder.directions import Directions
+from ..ladder.vectors import Vectors
+from .reader import Run
+
+
+class Measures:
+    """Of the whole run, and of each corpus alone. An item that two corpora name is one item."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._named = run.description["measures"]
+        self._rungs: dict[str, dict[str, Vectors]] = {corpus: {} for corpus in run.corpora}
+        self.by_corpus = {corpus: _sorted(self._read(corpus)) for corpus in run.corpora}
+        self.table = _sorted(self.by_corpus.values())
+
+    def directions(self, corpora: Iterable[str]) -> list[Directions]:
+        """The floor is always the whole run's, since its subsample is too small to divide."""
+        run, corpora = self._run, list(corpora)
+        if not self._named:
+            return []
+        rungs = {rung: Vectors.joined([self._rungs[corpus][rung] for corpus in corpora]) for rung in run.rungs}
+        placebos = {}
+        for rung in run.rungs[1:]:
+            by_corpus = [[self._final(corpus, store) for store in run.placebos(corpus, rung)] for corpus in corpora]
+            placebos[rung] = [Vectors.joined(parts) for parts in zip(*by_corpus, strict=False)]
+        return [Directions(self._directions, rungs, self._float32, placebos)]
+
+    @cached_property
+    def _directions(self) -> dict[str, tuple[int, np.ndarray]]:
+        run, found = self._run, {}
+        vectors = {name: run.direction(name).values for name in run.description["directions"]}
+        for measure, (direction, layer) in self._named.items():
+            place = run.layers.index(layer)
+            found[measure] = place, vectors[direction][place]
+        return found
+
+    @cached_property
+    def _float32(self) -> tuple[Vectors, Vectors] | None:
+        stores = {corpus: self._run.float32(corpus) for corpus in self._run.corpora}
+        exact = {corpus: self._final(corpus, store) for corpus, store in stores.items() if store is not None}
+        if not exact:
+            return None
+        reference = [self._rungs[corpus][self._run.rungs[0]].among(own) for corpus, own in exact.items()]
+        return Vectors.joined(reference), Vectors.joined(list(exact.values()))
+
+    def _read(self, corpus: str) -> Iterator[pd.DataFrame]:
+        for rung in self._run.rungs if self._named else ():
+            store = self._run.activations(corpus, rung)
+            vectors = self._rungs[corpus][rung] = self._final(corpus, store)
+            final = store.projection.load().isel(turn=store.final.values)
+            for measure, (direction, layer) in self._named.items():
+                values = final.sel(direction=direction, layer=layer).values.astype(float)
+                labels = {"rung": rung, "item": vectors.items, "sample": vectors.samples, "measure": measure}
+                yield pd.DataFrame(labels | {"value": values})
+
+    def _final(self, corpus: str, store: xr.Dataset) -> Vectors:
+        final, step = store.final.values, store.pooled.encoding["chunks"][0]
+        item, sample = (pd.Series(store[label].values[final].astype(object)) for label in ("item", "sample"))
+        prefix = f"{corpus}/" if len(self._run.corpora) > 1 else ""
+
+        def blocks() -> Iterator[np.ndarray]:
+            for rows in (slice(start, start + step) for start in range(0, len(final), step)):
+                if final[rows].any():
+                    yield store.pooled[rows].values[final[rows]]
+
+        items = item.where(sample != "", prefix + item)
+        samples = prefix + sample.replace("", "#1")
+        return Vectors(items.to_numpy(object), samples.to_numpy(object), blocks)
+
+
+def _sorted(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    table = pd.concat([pd.DataFrame(columns=[*KEY, "value"]), *parts]).astype({"value": float})
+    return table.sort_values(KEY, ignore_index=True)
