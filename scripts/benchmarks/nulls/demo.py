@@ -15,7 +15,6 @@ import re
 import statistics
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import click
 import numpy as np
