@@ -37,10 +37,15 @@ def analyze(folder: Folder, unfinished: Mapping[str, str]) -> tuple[dict[str, An
     corpora = [{"name": name, **corpus} for name, corpus in described["corpora"].items()]
     results |= plain(
         {
-            "amendments": described.get("amendments", []),
-            "first_plan": described.get("first_plan"),
+            "amendments": described["amendments"],
+            "first_plan": described["first_plan"],
             "caveat": described.get("caveat"),
-            "notes": [*results["notes"], *_floor_note(results, rungs), *_notes(run, rungs, directions, corpora)],
+            "notes": [
+                *results["notes"],
+                *run.missing_checks(),
+                *_floor_note(run, rungs),
+                *_notes(run, rungs, directions, corpora),
+            ],
             "unfinished": [{"rung": rung, "reason": reason} for rung, reason in unfinished.items()],
             "corpus_contrasts": list(_corpus_contrasts(measures, plan)) if pooled else [],
             "shifts": shifts,
@@ -120,10 +125,10 @@ def _direction(run: Run, name: str) -> dict[str, Any]:
     return {"name": name, "pairs": None, "held_out": None, "separated": None, **receipt.facts}
 
 
-def _floor_note(results: dict[str, Any], rungs: list[dict]) -> Iterator[str]:
-    read = [row for row in results["contrasts"] if row["reading"]]
-    if read and rungs[0]["dtype"] != "float32" and all(row["floor"] is None for row in read):
-        yield "There is no float32 floor, so no change can read rounding. The same `rungway run` captures it."
+def _floor_note(run: Run, rungs: list[dict]) -> Iterator[str]:
+    compared = run.description["measures"] and len(rungs) > 1
+    if compared and rungs[0]["dtype"] != "float32" and "float32" not in run.description:
+        yield "An earlier release stored this run with no float32 floor. The same `rungway run` captures one."
 
 
 def _notes(run: Run, rungs: list[dict], directions: list[dict], corpora: list[dict]) -> Iterator[str]:
