@@ -63,10 +63,14 @@ def _significant(row: Row, alpha: float) -> bool:
     return row["p"] is not None and row["p_holm" if row["confirmatory"] else "p"] < alpha
 
 
+def _passes_alone(row: Row, alpha: float) -> bool:
+    """Whether it is significant in its own family and, if it is a direction's, specific."""
+    return _significant(row, alpha) and row["reading"] in (None, "specific")
+
+
 def _notability(row: Row, alpha: float) -> tuple[bool, bool, bool, bool, float]:
-    changed = _significant(row, alpha)
-    beyond_others = changed and row["reading"] in (None, "specific")
-    return row["p"] is not None, row["confirmatory"], beyond_others, changed, abs(row["size"] or 0)
+    tested = row["p"] is not None
+    return tested, row["confirmatory"], _passes_alone(row, alpha), _significant(row, alpha), abs(row["size"] or 0)
 
 
 def _size(row: Row) -> str:
@@ -91,14 +95,16 @@ def _headline(results: dict[str, Any]) -> str:
             f"({_size(row)}){specific}. Of {together}, {len(held)} showed {shown}."
         )
     row = max(tested, key=lambda row: _notability(row, alpha))
-    beyond = " beyond what rounding or a random direction gives" if any(row["reading"] for row in tested) else ""
-    reads = f" and reads {row['reading']}" if row["reading"] else ""
-    alone = " within its own family alone" if _notability(row, alpha)[2] else ""
-    reads += " and passes" if alone and not reads else ""
-    return (
-        f"No change from {reference}{beyond} was shown in {together}. "
-        f"The nearest, {row['endpoint']} at {row['rung']}, is {_size(row)}{reads}{alone}."
-    )
+    size = f"The most notable, {row['endpoint']} at {row['rung']}, is {_size(row)}"
+    if _passes_alone(row, alpha):
+        size += f" and {'reads specific' if row['reading'] else 'is significant'} within its own family alone"
+    elif row["reading"]:
+        size += f" and reads {row['reading']}"
+    if not any(other["reading"] for other in tested):
+        return f"No change from {reference} was shown in {together}. {size}."
+    if all(other["reading"] for other in tested):
+        return f"No change from {reference} was shown to be specific to its direction. {size}."
+    return f"No change from {reference} was shown, beyond what any direction may give. {size}."
 
 
 def _exploratory_headline(results: dict[str, Any]) -> str:
@@ -134,7 +140,7 @@ def _endpoint(results: dict[str, Any], rows: list[Row]) -> str:
             f"{name} {'rose' if row['mean'] > 0 else 'fell'} at {row['rung']} ({figures}){_reading(row, alpha)}."
         ]
     else:
-        sentences = [f"{name}: no change was shown (the largest, at {row['rung']}: {figures})."]
+        sentences = [f"{name}: no change was shown (at {row['rung']}, {figures})."]
     if also := [other for other in others if _significant(other, alpha)]:
         named = (f"{x['rung']} ({', '.join(filter(None, [_size(x), x['reading']]))})" for x in also)
         sentences.append(f"It also changed at {listed(named, MOST_NAMES)}.")
@@ -195,22 +201,22 @@ def _pairs(results: dict[str, Any]) -> Iterator[str]:
 def _differences(results: dict[str, Any]) -> Iterator[str]:
     """Where the ladder study's own rules would say something else."""
     found = [
-        f"{row['as_registered']} for {'/'.join(row['pair'])} at {row['rung']} (here {row['verdict']})"
+        f"'{row['as_registered']}' for {'/'.join(row['pair'])} at {row['rung']}"
         for row in results["dissociation"]
         if row["verdict"] != row["as_registered"]
     ]
     found += [
-        f"{row['as_registered']} for the trend of {row['endpoint']} (here {row['verdict']})"
+        f"'{row['as_registered']}' for the trend of {row['endpoint']}"
         for row in results["trends"]
         if row["verdict"] != row["as_registered"]
     ]
     found += [
-        f"within its margin for {row['endpoint']} at {row['rung']} (here not shown)"
+        f"'within its margin' for {row['endpoint']} at {row['rung']}"
         for row in results["contrasts"]
         if row["equivalent"] != row["as_registered"]["equivalent"]
     ]
     if found:
-        yield f"The registered rules, which are less exact, would give {listed(found, MOST_NAMES)}."
+        yield f"As registered, the verdicts differ: {listed(found, MOST_NAMES)}."
 
 
 def _degraded(results: dict[str, Any]) -> Iterator[str]:

@@ -41,7 +41,7 @@ def _effects(results: dict[str, Any], endpoints: list[str]) -> Figure:
     figure, grid = panels(len(endpoints), columns=2, height=0.7 + 0.28 * len(plan["rungs"]))
     for axes, name in zip(grid, endpoints, strict=True):
         rows = [row for row in results["contrasts"] if row["endpoint"] == name]
-        effects = [_effect(row, plan["alpha"], degraded_word(results)) for row in rows]
+        effects = [_effect(row, plan["alpha"]) for row in rows]
         for place, row in enumerate(rows):
             if reach := row.get("random_95"):
                 axes.barh(place, 2 * reach, 0.62, -reach, color=COLORS[4], alpha=0.22, linewidth=0)
@@ -56,8 +56,8 @@ def _effects(results: dict[str, Any], endpoints: list[str]) -> Figure:
     return figure
 
 
-def _effect(row: dict[str, Any], alpha: float, degraded: str) -> Effect:
-    name = row["rung"] + (f" ({degraded})" if row["degraded"] else "")
+def _effect(row: dict[str, Any], alpha: float) -> Effect:
+    name = row["rung"] + ("*" if row["degraded"] else "")
     strong = row["p_holm"] is not None and row["p_holm"] < alpha and row.get("reading") in (None, "specific")
     return Effect(name, row["mean"], row["ci_low"], row["ci_high"], strong)
 

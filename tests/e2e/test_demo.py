@@ -13,12 +13,14 @@ from tiny import plain_rung, plain_turns, relative_errors
 from transformers import AutoTokenizer
 
 from rungway.jobs import open_run
+from rungway.jobs.capture.reader import open_store
+from rungway.scripts.benchmarks.nulls.demo import readings
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_demo_is_as_close_to_float32_as_eager_bf16(tmp_path, rungway):
+def test_the_demo_is_as_close_to_float32_as_eager_bf16_and_claims_no_more_than_it_shows(tmp_path, rungway):
     assert "rtn-w8" in rungway("demo", cwd=tmp_path).stdout
     rungway("init", "capture", tmp_path / "mine")
     assert "already exists" in rungway("init", "capture", tmp_path / "mine", code=2).stderr
@@ -34,7 +36,18 @@ def test_the_demo_is_as_close_to_float32_as_eager_bf16(tmp_path, rungway):
         assert relative_errors(ours, exact).mean() < 1.25 * relative_errors(eager, exact).mean()
     shifts = [row["median"] for row in run.results["shifts"]]
     assert shifts == sorted(shifts)
-    assert any(row["confirmatory"] for row in run.results["contrasts"])
+    findings = run.results["findings"]
+    assert len(findings) <= 10
+    assert " SD and reads " in findings[0]
+    assert "support no claim" in findings[1]
+    assert all(row["floor"] > 0 and row["p_random"] for row in run.results["contrasts"])
+
+    others = np.concatenate([open_store(run.folder, f"pairs/{name}").pooled[:, 0] for name in ("distress", "refusal")])
+    meaningless = readings(run, others, 25).query("endpoint == 'mean'")["reading"]
+    assert (meaningless == "specific").mean() < 0.15 < 0.5 < (meaningless != "unchanged").mean()
+    assert set(readings(run, others, 3, planted=1).query("endpoint == 'mean' and confirmatory")["reading"]) == {
+        "specific"
+    }
 
 
 def test_the_wheel_holds_every_source_file(tmp_path):
