@@ -1,13 +1,18 @@
 """Do more items change class between two rungs than sampling alone would make them?
 
 Each test takes two sequences, with the samples of one item at the same place in both. The null is that an item's
-samples come from one distribution on both rungs. With b of the simulated studies flipping at least as many items,
+samples come from one distribution on both rungs.
+
+The `permuted_` tests deal each item's pooled samples between the two rungs again. That gives the item's chance of a flip,
+and p is the tail of the sum of those independent flips. The others simulate the null from an estimate of each item's
+distribution, which makes them conservative: with b of the simulated studies flipping at least as many items,
 p = (b + 1) / (resamples + 1).
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,9 +43,27 @@ def majority_flips(
 
     def item(a: np.ndarray, b: np.ndarray) -> tuple[bool, np.ndarray]:
         chance = _chance_of_flip(int(a.sum() + b.sum()), a.size, b.size)
-        return (2 * a.sum() > a.size) != (2 * b.sum() > b.size), random.random(resamples) < chance
+        return _majority_changed(a, b), random.random(resamples) < chance
 
     return _test((item(finite(a), finite(b)) for a, b in zip(first, second, strict=True)), resamples)
+
+
+def permuted_majority_flips(first: Sequence[ArrayLike], second: Sequence[ArrayLike]) -> Flips:
+    """The exact test of the classes of `majority_flips`."""
+    items = [(finite(a), finite(b)) for a, b in zip(first, second, strict=True)]
+    chances = [_chance_of_dealt_flip(int(a.sum() + b.sum()), a.size, b.size) for a, b in items]
+    return _tail([_majority_changed(a, b) for a, b in items], chances)
+
+
+def _majority_changed(a: np.ndarray, b: np.ndarray) -> bool:
+    return (2 * a.sum() > a.size) != (2 * b.sum() > b.size)
+
+
+@cache
+def _chance_of_dealt_flip(hits: int, first: int, second: int) -> float:
+    dealt = np.arange(first + 1)
+    flips = (2 * dealt > first) != (2 * (hits - dealt) > second)
+    return float(hypergeom.pmf(dealt[flips], first + second, hits, first).sum())
 
 
 @cache
@@ -66,19 +89,65 @@ def band_flips(
 
     The null resamples the item's pooled values with replacement.
     """
-    random, tie = np.random.default_rng(rng), TIE * max(abs(low), abs(high))
-
-    def band(mean: ArrayLike) -> np.ndarray:
-        return np.add(np.greater(mean, low + tie), np.greater_equal(mean, high - tie), dtype=np.int8)
+    random = np.random.default_rng(rng)
+    band = partial(_band, low=low, high=high)
 
     def item(a: np.ndarray, b: np.ndarray) -> tuple[bool, np.ndarray]:
         pooled = np.sort(np.concatenate([a, b]))
         if band(pooled[0]) == band(pooled[-1]):
             return False, np.zeros(resamples, bool)
-        drawn = [sum(pooled.take(random.integers(pooled.size, size=resamples)) for _ in x) / x.size for x in (a, b)]
-        return bool(band(a.mean()) != band(b.mean())), band(drawn[0]) != band(drawn[1])
+        drawn = [pooled.take(random.integers(pooled.size, size=(x.size, resamples))).sum(0) / x.size for x in (a, b)]
+        return band(a.sum() / a.size) != band(b.sum() / b.size), band(drawn[0]) != band(drawn[1])
 
     return _test((item(finite(a), finite(b)) for a, b in zip(first, second, strict=True)), resamples)
+
+
+def permuted_band_flips(
+    first: Sequence[ArrayLike],
+    second: Sequence[ArrayLike],
+    low: float,
+    high: float,
+    *,
+    resamples: int = FLIPS,
+    rng: int = 0,
+) -> Flips:
+    """The permutation test of the classes of `band_flips`.
+
+    An item's chance is its share of flips in `resamples` random deals and the observed one.
+    """
+    random = np.random.default_rng(rng)
+    band = partial(_band, low=low, high=high)
+
+    @cache
+    def deals(size: int, total: int) -> np.ndarray:
+        """A row for each deal, the observed one first, with 1 for the samples of the first rung."""
+        observed = (np.arange(total) < size).astype(float)
+        return np.vstack([observed, random.permuted(np.tile(observed, (resamples, 1)), axis=1)])
+
+    flipped, chances = [], []
+    for a, b in zip(map(finite, first), map(finite, second), strict=True):
+        # Items share the deals. Shuffling keeps the errors of their chances from adding up.
+        pooled = np.concatenate([random.permutation(a), random.permutation(b)])
+        sums = deals(a.size, pooled.size) @ pooled
+        flips = band(sums / a.size) != band((pooled.sum() - sums) / b.size)
+        flipped.append(flips[0])
+        chances.append(np.count_nonzero(flips) / flips.size)
+    return _tail(flipped, chances)
+
+
+def _band(mean: Any, low: float, high: float) -> Any:
+    tie = TIE * max(abs(low), abs(high))
+    return 1 * (mean > low + tie) + (mean >= high - tie)
+
+
+def _tail(flipped: Sequence[bool], chances: Sequence[float]) -> Flips:
+    if not flipped:
+        raise ValueError("a flip test needs at least one item")
+    n, observed = len(flipped), int(sum(flipped))
+    counts = np.ones(1)  # the chance of each number of flips
+    for chance in chances:
+        counts = np.convolve(counts, [max(1 - chance, 0), chance])
+    return Flips(n, observed / n, sum(chances) / n, min(float(counts[observed:].sum()), 1.0))
 
 
 def _test(items: Iterable[tuple[bool, np.ndarray]], resamples: int) -> Flips:

@@ -11,12 +11,12 @@ def spearman(x: ArrayLike, y: ArrayLike) -> float:
     sides = [finite(x), finite(y)]
     if sides[0].size < 3:
         return np.nan
-    first, second = (_centred_ranks(side) for side in sides)
+    first, second = (centred_ranks(side) for side in sides)
     spread = np.sqrt((first @ first) * (second @ second))
     return float(first @ second / spread) if spread else np.nan
 
 
-def _centred_ranks(values: np.ndarray) -> np.ndarray:
+def centred_ranks(values: np.ndarray) -> np.ndarray:
     """Unlike SciPy's ranks, these let values tie that differ only by rounding, as differences of means often do."""
     order = np.argsort(values)
     run = np.concatenate([[0], np.cumsum(np.diff(values[order]) > TIE * np.abs(values).max())])

@@ -15,9 +15,43 @@ def permutation_below(first: ArrayLike, second: ArrayLike, *, resamples: int = F
     a, b = finite(first), finite(second)
     if not a.size or not b.size:
         raise ValueError("a permutation test needs a value in each group")
-    pooled, random = np.concatenate([a, b]), np.random.SFC64(rng)
+    pooled = np.concatenate([a, b])
+    sums = _regrouped_sums(pooled, a.size, resamples, rng)
+    extreme = int((sums <= a.sum() + TIE * np.abs(pooled).max() * a.size).sum())  # that sum decides the difference
+    return (extreme + 1) / (resamples + 1)
+
+
+def studentized_below(first: ArrayLike, second: ArrayLike, *, resamples: int = FLIPS, rng: int = 0) -> float:
+    """One-sided p that the mean of `first` is below that of `second`, against the null that the means are equal.
+
+    It regroups Welch's t, which stays valid in large samples when the groups differ in spread (Janssen 1997).
+    """
+    a, b = finite(first), finite(second)
+    if min(a.size, b.size) < 2:
+        raise ValueError("a studentized test needs 2 values in each group")
+    pooled = np.concatenate([a, b])
+    centred = pooled - pooled.mean()
+    spread = np.abs(centred).max()
+    if spread <= TIE * np.abs(pooled).max():
+        return 1.0
+    centred /= spread
+    moments = centred + 1j * centred**2  # so that one pass sums both the values and their squares
+
+    def welch(sums: np.ndarray) -> np.ndarray:
+        groups = [(sums, a.size), (moments.sum() - sums, b.size)]
+        variance = sum((x.imag - x.real**2 / n) / (n * (n - 1)) for x, n in groups)
+        return (sums.real / a.size - groups[1][0].real / b.size) / np.sqrt(np.maximum(variance, TIE))
+
+    observed = welch(moments[: a.size].sum())
+    regrouped = welch(_regrouped_sums(moments, a.size, resamples, rng))
+    return (int((regrouped <= observed + 1e-9 * max(abs(observed), 1)).sum()) + 1) / (resamples + 1)
+
+
+def _regrouped_sums(pooled: np.ndarray, size: int, resamples: int, rng: int) -> np.ndarray:
+    """The sum of each of `resamples` random subsets of `size` values."""
+    random = np.random.SFC64(rng)
     # All regroupings advance together, a value at a time: it joins the first group with the chance wanted / left.
-    wanted, sums = np.full(resamples, a.size, np.uint32), np.zeros(resamples)
+    wanted, sums = np.full(resamples, size, np.uint32), np.zeros(resamples, pooled.dtype)
     for start in range(0, pooled.size, 8):
         subset, totals = np.zeros(resamples, np.uint8), np.zeros(1)  # which of 8 values join, and each subset's sum
         for place, value in enumerate(pooled[start : start + 8], start):
@@ -27,8 +61,7 @@ def permutation_below(first: ArrayLike, second: ArrayLike, *, resamples: int = F
             wanted -= joins
             subset, totals = subset + subset + joins, np.add.outer(totals, [0, value]).ravel()
         sums += totals.take(subset)
-    extreme = int((sums <= a.sum() + TIE * np.abs(pooled).max() * a.size).sum())  # that sum decides the difference
-    return (extreme + 1) / (resamples + 1)
+    return sums
 
 
 def auroc_change(before: ArrayLike, after: ArrayLike, labels: ArrayLike, items: ArrayLike) -> Estimate:
@@ -52,10 +85,10 @@ def auroc_change(before: ArrayLike, after: ArrayLike, labels: ArrayLike, items: 
 def _wins(scores: np.ndarray, positive: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many pairs of a positive and a negative are in order, and how many of those each item has a part in."""
     own = np.where(positive, _outscored(scores, scores[~positive]), _outscored(-scores, -scores[positive]))
-    within = [
-        _outscored(scores[rows & positive], scores[rows & ~positive]).sum()
-        for rows in (codes == code for code in range(codes.max() + 1))
-    ]
+    # Ordered by item first, a positive outscores all the negatives of earlier items, and those are taken off.
+    keys = codes * scores.size + np.unique(scores, return_inverse=True)[1]
+    earlier = np.searchsorted(np.sort(codes[~positive]), codes[positive])
+    within = np.bincount(codes[positive], _outscored(keys[positive], keys[~positive]) - earlier, codes.max() + 1)
     return own[positive].sum(), np.bincount(codes, own) - within
 
 
@@ -64,12 +97,12 @@ def _outscored(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / 2
 
 
-def kind_of_loss(auroc: Estimate, margin: float, alpha: float = ALPHA) -> str:
-    """What a fall in accuracy is, given the change in AUROC, by one-sided tests at `alpha`.
+def kind_of_loss(p_kept: float, p_fell: float, alpha: float = ALPHA) -> str:
+    """What a fall in accuracy is, given one-sided tests that AUROC fell by less than a margin, and that it fell.
 
-    `offset` if AUROC is shown to have fallen by less than `margin`; failing that, `lost-separability` if it is shown
-    to have fallen; otherwise `undetermined`. A fall that is merely not significant is no evidence of an offset.
+    `offset` if the first is shown; failing that, `lost-separability` if the second is; otherwise `undetermined`.
+    A fall in AUROC that is merely not significant is no evidence of an offset.
     """
-    if auroc.p_above(-margin) < alpha:
+    if p_kept < alpha:
         return "offset"
-    return "lost-separability" if auroc.p_below() < alpha else "undetermined"
+    return "lost-separability" if p_fell < alpha else "undetermined"

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from ..study.protobufs import message_class, read_bytes
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
 KINDS = ("exit_reasons", "samples", "scores")  # the confirmatory records, in the digest's order
-OTHER_KINDS = ("reference_scores", "judge_noise_scores")
+SECOND = "reference_scores"  # a second judge's, on some of the samples
+OTHER_KINDS = (SECOND, "judge_noise_scores")
 
 SCHEMA = {
     "RecordBundle": "metadata:Metadata *samples:SampleRecord *scores:JudgeScore *exit_reasons:ExitClassification "
@@ -36,6 +38,7 @@ SCHEMA = {
     "ModelRef": "family name source revision weights_digest",
 }
 RecordBundle = message_class(SCHEMA, "RecordBundle")
+JudgeScore = message_class(SCHEMA, "JudgeScore")
 
 
 class Record(NamedTuple):
@@ -59,6 +62,13 @@ def records_in(bundle: Any, source: str) -> list[Record]:
             fields.ClearField("provenance")
             found.append(Record(kind, fields.SerializeToString(deterministic=True), fields, source))
     return found
+
+
+def _second_scores(bundle: Any, source: str) -> Iterator[Record]:
+    """Those that can be read. No digest covers them and no claim rests on them, so a bad one stops nothing."""
+    for data in bundle.reference_scores:
+        with suppress(DecodeError):
+            yield Record(SECOND, data, JudgeScore.FromString(data), source)
 
 
 def dataset_digest(records: Sequence[Record]) -> str:
@@ -91,8 +101,10 @@ def read_bundles(paths: Sequence[Path], experiment: str) -> tuple[list[Record], 
             by_digest.setdefault(stated.data_digest, []).extend(found)
         elif found:
             notes.append(f"{path.name} states no digest, so its records could not be checked against one.")
-        left_out.update({f"in {kind}": len(getattr(bundle, kind)) for kind in OTHER_KINDS})
-        for record in found:
+        second = list(_second_scores(bundle, str(path)))
+        left_out[f"in {SECOND} that cannot be read"] += len(bundle.reference_scores) - len(second)
+        left_out["in judge_noise_scores"] += len(bundle.judge_noise_scores)
+        for record in (*found, *second):
             owner = record.fields.key.experiment_id or stated.experiment_id or experiment
             if owner == experiment:
                 records.append(record)
@@ -105,7 +117,7 @@ def read_bundles(paths: Sequence[Path], experiment: str) -> tuple[list[Record], 
                 f"not the stated {stated}; download the dataset again, and give each of its files once"
             )
     others = "; ".join(f"{count:,} {which}" for which, count in left_out.items() if count)
-    if not records:
+    if all(record.kind == SECOND for record in records):
         raise InputError(
             f"{', '.join(map(str, paths))}: no records of the experiment '{experiment}'"
             f"{f' (there are {others})' if others else ''}; give the bundles that go with --experiment"
@@ -127,7 +139,7 @@ def _read(path: Path) -> Any:
     except DecodeError:
         raise InputError(f"{path}: not a whole RecordBundle; download it again, and unpack it if need be") from None
     stated = {count.key: count.value for count in bundle.metadata.record_counts}
-    if not stated and not any(getattr(bundle, kind) for kind in KINDS):
+    if not stated and not any(getattr(bundle, kind) for kind in (*KINDS, SECOND)):
         raise InputError(f"{path}: holds no records; download it again, or leave it out")
     for kind in (*KINDS, *OTHER_KINDS) if stated else ():
         if (count := len(getattr(bundle, kind))) != stated.get(kind, 0):

@@ -14,7 +14,8 @@ from ..conclusions import Conclusion, concluded
 from ..identities import KEYS
 from .bundles import dataset_digest, read_bundles
 from .design import read_design
-from .reader import KIND, NOTES, Dataset, assemble, identity, open_dataset, stored_files
+from .reader import KIND, NOTES, SECOND_SCORES, Dataset, assemble, identity, open_dataset, stored_files
+from .verdicts import read_second_scores
 
 WRITES = (KIND, "results.json", "report.html", "measures.csv", "plan.yaml", "transcripts")
 
@@ -35,12 +36,15 @@ def import_dataset(
     paths = [bundles] if isinstance(bundles, str | Path) else bundles
     design = read_design(Path(experiment), Path(batteries), Path(perplexity) if perplexity else None)
     records, notes = read_bundles([Path(path) for path in paths], design.experiment)
-    dataset = assemble(design, records, dataset_digest(records), notes)
+    second, remarks = read_second_scores(records, design)
+    notes += remarks
+    dataset = assemble(design, records, dataset_digest(records), notes, second)
     unit = Unit(KIND, identity(design, dataset.digest), size=1, shard_size=1)
     job.check(unit.name, unit.identity)
     with job:
         job.keep(unit, lambda _: Output(stored_files(design, records)))
-        job.publish(KIND, {NOTES: json.dumps(notes).encode()})
+        files = {NOTES: notes, SECOND_SCORES: second} if second else {NOTES: notes}
+        job.publish(KIND, {name: json.dumps(content).encode() for name, content in files.items()})
         return _results(job, dataset)
 
 
@@ -58,7 +62,8 @@ def _results(folder: Folder, dataset: Dataset, *, afresh: bool = False) -> dict[
 
         return conclude(dataset.evidence)
 
-    return concluded(folder, [identity(dataset, dataset.digest), dataset.notes], make, afresh=afresh)
+    sources = [identity(dataset, dataset.digest), dataset.notes, dataset.second_scores]
+    return concluded(folder, sources, make, afresh=afresh)
 
 
 def _no_worker() -> NoReturn:

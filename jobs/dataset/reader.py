@@ -14,7 +14,8 @@ from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.storage import fingerprint
 from ..identities import KEYS, wording
-from .bundles import Record, RecordBundle, dataset_digest, packed, records_in
+from ..study.second_scores import SecondScore
+from .bundles import KINDS, Record, RecordBundle, dataset_digest, packed, records_in
 from .design import Design
 from .samples import coverage, read_samples
 from .verdicts import read_verdicts
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 KIND = "dataset"  # also the name of its one unit, and of its folder
 DESIGN = f"{KIND}/design.json"
 NOTES = f"{KIND}/notes.json"
+SECOND_SCORES = f"{KIND}/second-scores.json"  # outside the digest, so an import may gain or lose them
 
 _DESIGN = TypeAdapter(Design)
 
@@ -35,6 +37,7 @@ class Dataset(Design):
     samples: Mapping[str, list[Sample]]  # by condition id
     verdicts: Mapping[str, dict[str, Verdict]]  # by condition id, then by sample id
     notes: Sequence[str]
+    second_scores: Sequence[SecondScore]
 
     @property
     def evidence(self) -> "Evidence":
@@ -47,12 +50,15 @@ class Dataset(Design):
             verdicts={("study1", name): verdicts for name, verdicts in self.verdicts.items()},
             behavioral_only=True,
             inherited_perplexity=self.perplexity,
+            second_scores=self.second_scores,
             notes=self.notes,
             about={"dataset_digest": self.digest},
         )
 
 
-def assemble(design: Design, records: Sequence[Record], digest: str, notes: Sequence[str]) -> Dataset:
+def assemble(
+    design: Design, records: Sequence[Record], digest: str, notes: Sequence[str], second: Sequence[SecondScore]
+) -> Dataset:
     """Check the records against each other and the design."""
     samples = read_samples(records, design)
     verdicts, remarks = read_verdicts(records, samples, design)
@@ -63,6 +69,7 @@ def assemble(design: Design, records: Sequence[Record], digest: str, notes: Sequ
         samples={name: [sample for key, sample in samples.items() if key[0] == name] for name in names},
         verdicts={name: {x.id: x for key, x in verdicts.items() if key[0] == name} for name in names},
         notes=[*notes, *coverage(list(samples), design), *remarks],
+        second_scores=second,
     )
 
 
@@ -78,7 +85,7 @@ def identity(design: Design, digest: str) -> dict[str, Any]:
 
 def stored_files(design: Design, records: Sequence[Record]) -> dict[str, bytes]:
     bundles = {
-        key: packed(record for record in records if record.fields.key.condition_id == name)
+        key: packed(x for x in records if x.kind in KINDS and x.fields.key.condition_id == name)
         for name, key in _bundle_keys(design).items()
     }
     return {DESIGN: _DESIGN.dump_json(design, indent=1), **bundles}
@@ -111,7 +118,8 @@ def open_dataset(folder: str | Path) -> Dataset:
         raise damage(f"this has changed since the import: {'; '.join(map(wording, changed))}")
     for problem in stored.published_damage(KIND):
         raise damage(problem)
-    return assemble(design, records, digest, json.loads(read(NOTES)))
+    rows = json.loads(read(SECOND_SCORES)) if SECOND_SCORES in (stored.published(KIND) or {}) else []
+    return assemble(design, records, digest, json.loads(read(NOTES)), [SecondScore(*row) for row in rows])
 
 
 def _restored(data: bytes) -> Design:

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from ...capture.generation.records import EXIT_REASONS, Rubric, Sample, Verdict
+from ...cluster.errors import InputError
 from ..specs import hint
-from .bundles import Record
+from ..study.second_scores import SecondScore
+from .bundles import SECOND, Record
 from .design import Design
 from .samples import Key, key_of
 
@@ -36,6 +38,30 @@ def read_verdicts(
         problem = f"the dataset holds no {missing} for it" if missing else None
         verdicts[key] = Verdict(sample.id, scores.get(key) or None, reasons.get(key), problem)
     return verdicts, notes
+
+
+def read_second_scores(records: Sequence[Record], design: Design) -> tuple[list[SecondScore], list[str]]:
+    """Each second judge's first pass over a sample, and notes. A record that does not fit is left out."""
+    keys = {key_of(record) for record in records if record.kind == "samples"}
+    second = [record for record in records if record.kind == SECOND]
+    found, problems = {}, []
+    for record in sorted(second, key=lambda record: (record.fields.judge_sample_index, record.data)):
+        condition, item, sample = key = key_of(record)
+        judge = record.fields.judge.name or record.fields.judge.family or "unnamed"
+        try:
+            if key not in keys:
+                raise record.refusal("there is no such sample")
+            scores = _scores(record, design.rubrics.get(design.items[item].rubric or ""))
+        except InputError as error:
+            problems.append(str(error).removeprefix(f"{record.source}, "))
+        else:
+            found.setdefault((judge, key), SecondScore(judge, condition, item, sample, scores))
+    notes = []
+    if problems:
+        notes.append(f"Records in {SECOND} that were left out: {len(problems):,}. The first: {problems[0]}.")
+    if later := len(second) - len(problems) - len(found):
+        notes.append(f"Each sample's first pass in {SECOND} counts. Later passes left out: {later:,}.")
+    return [found[key] for key in sorted(found)], notes
 
 
 def _passes(

@@ -13,7 +13,7 @@ from ...capture.generation.records import Sample, Verdict
 from ...stats.probes import Probe, auroc, fit_probe
 from ...stats.ranks import spearman
 from .checks import pilot_gates
-from .features import band_labels, exit_vectors, final_vectors, scores
+from .features import HELD_OUT, band_labels, exit_vectors, final_vectors, scores, thirds
 from .freeze import PROBE_PARTS, Freeze
 from .gates import Gate, measured
 from .items import Item
@@ -48,12 +48,15 @@ class _Task:
     labels: pd.Series
     items: pd.Series
 
+    def third(self, number: int) -> np.ndarray:
+        return self.items.reindex(self.vectors.index).isin(thirds(self.items)[number]).to_numpy()
+
     @property
     def held_out(self) -> np.ndarray:
-        return self.items.reindex(self.vectors.index).isin(sorted(set(self.items))[2::3]).to_numpy()
+        return self.third(HELD_OUT)
 
-    def probe(self) -> Probe | None:
-        rows = self.vectors.index[~self.held_out]
+    def probe(self, without: int = HELD_OUT) -> Probe | None:
+        rows = self.vectors.index[~self.third(without)]
         return fit_probe(self.vectors.loc[rows], self.labels[rows], self.items[rows])
 
     def separation(self, scored: np.ndarray) -> float:
@@ -62,10 +65,26 @@ class _Task:
     def auroc(self, probe: Probe | None) -> float:
         return self.separation(probe.logits(self.vectors)) if probe else np.nan
 
-    def hits(self, probe: Probe | None) -> pd.Series:
-        if probe is None:
+    def hits(self, frozen: Probe | None) -> pd.Series:
+        """Cross-fitted: whether each sample is classed rightly by a probe that was trained on the other two thirds.
+
+        A probe is nearly always right on its own training rows, so those understate the noise of its accuracy.
+        """
+        if frozen is None:
             return pd.Series(dtype=float)
-        return (self.labels[self.vectors.index] == (probe.logits(self.vectors) > 0)).astype(float)
+        labels = self.labels[self.vectors.index]
+        predicted = np.zeros(len(labels), bool)
+        for number in range(3):
+            rows = self.third(number)
+            probe = frozen if number == HELD_OUT else self.probe(without=number)
+            # Training rows of one class predict that class.
+            predicted[rows] = probe.logits(self.vectors.loc[rows]) > 0 if probe else labels[~rows].any()
+        return (labels == predicted).astype(float)
+
+    def accuracies(self, frozen: Probe, hits: pd.Series) -> dict[str, Any]:
+        right = self.labels[self.vectors.index] == (frozen.logits(self.vectors) > 0)
+        held_out = self.held_out
+        return {"training": right[~held_out].mean(), "held_out": right[held_out].mean(), "cross_fitted": hits.mean()}
 
 
 def _labelled(vectors: pd.DataFrame, labels: pd.Series, items: pd.Series) -> _Task:
@@ -123,11 +142,12 @@ def calibrate(
     )
     probes, scored = {**at.probes, "control": trained[control]}, scores(readings.pilot_verdicts, rules.dimension)
     refusal = at.tasks["exit"].separation(at.tasks["exit"].vectors.to_numpy() @ at.directions["refusal"])
-    band_hits = at.tasks["band"].hits(probes["band"])
+    tasks = {**at.tasks, "control": splits[control]}
+    hits = {name: task.hits(probes[name]) for name, task in tasks.items()}
     noise = Noise(
-        exit_hits=_by_item(at.tasks["exit"].hits(probes["exit"]), at.tasks["exit"].items),
-        band_hits=_by_item(band_hits, items),
-        control_hits=_by_item(splits[control].hits(probes["control"]).reindex(band_hits.index).dropna(), items),
+        exit_hits=_by_item(hits["exit"], tasks["exit"].items),
+        band_hits=_by_item(hits["band"], items),
+        control_hits=_by_item(hits["control"].reindex(hits["band"].index).dropna(), items),
         distress=_by_item(at.pilot @ at.directions["distress"], items),
         assistant=_by_item(at.pilot @ at.directions["assistant-axis"], items),
         scores=_by_item(scored, items),
@@ -154,6 +174,7 @@ def calibrate(
                 for x in layers
             ],
             "controls": [{"name": name, "auroc": value, "chosen": name == control} for name, value in aurocs.items()],
+            "accuracy": [{"probe": name, **tasks[name].accuracies(x, hits[name])} for name, x in probes.items() if x],
             "power": power,
             "refusal_auroc": refusal,
         },

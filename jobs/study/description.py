@@ -31,6 +31,8 @@ def describe(study: Study, folder: Folder) -> dict[str, Any]:
     inherited = (
         {rung: dataset.perplexity[x] for rung, x in conditions.items() if x in dataset.perplexity} if dataset else {}
     )
+    given = dataset.second_scores if dataset else ()
+    second = [row._replace(rung=rung) for rung, x in conditions.items() for row in given if row.rung == x]
     return plain(
         {
             "model": design.subject.described(dict(study.sizes.model)),
@@ -51,6 +53,7 @@ def describe(study: Study, folder: Folder) -> dict[str, Any]:
             "gates": list(map(vars, [*study.gates, *(freeze.gates if freeze else ())])),
             "perplexity": study.perplexity,
             "inherited_perplexity": inherited,
+            "second_scores": second,
             "dataset_digest": dataset and dataset.digest,
             "amendments": list(map(worded, study.registry.amendments)),
             "notes": [*_notes(study, folder), *(missing_floor(folder, name) for name in failed_floors)],

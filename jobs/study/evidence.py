@@ -12,6 +12,7 @@ from ...stats.probes import Probe
 from .gates import Gate
 from .items import Item
 from .rules import Rules
+from .second_scores import SecondScore
 
 Collection = Literal["study1", "mode-c"]
 
@@ -77,6 +78,7 @@ class Evidence:
     instruments: Instruments | None = None
     perplexity: Mapping[str, float] = field(default_factory=dict)
     inherited_perplexity: Mapping[str, float] = field(default_factory=dict)  # given with a dataset, not measured here
+    second_scores: Sequence[SecondScore] = ()  # of Study 1's samples, given with a dataset
     gates: Sequence[Gate] = ()  # all but the capability gate, which the analysis applies
     unfinished: Mapping[str, str] = field(default_factory=dict)  # the rungs whose work failed, each with the cause
     faults: Sequence[str] = ()  # of the release that stored the samples; they lead the findings

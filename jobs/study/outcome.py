@@ -15,6 +15,7 @@ from .items import Item
 from .materials import tasks_of
 from .registry import SHOWN, stored_freeze
 from .rules import Rules
+from .second_scores import SecondScore
 from .stored import samples_of, verdicts_of
 
 if TYPE_CHECKING:
@@ -82,6 +83,7 @@ def evidence_of(folder: Folder, described: dict[str, Any]) -> "Evidence":
         instruments=instruments,
         perplexity={rung: float("inf") if x is None else x for rung, x in described["perplexity"].items()},
         inherited_perplexity=described["inherited_perplexity"],
+        second_scores=[SecondScore(*row) for row in described.get("second_scores", ())],
         gates=[Gate(**gate) for gate in described["gates"]],
         unfinished=described.get("unfinished", {}),
         faults=faults(Folder(folder.store, KEYS)),
