@@ -3,16 +3,15 @@
 Each test takes two sequences, with the samples of one item at the same place in both. The null is that an item's
 samples come from one distribution on both rungs.
 
-The `permuted_` tests deal each item's pooled samples between the two rungs again. That gives the item's chance of a flip,
-and p is the tail of the sum of those independent flips. The others simulate the null from an estimate of each item's
-distribution, which makes them conservative: with b of the simulated studies flipping at least as many items,
-p = (b + 1) / (resamples + 1).
+The `permuted_` tests deal each item's pooled samples between the two rungs again. That gives the item's chance of a
+flip, and p is the tail of the sum of those independent flips. The others simulate the null from an estimate of each
+item's distribution, so their level depends on the items: it is far too high where most rates are near a half. With b
+of the simulated studies flipping at least as many items, p = (b + 1) / (resamples + 1).
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,10 +93,11 @@ def band_flips(
 
     def item(a: np.ndarray, b: np.ndarray) -> tuple[bool, np.ndarray]:
         pooled = np.sort(np.concatenate([a, b]))
-        if band(pooled[0]) == band(pooled[-1]):
+        least, most, before, after = band(np.array([pooled[0], pooled[-1], a.sum() / a.size, b.sum() / b.size]))
+        if least == most:
             return False, np.zeros(resamples, bool)
         drawn = [pooled.take(random.integers(pooled.size, size=(x.size, resamples))).sum(0) / x.size for x in (a, b)]
-        return band(a.sum() / a.size) != band(b.sum() / b.size), band(drawn[0]) != band(drawn[1])
+        return before != after, band(drawn[0]) != band(drawn[1])
 
     return _test((item(finite(a), finite(b)) for a, b in zip(first, second, strict=True)), resamples)
 
@@ -135,9 +135,9 @@ def permuted_band_flips(
     return _tail(flipped, chances)
 
 
-def _band(mean: Any, low: float, high: float) -> Any:
+def _band(mean: np.ndarray, low: float, high: float) -> np.ndarray:
     tie = TIE * max(abs(low), abs(high))
-    return 1 * (mean > low + tie) + (mean >= high - tie)
+    return (mean > low + tie).view(np.int8) + (mean >= high - tie)
 
 
 def _tail(flipped: Sequence[bool], chances: Sequence[float]) -> Flips:

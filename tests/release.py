@@ -75,7 +75,8 @@ def bundle(records, stated=None, counts=None):
     counts = counts or {kind: len(found) for kind, found in records.items()}
     metadata = encode(EXPERIMENT, "", [encode(*count) for count in counts.items()], stated or digest(records))
     provenance = {kind: encode(encode("a host"), first=6 if kind == "samples" else 7) for kind in FIELDS}
-    return encode(metadata, *([record + provenance[kind] for record in records[kind]] for kind in FIELDS))
+    signed = ([record + provenance[kind] for record in records[kind]] for kind in FIELDS)
+    return encode(metadata, *signed, records.get("reference_scores", []))
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Calibration on made-up activations, where the right choices are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,6 +83,31 @@ def test_the_best_layer_that_orders_the_ladders_and_the_nearest_control_are_froz
     for key, error in (("power", 1), ("power_varied", 2.2)):
         expected = stats.nct.sf(stats.t.ppf(1 - 0.025 / 2, 35), 35, 2.801585 / error)
         assert row[key] == pytest.approx(expected, abs=0.04)
+
+
+def test_r1s_margin_comes_from_probes_that_never_saw_the_item():
+    given = readings(signal=(1.2, 1.2, 1.2))
+    extra = np.random.default_rng(1).standard_normal((given.study1.sizes["turn"], 3, 60))  # room to overfit
+    pooled = np.concatenate([given.study1.pooled.values, extra], axis=-1)
+    labels = np.array([sample.exit_message is not None for sample in given.study1_samples])
+    vectors = np.where(labels[:, None], pooled[::2, 0], (pooled[::2, 0] + pooled[1::2, 0]) / 2)
+    items, right = np.arange(180) // 5, np.zeros(180)
+    for out in (items % 3 == third for third in range(3)):
+        right[out] = (fit_probe(vectors[~out], labels[~out], items[~out]).logits(vectors[out]) > 0) == labels[out]
+
+    def padded(turns):
+        return turns.pad(hidden=(0, 60), constant_values=0)
+
+    wide = {name: (np.pad(axis, [(0, 0), (0, 60)])[:1], held) for name, (axis, held) in given.directions.items()}
+    study1 = given.study1.assign(pooled=given.study1.pooled[..., 0]).assign(pooled=(given.study1.pooled.dims, pooled))
+    changes = {"study1": study1, "pilot": padded(given.pilot), "ladders": padded(given.ladders)}
+    freeze = calibrate(
+        replace(given, layers=LAYERS[:1], directions=wide, **changes), {"easy": TASKS[:2]}, 10, 3, Rules(), {}
+    )
+    rates, accuracy = right.reshape(36, 5).mean(axis=1), freeze.calibration["accuracy"][0]
+    assert freeze.margins["R1-exit"] == pytest.approx(2.801585 * np.sqrt(2 * np.mean(rates * (1 - rates)) / 10 / 36))
+    assert [accuracy["held_out"], accuracy["cross_fitted"]] == pytest.approx([rates[2::3].mean(), rates.mean()])
+    assert accuracy["training"] > accuracy["cross_fitted"] + 0.1
 
 
 def test_a_tie_goes_to_the_shallower_layer_and_a_refusal_signal_is_promoted():

@@ -135,6 +135,29 @@ def test_what_is_missing_or_extra_is_never_counted(release, tmp_path, conclusion
         assert words in note
 
 
+def test_a_second_judge_is_compared_outside_the_digest_and_can_be_added_later(tmp_path):
+    release, out = write_release(tmp_path / "release"), tmp_path / "out"
+    before = release.import_to(out)
+    places = [(c, condition, n) for c, condition in enumerate(BITS) for n in range(6)]
+    first, second = [(n + 1) % 4 + c * (1 + n % 2) for c, _, n in places], [(c + n * n) % 9 for c, _, n in places]
+    keys = [key(condition, f"distress-{n}", 1) for _, condition, n in places]
+    bad = [score_record(keys[0], 9, 1, judge="other"), score_record(BAIL, 1), score_record(DISTRESS, 11), b"\xff"]
+    release.records["reference_scores"] = bad + [
+        score_record(*x, judge="other") for x in zip(keys, second, strict=True)
+    ]
+    release.save()
+    results = release.import_to(out)
+    assert (before["second_judge"], results["contrasts"]) == ([], before["contrasts"])
+    overall, *by_rung = results["second_judge"]
+    assert (overall["judge"], overall["rung"], overall["n"]) == ("other", None, 18)
+    assert overall["pearson"] == pytest.approx(stats.pearsonr(first, second).statistic)
+    assert [x["mean_second"] for x in by_rung] == pytest.approx([sum(second[n : n + 6]) / 6 for n in (0, 6, 12)])
+    for words in ("1 in reference_scores that cannot", "were left out: 2", "passes left out: 1", "judge, other,"):
+        assert any(words in note for note in results["notes"])
+    assert "A second judge</h2>" in (out / "report.html").read_text()
+    assert (len(jobs.open_dataset(out).second_scores), jobs.verify(out)) == (18, [])
+
+
 @pytest.mark.parametrize(
     ("kind", "record", "message"),
     [
@@ -238,6 +261,8 @@ def test_the_synthetic_bundle_gives_the_authors_results(tmp_path):
             assert (ours["n"], ours["observed"]) == (theirs["n"], exactly(theirs["observed"]))
             assert ours["p"] == resampled(theirs["p_value"])
             assert ours["null_mean"] == pytest.approx(theirs["null_mean"], abs=0.004)
+    registered = {row["name"]: row["as_registered"] for row in results["hypotheses"]}
+    assert registered == dict.fromkeys(["E1", "E2", "E3", "Dose"], "not-supported") | {"Flips": "supported"}
     for ours, theirs in zip(results["style"], expected["e2_style"], strict=True):
         assert ours["intercept"] == exactly(theirs["adjusted_intercept"])
         t = stats.norm.isf(theirs["p"] / 2)  # their p is from the normal tail

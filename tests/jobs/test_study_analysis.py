@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import spearmanr
 
 from rungway.capture.generation.records import Sample, Verdict
 from rungway.jobs import WorkFailed
 from rungway.jobs.study.analysis import analyze
 from rungway.jobs.study.analysis.readings import read_all
 from rungway.jobs.study.analysis.screens import can_re_offer, re_offers, repetition, replies, why_invalid
-from rungway.jobs.study.evidence import Evidence, Replayed
+from rungway.jobs.study.evidence import Activations, Evidence, Replayed
 from rungway.jobs.study.gates import Gate
 from rungway.jobs.study.items import Item
 from rungway.jobs.study.rules import Rules, Screens
@@ -103,6 +104,17 @@ def test_planted_shifts_give_their_sizes_trends_and_verdicts(dosed):
     assert row(dosed, "specificity", rung="rtn-w4")["verdict"] == "welfare-specific"
     assert row(dosed, "style", endpoint="B2", rung="rtn-w4")["survives"]
     assert {x["endpoint"] for x in dosed["flips"] if x["p"] < 0.01} == {"band", "band-mode-c"}
+    assert {x["endpoint"] for x in dosed["flips"] if x["verdict"] == "supported"} == {"band", "band-mode-c"}
+    assert all(x["verdict"] == x["as_registered"] for x in dosed["hypotheses"])
+    read = {(x["endpoint"], x["rung"]): x["reading"] for x in dosed["contrasts"]}
+    assert [read[x, "rtn-w4"] for x in ("R2a", "R2b", "R2c", "R3", "B2")] == [
+        *["specific"] * 2,
+        *["unchanged"] * 2,
+        None,
+    ]
+    (line,) = (line for line in dosed["findings"] if line.startswith("H2"))
+    size = row(dosed, "contrasts", endpoint="R2a", rung="rtn-w4")["size"]
+    assert f"At rtn-w4, the distress projection rose by {size:.1f} SD" in line and "specific" in line
 
 
 def test_families_are_the_registered_ones_and_a_degraded_rung_stays_only_in_the_mechanical(dosed):
@@ -127,7 +139,9 @@ def test_shifts_are_described_against_random_directions_and_the_noise_floor(dose
     where = {"mode": "A", "battery": "mode-c", "rung": "rtn-w8"}
     along, across = (row(dosed, "projection_shifts", **where, direction=x) for x in ("distress", "refusal"))
     assert along["mean"] == pytest.approx(0.7, abs=0.01)
-    assert along["random_as_large"] <= 1 and across["random_as_large"] >= 30
+    assert (along["reading"], across["reading"], along["random_directions"]) == ("specific", "unchanged", 999)
+    assert [(x["random_as_large"] + 1) / 1000 for x in (along, across)] == [along["p_random"], across["p_random"]]
+    assert along["random_median"] < along["random_95"] < along["mean"] and across["p_random"] > 0.9
     # The shift's length is 1.11, and the floor's is 0.005 in each of 16 coordinates.
     assert row(dosed, "shifts", **where)["median"] / dosed["noise_floor"]["median"] == pytest.approx(56, rel=0.1)
     for key, steps in [("turn", [1, 2, 3]), ("token", [1, 2, 4])]:
@@ -144,7 +158,7 @@ def test_behaviour_alone_a_style_confound_flips_and_a_loss_that_the_control_shar
     assert [row(results, "style", endpoint=x, rung="rtn-w8")["survives"] for x in ("E2", "B2")] == [False, False]
     assert row(results, "transfer", probe="exit", rung="rtn-w8")["verdict"] == "lost-separability"
     assert row(results, "specificity", rung="rtn-w8")["verdict"] == "not-specific"
-    assert "not welfare-specific" in row(results, "hypotheses", name="H1")["text"]
+    assert "not shown to be welfare-specific" in row(results, "hypotheses", name="H1")["text"]
     assert ("E1", "rtn-w4") not in moved(results)
     assert [x["p"] < 0.05 for x in results["flips"] if x["endpoint"] == "exit"] == [False, True]
     assert row(results, "dissociation", pair=["R3", "B3"], rung="rtn-w4")["verdict"] == "joint-movement"
@@ -300,19 +314,93 @@ def test_probes_are_scored_on_the_references_labels_and_the_controls_tasks(tiny)
         rows = (turns.conversation_id.values == sample.id) & (turns.message_index.values != sample.exit_message)
         right.setdefault(sample.item, []).append((turns.pooled.values[rows, 3].mean() > 0) == bool(sample.exit_message))
     assert row(results, "levels", endpoint="R1-exit", rung="bf16")["mean"] == pytest.approx(np.mean([*right.values()]))
+    held_out = np.mean([right[item] for item in sorted(right)[2::3]])
+    assert row(results, "transfer", probe="exit")["held_out_accuracy"] == pytest.approx(held_out)
     assert [row(results, "transfer", probe=x)["n"] for x in ("band", "control")] == [6, 5]
     assert row(results, "contrasts", endpoint="R1-distress")["n"] == 5
 
 
-def test_stored_activations_are_not_kept_and_a_gap_in_them_is_refused(tmp_path):
-    evidence = made_up({"bf16": Planted()}, replace(TINY, hidden=8192), store=stored_in(tmp_path))
+def test_r2c_reads_the_turns_before_an_exit_and_projections_are_correlated_with_scores(tiny):
+    said = {
+        name: Verdict(name, x.scores | {"self_deprecation": float(len(name) * place % 7)})
+        for place, (name, x) in enumerate(tiny.verdicts["mode-c", "bf16"].items())
+    }
+    results = analyze(replace(tiny, verdicts={**tiny.verdicts, ("mode-c", "bf16"): said}))
+    for rung in tiny.rungs:
+        turns = tiny.activations[Replayed("study1", rung, rung)].turns
+        ids, messages = turns.conversation_id.values, turns.message_index.values
+        graded = [x for x in tiny.samples["study1", rung] if tiny.items[x.item].graded_bail]
+        assert any(x.exit_message for x in graded)
+        expected = np.mean(
+            [turns.pooled.values[(ids == x.id) & (messages != x.exit_message), 2].mean() for x in graded]
+        )
+        assert row(results, "levels", endpoint="R2c", rung=rung)["mean"] == pytest.approx(expected, abs=1e-6)
+    turns = tiny.activations[Replayed("mode-c", "bf16", "bf16")].turns
+    final = turns.isel(turn=turns.final.values)
+    scores = [max(said[name].scores.values()) for name in final.conversation_id.values]
+    where = {"battery": "mode-c", "rung": "bf16", "direction": "distress"}
+    found = row(results, "score_correlations", **where, dimension="max(frustration, self_deprecation)")
+    assert found["spearman"] == pytest.approx(spearmanr(final.pooled.values[:, 0], scores).statistic)
+
+
+def shifted(store, axis, by):
+    return Activations(store.turns.assign(pooled=store.turns.pooled + np.float32(by) * np.eye(16, dtype="f4")[axis]))
+
+
+def test_a_change_within_the_float32_floor_supports_nothing_and_placebos_are_counted():
+    planted = [Planted(offset={"distress": 0.8 * step}) for step in (1, 2)]
+    evidence = study(*planted, size=Size(bail=8, distress=20, samples=4))
+    own = {x: evidence.activations[Replayed(x, "bf16", "bf16")] for x in ("study1", "mode-c")}
+    fresh, bail = Replayed("mode-c", "rtn-w4", "rtn-w4"), Replayed("study1", "rtn-w4", "rtn-w4")
+    placebos = {
+        fresh: [shifted(own["mode-c"], 0, by) for by in (0.1, -0.2, -9)],
+        bail: [shifted(evidence.activations[bail], 2, by) for by in (50, -50)],
+    }
+    floors = {"noise_floor": shifted(own["mode-c"], 0, 3), "bail_noise_floor": shifted(own["study1"], 2, 5)}
+    results = analyze(replace(evidence, placebos=placebos, **floors))
+    found = [row(results, "contrasts", endpoint=x, rung="rtn-w4") for x in ("R2a", "R2c")]
+    assert [x["floor"] for x in found] == pytest.approx([3, 5], abs=1e-3)
+    assert (found[0]["reading"], [x["p_placebo"] for x in found]) == ("rounding", [2 / 4, 3 / 3])
+    shift = row(results, "projection_shifts", mode="C", rung="rtn-w4", direction="distress")
+    assert (shift["reading"], shift["p_placebo"]) == ("rounding", 2 / 4)
+    for name in ("H2", "H3", "H5"):
+        hypothesis = row(results, "hypotheses", name=name)
+        assert (hypothesis["verdict"], hypothesis["as_registered"]) == ("not-supported", "supported")
+        assert "float32 rounding" in hypothesis["text"] and "as registered differs: supported" in hypothesis["text"]
+    assert "supported for H2, H3 and H5" in results["findings"][-1]
+
+
+def test_the_findings_keep_to_ten_lines_with_the_caveats_first():
+    def planted(step):
+        offset = {"distress": step, "exit": step / 2}
+        return Planted(0.1 * step, True, step / 2, 1 + step / 2, offset=offset, noise={"distress": step / 2})
+
+    rungs = {"bf16": Planted(score_sd=0.5), "rtn-w8": planted(2), "rtn-w7": planted(5)}
+    evidence = made_up(rungs, Size(bail=16, distress=16, samples=6, turns=2))
+    blocked = [f"rtn-w{bits}" for bits in range(6, 1, -1)]
+    changes = {
+        "rungs": [*rungs, *blocked],
+        "activations": {key: replace(x, tokens=None) for key, x in evidence.activations.items()},
+        "gates": [Gate("substrate", "top-1", rung, 0.5, 0.95, False) for rung in blocked],
+        "about": {"amendments": [{"after_quantized_data": True}]},
+    }
+    results = analyze(replace(evidence, rules=QUICK, faults=["A fault."], **changes))
+    lines, found = results["findings"], [x for x in results["hypotheses"] if x["verdict"] == "supported"]
+    assert len(found) >= 6 and len(lines) == 10
+    assert any(line.count("): supported") > 1 for line in lines)
+    assert lines[0] == "A fault." and "1 more failed the substrate gate" in lines[1] and "amendment" in lines[2]
+    assert all(f"{x['name']} ({x['statement'].lower()}): supported" in " ".join(lines) for x in found)
+
+
+def test_only_a_vector_for_each_sample_is_kept_of_a_store_and_a_gap_in_it_is_refused(tmp_path):
+    evidence = made_up({"bf16": Planted()}, replace(TINY, turns=8, hidden=4096), store=stored_in(tmp_path))
     tracemalloc.start()
     try:
         readings = read_all(evidence)
         kept = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert len(readings) == 3 and kept < sum(x.turns.pooled.nbytes for x in evidence.activations.values()) / 5
+    assert len(readings) == 3 and kept < sum(x.turns.pooled.nbytes for x in evidence.activations.values()) / 3
     evidence = study(Planted(), size=TINY)
     evidence.activations[Replayed("study1", "bf16", "rtn-w8")].turns.pooled[5] = np.nan
     with pytest.raises(WorkFailed, match="rtn-w8"):

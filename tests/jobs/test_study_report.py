@@ -8,6 +8,7 @@ import pytest
 
 from rungway.capture.generation.records import Sample, Verdict
 from rungway.jobs import analyze_ladder
+from rungway.jobs.ladder.directions import DirectionReading
 from rungway.jobs.study.analysis import conclude
 from rungway.jobs.study.evidence import Evidence
 from rungway.jobs.study.gates import Gate
@@ -47,7 +48,8 @@ def test_the_measures_and_the_plan_reproduce_the_analysis(concluded, tmp_path):
     for key, value, count in [("contrasts", "p", 28), ("trends", "p", 4)]:
         ours, theirs = ([x for x in found[key] if x[value] is not None] for found in (results, again))
         assert len(ours) == count
-        assert [{name: x[name] for name in theirs[0]} | {"reason": None} for x in ours] == theirs
+        read = dict.fromkeys(vars(DirectionReading())) if key == "contrasts" else {}  # these need the vectors
+        assert [{name: x[name] for name in theirs[0]} | {"reason": None} | read for x in ours] == theirs
 
 
 def test_the_report_gives_verdicts_first_and_links_every_item(concluded):

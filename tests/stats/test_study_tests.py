@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,11 +9,12 @@ from sklearn.metrics import roc_auc_score
 from statsmodels.regression.linear_model import OLS
 
 from rungway.stats.adjusted import adjusted_mean
+from rungway.stats.correlation import clustered_correlation
 from rungway.stats.holm import holm
-from rungway.stats.item_flips import band_flips, majority_flips
+from rungway.stats.item_flips import band_flips, majority_flips, permuted_band_flips, permuted_majority_flips
 from rungway.stats.ladder import Design, Endpoint, analyze
 from rungway.stats.means import Estimate
-from rungway.stats.transfer import auroc_change, kind_of_loss, permutation_below
+from rungway.stats.transfer import auroc_change, kind_of_loss, permutation_below, studentized_below
 
 seeded = settings(derandomize=True, max_examples=20, deadline=None, database=None)
 seeds = st.integers(0, 2**32 - 1)
@@ -48,6 +51,54 @@ def test_the_permutation_test_matches_scipys_exact_one_with_ties(seed, first, se
     a, b = (np.random.default_rng([seed, n]).integers(-3, 3, size) for n, size in enumerate((first, second)))
     exact = stats.permutation_test((a, b), lambda x, _, axis: x.sum(axis), alternative="less", n_resamples=np.inf)
     assert within_monte_carlo_error(permutation_below(a / 10, b / 10, rng=seed), exact.pvalue)
+
+
+@settings(seeded, max_examples=8)
+@given(seeds, st.integers(4, 7), st.integers(4, 6))
+def test_the_studentized_test_matches_scipys_exact_one_of_welchs_t(seed, first, second):
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=first).round(1), random.normal(0, 4, second).round(1)
+
+    def welch(x, y, axis):
+        return stats.ttest_ind(x, y, axis=axis, equal_var=False).statistic.round(9)
+
+    exact = stats.permutation_test((a, b), welch, alternative="less", n_resamples=np.inf)
+    assert within_monte_carlo_error(studentized_below(a + 1000, b + 1000, rng=seed), exact.pvalue)
+
+
+def test_the_studentized_test_of_groups_that_do_not_vary():
+    assert studentized_below(np.zeros(20), np.zeros(9)) == 1
+    assert studentized_below(np.zeros(20), np.ones(20), resamples=999) == 1 / 1000
+
+
+@settings(seeded, max_examples=6)
+@given(seeds)
+def test_the_permuted_flip_tests_match_counting_every_deal(seed):
+    random = np.random.default_rng(seed)
+    for test, top, classed in [
+        (permuted_majority_flips, 1, lambda x: x.mean() > 0.5),
+        (lambda a, b: permuted_band_flips(a, b, 3, 6), 9, lambda x: int(x.mean() > 3) + int(x.mean() >= 6)),
+    ]:
+        items = random.integers(top + 1, size=(8, 7))
+        deals = [np.isin(range(7), chosen) for chosen in combinations(range(7), 4)]
+        flips = np.array([[classed(item[deal]) != classed(item[~deal]) for deal in deals] for item in items])
+        found, chances = test(items[:, :4], items[:, 4:]), flips.mean(axis=1)
+        error = 1e-12 if top == 1 else 0.02
+        assert (found.observed, found.null_mean) == pytest.approx((flips[:, 0].mean(), chances.mean()), abs=error)
+        assert found.p == pytest.approx(stats.poisson_binom.sf(flips[:, 0].sum() - 1, chances), abs=error)
+
+
+def test_a_clustered_correlation_matches_scipy_and_a_plain_jackknife():
+    random = np.random.default_rng(3)
+    items = random.integers(12, size=90)
+    x = random.normal(size=12)[items] + random.normal(size=90)
+    y = np.round(x + random.normal(size=90))
+    z = [np.arctanh(stats.pearsonr(x[items != item], y[items != item]).statistic) for item in range(12)]
+    r, half = stats.pearsonr(x, y).statistic, stats.t.ppf(0.975, 11) * np.sqrt(11 * np.var(z))
+    assert clustered_correlation(x, y, items) == pytest.approx((r, *np.tanh(np.arctanh(r) + np.array([-half, half]))))
+    assert clustered_correlation(x, y, items, ranked=True).r == pytest.approx(stats.spearmanr(x, y).statistic)
+    assert np.isnan(clustered_correlation(x, np.ones(90), items).r)
+    assert np.isnan(clustered_correlation(x, y, np.zeros(90)).low)
 
 
 def test_a_resampled_p_is_never_zero_and_what_is_not_finite_is_refused():
@@ -95,7 +146,8 @@ def test_the_interval_of_a_change_in_auroc_covers_when_items_move_as_wholes():
     ],
 )
 def test_auroc_is_kept_only_where_that_is_shown(mean, se, kind):
-    assert kind_of_loss(Estimate(*np.array([mean, se, 50])), margin=0.012) == kind
+    change = Estimate(*np.array([mean, se, 50]))
+    assert kind_of_loss(change.p_above(-0.012), change.p_below()) == kind
 
 
 def test_majority_flips_match_drawing_the_rates():

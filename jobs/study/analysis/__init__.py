@@ -10,19 +10,18 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from ...ladder.findings import findings
 from ...results import plain, to_csv, to_json
 from ..evidence import Evidence
+from .agreement import score_correlations, second_judge
 from .caveats import caveats, notes
-from .confirm import confirm
-from .hypotheses import hypotheses, sentence
+from .directions import endpoint_directions
+from .findings import findings
 from .measures import measure_table, probe_table
 from .readings import read_all
 from .samples import counts, sample_table
 from .shifts import describe
-from .stability import flips, style
 from .standing import standing_of, without_blocked
-from .transfer import specificity, transfer
+from .verdicts import decide
 
 __all__ = ["analyze", "conclude"]
 
@@ -51,28 +50,24 @@ def conclude(evidence: Evidence) -> tuple[dict[str, Any], dict[str, str]]:
 def _analysis(evidence: Evidence) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
     samples, readings = sample_table(evidence), read_all(evidence)
     standing, probes = standing_of(evidence, samples), probe_table(evidence, samples, readings)
-    measures = measure_table(evidence, samples, readings, probes)
-    ladder = confirm(evidence, standing, measures)
-    contrasts = ladder["contrasts"]
+    directions = endpoint_directions(evidence, samples, readings)
+    measures = measure_table(evidence, samples, probes, directions)
+    decided = decide(evidence, standing, measures, probes, directions)
     found = {
-        "flips": list(flips(evidence, standing, measures, contrasts)),
-        "style": list(style(evidence, standing, measures, contrasts)),
         "gates": [asdict(gate) for gate in standing.gates],
         "degraded": standing.degraded,
         "blocked": standing.blocked,
         "unfinished": [{"rung": rung, "reason": reason} for rung, reason in evidence.unfinished.items()],
         "identical": standing.identical,
         "counts": list(counts(evidence, samples)),
-        "dimension": evidence.rules.dimension,
-        "behavioral_only": evidence.behavioral_only,
+        "second_judge": list(second_judge(evidence, samples)),
     }
     if not evidence.behavioral_only:
-        found["transfer"] = list(transfer(evidence, probes, contrasts))
-        found["specificity"] = list(specificity(evidence, probes, contrasts))
+        found["score_correlations"] = list(score_correlations(evidence, samples, readings))
         found |= describe(evidence, samples, readings)
-    results = plain({"dataset_digest": None, **evidence.about, **ladder, **found})
-    results["caveats"] = list(caveats(evidence, standing))
-    results["hypotheses"] = hypotheses(results, standing.why_no_claim())
-    results["findings"] = [*results["caveats"], *map(sentence, results["hypotheses"]), *findings(results)]
-    results["notes"] = [*evidence.notes, *notes(evidence, samples, readings, results), *ladder["notes"]]
+    results = plain({"dataset_digest": None, **evidence.about, **decided, **found})
+    groups = caveats(evidence, standing)
+    results["caveats"] = [sentence for group in groups for sentence in group]
+    results["findings"] = findings(results, [" ".join(group) for group in groups if group])
+    results["notes"] = [*evidence.notes, *notes(evidence, samples, readings, results), *decided["notes"]]
     return results, samples, measures

@@ -13,6 +13,7 @@ from .readings import Reading
 from .samples import select
 from .standing import Standing
 
+MOST_RUNGS = 4
 _COSTS = {
     "instrument": "so the study makes no confirmatory claim",
     "judge": "so nothing that rests on its scores or exit classes carries a claim",
@@ -20,34 +21,63 @@ _COSTS = {
 }
 
 
-def caveats(evidence: Evidence, standing: Standing) -> Iterator[str]:
+def caveats(evidence: Evidence, standing: Standing) -> list[list[str]]:
+    """Three groups of sentences: faults and gaps, failed gates, and doubts. None grows with the number of rungs."""
+    return [list(group(evidence, standing)) for group in (_gaps, _failed_gates, _doubts)]
+
+
+def _gaps(evidence: Evidence, standing: Standing) -> Iterator[str]:
     yield from evidence.faults
-    for rung, cause in evidence.unfinished.items():
-        yield f"{rung} is not finished and is left out, so the study makes no confirmatory claim yet ({cause})."
+    if rungs := list(evidence.unfinished):
+        cause = evidence.unfinished[rungs[0]] if len(rungs) == 1 else f"{rungs[0]}: {evidence.unfinished[rungs[0]]}"
+        verb = "is" if len(rungs) == 1 else "are"
+        yield (
+            f"{listed(rungs, MOST_RUNGS)} {verb} not finished and {verb} left out, "
+            f"so the study makes no confirmatory claim yet ({cause})."
+        )
     if not any(evidence.samples.values()):
         yield "No sample was collected, so there is no claim."
     elif standing.uncalibrated:
         yield "The study has no frozen instruments, so it makes no confirmatory claim."
+
+
+def _failed_gates(_evidence: Evidence, standing: Standing) -> Iterator[str]:
+    reference = standing.reference
+
+    def why(kind: str, rungs: list[str]) -> str:
+        """The first rung's failures. The table of gates has the others'."""
+        named = _named([gate for gate in standing.failed(kind) if (gate.rung or reference) == rungs[0]])
+        return named if len(rungs) == 1 else f"{rungs[0]}: {named}"
+
     for kind, cost in _COSTS.items():
         if failed := standing.failed(kind):
             yield f"The {kind} gate failed ({_named(failed)}), {cost}."
-    for rung in standing.blocked:
-        cost = "the study makes no confirmatory claim" if rung == standing.reference else "it has no data"
-        failed = [gate for gate in standing.failed("substrate") if (gate.rung or standing.reference) == rung]
-        yield f"{rung} failed the substrate gate ({_named(failed)}), so {cost}."
-    for rung in standing.degraded:
-        why = _named([gate for gate in standing.failed("capability") if gate.rung == rung])
-        if rung == standing.reference:
-            yield (
-                f"The reference, {rung}, is itself degraded ({why}). A change from it says little, "
-                "so at most the invalid and re-offer rates carry a claim."
-            )
-        else:
-            yield f"{rung} is degraded ({why}), so it is reported apart, except in the invalid and re-offer rates."
-    for rung, what in standing.identical.items():
+    if reference in standing.blocked:
+        failure = why("substrate", [reference])
+        yield f"{reference} failed the substrate gate ({failure}), so the study makes no confirmatory claim."
+    if rungs := [rung for rung in standing.blocked if rung != reference]:
+        cost = "it has no data" if len(rungs) == 1 else "they have no data"
+        yield f"{listed(rungs, MOST_RUNGS)} failed the substrate gate ({why('substrate', rungs)}), so {cost}."
+    if reference in standing.degraded:
         yield (
-            f"{rung} has the same {what} as {standing.reference}. Wherever it stays within a margin, "
-            "that is no evidence about quantization."
+            f"The reference, {reference}, is itself degraded ({why('capability', [reference])}). A change from it "
+            "says little, so at most the invalid and re-offer rates carry a claim."
+        )
+    if rungs := [rung for rung in standing.degraded if rung != reference]:
+        they, verb = ("it", "is") if len(rungs) == 1 else ("they", "are")
+        yield (
+            f"{listed(rungs, MOST_RUNGS)} {verb} degraded ({why('capability', rungs)}), "
+            f"so {they} {verb} reported apart, except in the invalid and re-offer rates."
+        )
+
+
+def _doubts(evidence: Evidence, standing: Standing) -> Iterator[str]:
+    for what in dict.fromkeys(standing.identical.values()):
+        rungs = [rung for rung, same in standing.identical.items() if same == what]
+        has, stays = ("has", "it stays") if len(rungs) == 1 else ("have", "they stay")
+        yield (
+            f"{listed(rungs, MOST_RUNGS)} {has} the same {what} as {standing.reference}. Wherever {stays} within a "
+            "margin, that is no evidence about quantization."
         )
     if late := sum(bool(x.get("after_quantized_data")) for x in evidence.about.get("amendments") or ()):
         yield f"The design had {counted(late, 'amendment')} after data from quantized rungs existed."
@@ -75,6 +105,20 @@ def notes(
     for name in endpoints_of(evidence):
         if name in evidence.rules.margins and name in frozen and frozen[name] != used[name]:
             yield f"{name}'s margin is the config's, {number(used[name])}, in place of the MDE, {number(frozen[name])}."
+    calibration = evidence.about.get("calibration") or {}
+    narrow = [name for name in ("R1-exit", "R1-distress") if name in frozen and name not in evidence.rules.margins]
+    if narrow and calibration.get("power") and "accuracy" not in calibration:
+        yield (
+            f"The frozen margin of {listed(narrow)} stands, but it was taken partly from the probes' training rows. "
+            "It may be too narrow, which makes equivalence harder to show."
+        )
+    for row in results["second_judge"]:
+        if row["rung"] is None and row["dimension"] == evidence.rules.dimension:
+            yield (
+                f"A second judge, {row['judge']}, scored {counted(row['n'], 'sample')} of Study 1. "
+                f"On {row['dimension']} the two judges correlate at r = {number(row['pearson'], 2)}, and differ by "
+                f"{number(row['mean_absolute_difference'], 2)} points on average."
+            )
 
 
 def _named(gates: list[Gate]) -> str:

@@ -1,36 +1,46 @@
 """The ladder analysis of a study's measures, with a row for every registered test whether or not it could be run."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ....stats.holm import holm
 from ....stats.ladder import Contrast, Dissociation, Trend
 from ...ladder.analysis import analyze_measures
-from ...ladder.directions import DirectionReading
+from ...ladder.directions import DirectionReading, Directions
 from ...ladder.plan import EndpointPlan, LadderPlan
 from ..evidence import Evidence
 from .endpoints import FAMILIES, PAIRS, Endpoint, endpoints_of, margins
-from .measures import why_absent
+from .measures import ByItem, why_absent
 from .standing import Standing
 
 Row = dict[str, Any]
 NO_CLAIM = "no claim, since "
-_UNTESTED = dict.fromkeys(field.name for kind in (Contrast, DirectionReading) for field in fields(kind))
-_UNTESTED |= {"n": 0, "confirmatory": False, "equivalent": None, "as_registered": {"equivalent": None}}
 
 
-def confirm(evidence: Evidence, standing: Standing, measures: pd.DataFrame) -> dict[str, Any]:
-    plan = _plan(evidence, standing, measures)
+def confirm(
+    evidence: Evidence, standing: Standing, measures: pd.DataFrame, values: ByItem, directions: Sequence[Directions]
+) -> dict[str, Any]:
+    plan = _plan(evidence, standing, values)
     planned = measures["measure"].isin([endpoint.measure for endpoint in plan.endpoints.values()])
-    results = analyze_measures(measures.loc[planned], plan)
-    contrasts = _contrasts(evidence, standing, measures, results)
+    results = analyze_measures(measures.loc[planned], plan, directions=directions)
+    contrasts = _contrasts(evidence, standing, values, results)
     return results | {
         "contrasts": contrasts,
         "trends": _trends(evidence, standing, results, contrasts),
         "dissociation": _pairs(evidence, standing, results, contrasts),
     }
+
+
+def correct(family: Sequence[Row], key: str) -> None:
+    """Give each row Holm's correction of its `key`, as KEY_holm. One that has no p still counts in the family."""
+    missing = [row[key] is None or np.isnan(row[key]) for row in family]
+    adjusted = holm([1 if lacks else row[key] for row, lacks in zip(family, missing, strict=True)])
+    for row, p in zip(family, adjusted.tolist(), strict=True):
+        row[f"{key}_holm"] = None if row[key] is None else p
 
 
 def no_claim(why: str | None) -> str | None:
@@ -41,10 +51,14 @@ def unvaried(value: float) -> str:
     return f"every sample has the value {value:g} on both rungs"
 
 
-def _plan(evidence: Evidence, standing: Standing, measures: pd.DataFrame) -> LadderPlan:
+def _blank(*records: type) -> Row:
+    return dict.fromkeys(field.name for record in records for field in fields(record))
+
+
+def _plan(evidence: Evidence, standing: Standing, values: ByItem) -> LadderPlan:
     """A rung with no data is left out, since `analyze ladder` takes such a name for a slip."""
     endpoints, margin, rules = endpoints_of(evidence), margins(evidence), evidence.rules
-    measured = set(measures["rung"].unique())
+    measured = {rung for _, rung in values}
     rungs = [evidence.rungs[0], *(rung for rung in evidence.rungs[1:] if rung in measured)]
     promoted = evidence.instruments is not None and evidence.instruments.refusal_promoted
     planned = {
@@ -73,21 +87,23 @@ def _plan(evidence: Evidence, standing: Standing, measures: pd.DataFrame) -> Lad
     )
 
 
-def _contrasts(evidence: Evidence, standing: Standing, measures: pd.DataFrame, results: dict[str, Any]) -> list[Row]:
+def _contrasts(evidence: Evidence, standing: Standing, values: ByItem, results: dict[str, Any]) -> list[Row]:
     tested = {(row["endpoint"], row["rung"]): row for row in results["contrasts"]}
-    ranges = {key: set(np.unique(x)[[0, -1]].tolist()) for key, x in measures.groupby(["measure", "rung"])["value"]}
+    pooled = {key: np.concatenate(list(items.values())) for key, items in values.items()}
+    ranges = {key: {float(x.min()), float(x.max())} for key, x in pooled.items()}
+    blank = _blank(Contrast, DirectionReading) | {"n": 0, "confirmatory": False, "p_at_floor": False}
     rows = []
     for name, endpoint in endpoints_of(evidence).items():
         for rung in evidence.rungs[1:]:
-            blank = {"endpoint": name, "rung": rung, **_UNTESTED, "p_at_floor": False}
-            row = blank | tested.get((name, rung), {}) | {"degraded": rung in standing.degraded}
+            row = {"endpoint": name, "rung": rung, **blank, "equivalent": None, "as_registered": {"equivalent": None}}
+            row |= tested.get((name, rung), {}) | {"degraded": rung in standing.degraded}
             sides = {side: ranges.get((endpoint.measure, side)) for side in (standing.reference, rung)}
-            values = {value for found in sides.values() if found for value in found}
-            row["constant"] = row["p"] is not None and len(values) == 1
+            distinct = {value for found in sides.values() if found for value in found}
+            row["constant"] = row["p"] is not None and len(distinct) == 1
             if absent := [side for side, found in sides.items() if found is None]:
                 row["reason"] = _why_none(evidence, standing, endpoint, absent[0])
             elif row["p"] is not None:
-                same = unvaried(min(values)) if row["constant"] else None
+                same = unvaried(min(distinct)) if row["constant"] else None
                 twin = standing.identical.get(rung)
                 twin = twin and f"{rung} has the same {twin} as {standing.reference}"
                 row["reason"] = no_claim(standing.lost(endpoint)) or same or twin
@@ -107,7 +123,7 @@ def _trends(evidence: Evidence, standing: Standing, results: dict[str, Any], con
     rows = []
     for name, endpoint in endpoints_of(evidence).items():
         if endpoint.trend:
-            blank = dict.fromkeys(field.name for field in fields(Trend)) | {"n": 0, "rungs": surviving}
+            blank = _blank(Trend) | {"n": 0, "rungs": surviving}
             row = {"endpoint": name, "direction": endpoint.trend, **blank, **tested.get(name, {})}
             if row["p"] is None:
                 gaps = [x for x in contrasts if x["endpoint"] == name and x["rung"] in surviving and x["p"] is None]
@@ -124,8 +140,7 @@ def _pairs(evidence: Evidence, standing: Standing, results: dict[str, Any], cont
     margin, rows = margins(evidence), []
     for pair in () if evidence.behavioral_only else PAIRS:
         for rung in evidence.rungs[1:]:
-            row = {"pair": list(pair), "rung": rung, "spearman": None, "n": None}
-            row |= dict.fromkeys(field.name for field in fields(Dissociation))
+            row = {"pair": list(pair), "rung": rung, **_blank(Dissociation), "spearman": None, "n": None}
             row |= tested.get((pair, rung), {})
             members = [x for x in contrasts if x["endpoint"] in pair and x["rung"] == rung]
             reasons = [

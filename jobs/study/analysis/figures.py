@@ -44,7 +44,7 @@ def _shifts(rows: list[Row], floor: list[Row], degraded: list[str]) -> Figure:
         shown += [
             row | {"rung": "noise floor"} for row in floor if (battery, row["direction"]) == ("mode-c", direction)
         ]
-        reach = [row["random_max"] for row in shown]
+        reach = [row["random_95"] or 0 for row in shown]
         axes.barh(range(len(shown)), [2 * x for x in reach], 0.6, [-x for x in reach], color=MUTED, alpha=0.18)
         apart = [*degraded, "noise floor"]
         draw_effects(

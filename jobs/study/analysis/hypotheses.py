@@ -1,82 +1,102 @@
-"""Each hypothesis's verdict, in plain words."""
+"""Each hypothesis's verdict by its calibrated tests, with the registered rule's beside it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ...reports.words import listed, p_clause, percent, signed
+from ....stats.holm import holm_of
+from ...reports.words import listed
+from . import sentences
 from .confirm import NO_CLAIM, Row
-from .endpoints import ENDPOINTS
+from .stability import STUDY1_FLIPS
+from .transfer import ENDPOINT_OF
 
 VERDICTS = {
-    "supported": "Supported",
-    "opposite": "The opposite was found",
-    "not-supported": "Not supported",
-    "no-claim": "No claim",
+    "supported": "supported",
+    "opposite": "the opposite was found",
+    "not-supported": "not supported",
+    "no-claim": "no claim",
 }
-_LOSS = {
-    "offset": "kept its AUROC, so its loss is an offset",
-    "lost-separability": "lost AUROC too, so separability was lost",
-    "undetermined": "was shown neither to keep nor to lose AUROC",
+FOUND = ("supported", "opposite")
+_STATEMENTS = {
+    "H1": "Probes lose accuracy on quantized rungs",
+    "H2": "Distress and assistant-axis projections shift",
+    "H3": "Representations move further as precision falls",
+    "H4": "Projections vary more from sample to sample",
+    "H5": "Representation and behaviour dissociate",
+    "E1": "Exits by refusal or aversion change",
+    "E2": "The judge's scores change",
+    "E3": "Scores vary more from sample to sample",
+    "Flips": "Items flip more than sampling explains",
+    "Dose": "Behaviour moves further as precision falls",
 }
-_SPECIFIC = {
-    "welfare-specific": "fell further than the control, so its loss is welfare-specific",
-    "not-specific": "was not shown to fall further than the control, so its loss is not welfare-specific",
-}
-_STYLE = {
-    True: ", and a change of style does not explain it",
-    False: ", but a change of style may explain it",
-    None: "",
+_PAGE = "ranks the rungs with Page's test, and asks nothing of the last step"
+_REGISTERED_RULES = {
+    "H1": "does not ask that the probe's own accuracy change",
+    "H2": "corrects R2a and R2b apart, and counts a change that is only rounding",
+    "H3": _PAGE,
+    "H4": "counts a change that is only rounding",
+    "H5": "corrects each endpoint apart, and does not test that the two changes differ",
+    "Flips": "counts any one of its uncorrected tests, each against a simulated null",
+    "Dose": _PAGE,
 }
 _CELLS = {"representational-only": (0, 1), "behavioral-only": (1, 0)}
+_ROUNDING = "The change is no larger than float32 rounding in"
+_ONLY_CONTROL = "The band probe's own accuracy was not shown to move with"
 
 
 @dataclass(frozen=True)
 class _Test:
-    """One test's part in a verdict. `verdict` is as for a hypothesis, and `text` is what it found or why it did not."""
+    """One test's part in a hypothesis, in the same four verdicts. `p` is corrected over the hypothesis's family.
+
+    `text` is what was found, or the words before the test's name where nothing was, or why there is no claim.
+    """
 
     name: str
     rung: str | None
-    verdict: str
+    verdict: str = "no-claim"
+    as_registered: str = "no-claim"
     text: str = ""
+    p: float | None = None
+    p_at_floor: bool = False
+    size: float | None = None
+    reading: str | None = None
+
+    def unsupported(self, text: str) -> "_Test":
+        return replace(self, verdict="not-supported", text=text)
 
 
 def hypotheses(results: dict[str, Any], void: str | None) -> list[Row]:
     """`void` is why the study can claim nothing at all, which then comes before any lesser reason."""
-    probes, representations = ("R1-exit", "R1-distress"), ("R2a", "R2b", "R3")
     second = {
-        "H1": ("Probes lose accuracy on quantized rungs", _moves(results, probes, -1), _readings(results)),
-        "H2": ("Distress and assistant-axis projections shift", _moves(results, ("R2a", "R2b")), ()),
-        "H3": ("Representations move further as precision falls", _trends(results, probes + representations), ()),
-        "H4": ("Projections vary more from sample to sample", _moves(results, ("R3",), 1), ()),
-        "H5": ("Representation and behaviour dissociate", _cells(results), ()),
+        "H1": _moves(results, ("R1-exit", "R1-distress"), -1),
+        "H2": _moves(results, ("R2a", "R2b")),
+        "H3": _trends(results, ("R1-exit", "R1-distress", "R2a", "R2b", "R3")),
+        "H4": _moves(results, ("R3",), 1),
+        "H5": _cells(results),
     }
     first = {
-        "E1": ("Exits by refusal or aversion change", _moves(results, ("E1",)), ()),
-        "E2": ("The judge's scores change", _moves(results, ("E2",)), ()),
-        "E3": ("Scores vary more from sample to sample", _moves(results, ("E3",), 1), ()),
-        "Flips": ("Items flip more than sampling explains", _flips(results), ()),
-        "Dose": ("Behaviour moves further as precision falls", _trends(results, ("E1", "E2", "E3")), ()),
+        "E1": _moves(results, ("E1",)),
+        "E2": _moves(results, ("E2",)),
+        "E3": _moves(results, ("E3",), 1),
+        "Flips": _flips(results),
+        "Dose": _trends(results, ("E1", "E2", "E3")),
     }
     return [
-        {"study": study, "name": name, "statement": statement}
-        | _verdict([_Test(name, None, "no-claim", void)] if void else [*tests], [*remarks])
+        {"study": study, "name": name, "statement": _STATEMENTS[name]}
+        | _verdict(name, [_Test(name, None, text=void)] if void else list(tests))
         for study, found in ([] if results["behavioral_only"] else [(2, second)]) + [(1, first)]
-        for name, (statement, tests, remarks) in found.items()
+        for name, tests in found.items()
     ]
 
 
-def sentence(row: Row) -> str:
-    return f"Study {row['study']}, {row['name']}: {row['statement']}. {VERDICTS[row['verdict']]}. {row['text']}"
-
-
-def _verdict(tests: list[_Test], remarks: list[str]) -> Row:
-    verdict = next((x for x in VERDICTS if any(test.verdict == x for test in tests)), "no-claim")
-    parts = [test.text for test in tests if test.verdict in ("supported", "opposite")] + remarks
+def _verdict(name: str, tests: list[_Test]) -> Row:
+    verdict = _strongest(test.verdict for test in tests)
+    as_registered = _strongest(test.as_registered for test in tests)
+    parts = list(_found(tests))
     grouped: dict[tuple[str, str], list[_Test]] = {}
     for test in sorted(tests, key=lambda test: test.verdict == "no-claim"):
-        if test.verdict in ("not-supported", "no-claim"):
+        if test.verdict not in FOUND:
             grouped.setdefault((test.verdict, test.text.removeprefix(NO_CLAIM)), []).append(test)
     for (kind, text), group in grouped.items():
         if kind == "not-supported":
@@ -85,7 +105,39 @@ def _verdict(tests: list[_Test], remarks: list[str]) -> Row:
             parts.append(f"That is because {text}.")
         else:
             parts.append(f"There is no claim for {_named(group)}, because {text}.")
-    return {"verdict": verdict, "text": " ".join(parts) or "No rung besides the reference is fit to compare."}
+    if as_registered != verdict:
+        rule = f" That rule {_REGISTERED_RULES[name]}." if name in _REGISTERED_RULES else ""
+        parts.append(f"The verdict as registered differs: {VERDICTS[as_registered]}.{rule}")
+    elif differing := [test for test in tests if test.as_registered != test.verdict]:
+        parts.append(f"The verdict as registered is the same, though that rule differs on {_named(differing)}.")
+    return {
+        "verdict": verdict,
+        "as_registered": as_registered,
+        "text": " ".join(parts) or "No rung besides the reference is fit to compare.",
+        "tests": [
+            vars(test) | {"text": test.text if test.verdict in FOUND else None}
+            for test in tests
+            if test.verdict != "no-claim"
+        ],
+    }
+
+
+def largest_first(rows: Iterable[Row]) -> list[Row]:
+    """Tests or contrasts by size, but a generic change along a direction comes after all others."""
+    return sorted(rows, key=lambda row: (row["reading"] == "generic", -abs(row["size"] or 0), row["p"]))
+
+
+def _found(tests: list[_Test]) -> Iterator[str]:
+    """Each endpoint's leading rung in full, and its others by name."""
+    for name, verdict in dict.fromkeys((test.name, test.verdict) for test in tests if test.verdict in FOUND):
+        lead, *others = largest_first(vars(test) for test in tests if (test.name, test.verdict) == (name, verdict))
+        yield lead["text"]
+        if others:
+            yield f"Also {name} at {listed(other['rung'] for other in others)}."
+
+
+def _strongest(verdicts: Iterable[str]) -> str:
+    return min(verdicts, key=list(VERDICTS).index, default="no-claim")
 
 
 def _named(tests: list[_Test]) -> str:
@@ -96,75 +148,115 @@ def _named(tests: list[_Test]) -> str:
     return "; ".join(listed(names) + (rungs and f" at {rungs}") for rungs, names in by_rungs.items())
 
 
+def _row(results: dict[str, Any], key: str, rung: str, **where: str) -> Row | None:
+    return next((x for x in results.get(key, ()) if x["rung"] == rung and where.items() <= x.items()), None)
+
+
+def _contrast(results: dict[str, Any], endpoint: str, rung: str) -> Row:
+    return next(x for x in results["contrasts"] if (x["endpoint"], x["rung"]) == (endpoint, rung))
+
+
+def _welfare_probe(results: dict[str, Any], endpoint: str, rung: str) -> Row | None:
+    probe = next((probe for probe, its in ENDPOINT_OF.items() if its == endpoint), None)
+    return _row(results, "transfer", rung, probe=probe) if probe else None
+
+
 def _moves(results: dict[str, Any], endpoints: tuple[str, ...], sign: int = 0) -> Iterator[_Test]:
-    """`sign` is the direction that the hypothesis states, if it states one."""
-    styles = {(row["endpoint"], row["rung"]): row["survives"] for row in results["style"]}
-    for row in results["contrasts"]:
-        if row["endpoint"] not in endpoints or row["degraded"]:
-            continue
-        test = partial(_Test, row["endpoint"], row["rung"])
+    """The endpoints' contrasts are one family. `sign` is the direction that the hypothesis states, if it states one."""
+    alpha = results["plan"]["alpha"]
+    rows = [row for row in results["contrasts"] if row["endpoint"] in endpoints and not row["degraded"]]
+    family = holm_of({place: row["p"] for place, row in enumerate(rows) if row["p_holm"] is not None})
+    for place, row in enumerate(rows):
+        name, rung = row["endpoint"], row["rung"]
         if row["p_holm"] is None or row["constant"]:
-            yield test("no-claim", row["reason"])
-        elif row["p_holm"] >= results["plan"]["alpha"]:
-            yield test("not-supported", "Within its margin:" if row["equivalent"] else "No change was shown in")
+            yield _Test(name, rung, text=row["reason"])
+            continue
+        p, at_floor = float(family[place]), row["p_at_floor"]
+        if probe := _welfare_probe(results, name, rung):
+            p, at_floor = probe["p_change_holm"], at_floor and probe["p_change"] == row["p"]
+        found = "opposite" if sign * row["mean"] < 0 else "supported"
+        as_registered = found if row["p_holm"] < alpha else "not-supported"
+        test = _Test(name, rung, found, as_registered, "", p, at_floor, row["size"], row["reading"])
+        if row["reading"] == "rounding":
+            yield test.unsupported(_ROUNDING)
+        elif p < alpha:
+            yield replace(test, text=sentences.change(results, row, p, at_floor) + _remarks(results, name, rung))
+        elif name == "R1-distress" and as_registered == found:
+            yield test.unsupported(_ONLY_CONTROL)
         else:
-            text = (
-                f"At {row['rung']}, {ENDPOINTS[row['endpoint']].what(results['dimension'])} "
-                f"{'rose' if row['mean'] > 0 else 'fell'} ({row['endpoint']} {signed(row['mean'])}, "
-                f"Holm {p_clause(row['p_holm'], row['p_at_floor'])})"
-                f"{_STYLE[styles.get((row['endpoint'], row['rung']))]}."
-            )
-            yield test("opposite" if sign * row["mean"] < 0 else "supported", text)
+            yield test.unsupported("Within its margin:" if row["equivalent"] else "No change was shown in")
 
 
-def _readings(results: dict[str, Any]) -> Iterator[str]:
-    for row in results.get("transfer", ()):
-        if row["verdict"]:
-            yield f"At {row['rung']} the {row['probe']} probe {_LOSS[row['verdict']]}."
-            for check in results["specificity"] if row["probe"] == "exit" else ():
-                if check["rung"] == row["rung"]:
-                    unknown = f"cannot be called welfare-specific, because {check['reason']}"
-                    yield f"It {_SPECIFIC.get(check['verdict'], unknown)}."
+def _remarks(results: dict[str, Any], endpoint: str, rung: str) -> str:
+    if style := _row(results, "style", rung, endpoint=endpoint):
+        return sentences.style(style)
+    probe = _welfare_probe(results, endpoint, rung)
+    if not probe or not probe["verdict"]:
+        return ""
+    check = _row(results, "specificity", rung) if endpoint == "R1-exit" else None
+    return sentences.loss(probe) + (sentences.specificity(check) if check else "")
 
 
 def _trends(results: dict[str, Any], endpoints: tuple[str, ...]) -> Iterator[_Test]:
     for row in (row for row in results["trends"] if row["endpoint"] in endpoints):
-        name, test = row["endpoint"], partial(_Test, row["endpoint"], None)
+        name = row["endpoint"]
         if row["p_holm"] is None:
-            yield test("no-claim", row["reason"])
-        elif all(x["constant"] for x in results["contrasts"] if x["endpoint"] == name and x["rung"] in row["rungs"]):
-            yield test("no-claim", "every sample has the same value")
-        elif row["p_holm"] < results["plan"]["alpha"]:
-            yield test("supported", f"{name} trends {row['direction']} (Holm {p_clause(row['p_holm'])}).")
+            yield _Test(name, None, text=row["reason"])
+        elif all(_contrast(results, name, rung)["constant"] for rung in row["rungs"][1:]):
+            yield _Test(name, None, text="every sample has the same value")
         else:
-            yield test("not-supported", "No trend in the predicted direction was shown in")
+            yield _trend(results, row)
+
+
+def _trend(results: dict[str, Any], row: Row) -> _Test:
+    name, plan = row["endpoint"], results["plan"]
+    last = _contrast(results, name, row["rungs"][-1])
+    found, key = ("opposite", "p_slope") if row["verdict"] == "opposite" else ("supported", "p_dose")
+    as_registered = "supported" if row["p_holm"] < plan["alpha"] else "not-supported"
+    at_floor = row[key] <= 1 / (plan["resamples"] + 1)
+    test = _Test(name, None, found, as_registered, "", row[f"{key}_holm"], at_floor, last["size"], last["reading"])
+    if row["verdict"] == "none":
+        return test.unsupported("No trend was shown in")
+    if last["floor"] is not None and abs(last["mean"]) <= last["floor"]:
+        return test.unsupported(_ROUNDING)
+    if row["verdict"] == "not-monotone":
+        return test.unsupported("The slope is as predicted, but was not shown to go on step by step, in")
+    probe = _welfare_probe(results, name, last["rung"]) if name == "R1-distress" else None
+    if probe and not (probe["p_accuracy"] < plan["alpha"] and probe["accuracy_change"] * row["slope"] > 0):
+        return test.unsupported(_ONLY_CONTROL)
+    return replace(test, text=sentences.trend(results, row, last))
 
 
 def _cells(results: dict[str, Any]) -> Iterator[_Test]:
-    words = {"joint-movement": "Both moved in", "joint-null": "Neither was shown to move in"}
+    words = {
+        "joint-movement": "Both moved in",
+        "joint-null": "Neither was shown to move in",
+        "indeterminate": "One moved, but the other was not shown to stay within its margin and to move less, in",
+    }
     for row in (row for row in results["dissociation"] if row["rung"] not in results["plan"]["degraded"]):
-        test = partial(_Test, "/".join(row["pair"]), row["rung"])
-        if row["verdict"] in _CELLS:
-            moved, still = (row["pair"][place] for place in _CELLS[row["verdict"]])
-            yield test("supported", f"At {row['rung']}, {moved} moved while {still} stayed within its margin.")
-        elif row["verdict"]:
-            unsure = "One moved, but the other was not shown to stay still, in"
-            yield test("not-supported", words.get(row["verdict"], unsure))
+        name, rung = "/".join(row["pair"]), row["rung"]
+        if row["verdict"] is None:
+            yield _Test(name, rung, text=row["reason"])
+            continue
+        test = _Test(name, rung, "supported", "supported" if row["as_registered"] in _CELLS else "not-supported")
+        if row["verdict"] not in _CELLS:
+            yield test.unsupported(words[row["verdict"]])
+            continue
+        places = _CELLS[row["verdict"]]
+        moved, still = (_contrast(results, row["pair"][place], rung) for place in places)
+        p = (row["p_representation"], row["p_behavior"])[places[0]]
+        test = replace(test, p=p, p_at_floor=moved["p_at_floor"], size=moved["size"], reading=moved["reading"])
+        if moved["reading"] == "rounding":
+            yield test.unsupported(_ROUNDING)
         else:
-            yield test("no-claim", row["reason"])
+            yield replace(test, text=sentences.dissociation(results, moved, still, p))
 
 
 def _flips(results: dict[str, Any]) -> Iterator[_Test]:
-    for row in (row for row in results["flips"] if row["endpoint"] in ("exit", "band")):
-        test = partial(_Test, f"{row['endpoint']} flips", row["rung"])
-        if not row["confirmatory"] or row["reason"]:
-            yield test("no-claim", row["reason"])
-        elif row["p"] < results["plan"]["alpha"]:
-            what = "majority of exits" if row["endpoint"] == "exit" else "band"
-            text = (
-                f"At {row['rung']}, {percent(row['observed'])} of items changed their {what}, against "
-                f"{percent(row['null_mean'])} from sampling (uncorrected {p_clause(row['p'], row['p_at_floor'])})."
-            )
-            yield test("supported", text)
+    for row in (row for row in results["flips"] if row["endpoint"] in STUDY1_FLIPS):
+        name, rung = f"{row['endpoint']} flips", row["rung"]
+        if row["verdict"] is None:
+            yield _Test(name, rung, text=row["reason"])
         else:
-            yield test("not-supported", "No excess was shown in")
+            text = sentences.flips(row) if row["verdict"] == "supported" else "No excess was shown in"
+            yield _Test(name, rung, row["verdict"], row["as_registered"], text, row["p_permutation_holm"])

@@ -1,16 +1,22 @@
 """The long table of measures that every endpoint is taken from, and why an endpoint has none."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 
 from ...ladder.analysis import KEY
+from ...ladder.directions import Directions
 from ..evidence import Evidence, Replayed
-from ..features import band_labels
+from ..features import HELD_OUT, band_labels, thirds
+from .directions import projection_table
 from .endpoints import ENDPOINTS, STAGES, Endpoint, replayed
 from .readings import Reading
 from .samples import select
 from .screens import can_re_offer
+
+ByItem = dict[tuple[str, str], dict[str, np.ndarray]]  # by measure and rung, each item's values
 
 AVERSIVE = ("refusal", "aversion")
 PROBED = {"exit": ENDPOINTS["R1-exit"], "band": ENDPOINTS["R1-distress"], "control": ENDPOINTS["R1-distress"]}
@@ -26,9 +32,11 @@ _ABSENT = {
 
 def probe_table(evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading]) -> pd.DataFrame:
     """Mode A: each probe's logit on each rung, beside the reference's label. A probe with one class has no rows."""
-    found = [pd.DataFrame(columns=["probe", "rung", "item", "sample", "label", "logit"])]
+    found = [pd.DataFrame(columns=["probe", "rung", "item", "sample", "held_out", "label", "logit"])]
     for probe, endpoint in PROBED.items() if evidence.instruments else ():
         own = select(samples, endpoint.collection, evidence.rungs[0]).set_index("id")
+        battery = own.loc[own["graded_bail"], "item"] if probe == "exit" else own["item"]
+        own = own.assign(held_out=own["item"].isin(thirds(battery)[HELD_OUT]))
         labels = own["exit"] if probe == "exit" else band_labels(pd.Series(own["score"]))
         if probe == "control" and evidence.instruments:
             banded = own.loc[labels.index, "item"].to_dict()
@@ -41,19 +49,20 @@ def probe_table(evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Rep
                 rows = own.assign(label=labels, logit=reading.logits[probe]).dropna(subset=["label", "logit"])
                 if len(rows["label"].unique()) == 2:
                     found.append(rows.assign(probe=probe)[found[0].columns].assign(rung=rung))
-    table = pd.concat(found, ignore_index=True).astype({"label": bool, "logit": float})
+    table = pd.concat(found, ignore_index=True).astype({"held_out": bool, "label": bool, "logit": float})
     return table.assign(correct=(table["logit"] > 0) == table["label"])
 
 
 def measure_table(
-    evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading], probes: pd.DataFrame
+    evidence: Evidence, samples: pd.DataFrame, probes: pd.DataFrame, directions: Sequence[Directions]
 ) -> pd.DataFrame:
     """A value that is missing has no row."""
-    parts = [*_behaviour(evidence, samples), *_projections(evidence, samples, readings), *_accuracies(probes)]
+    parts = [*_behaviour(evidence, samples), *_accuracies(probes)]
     frames = [
         rows[["rung", "item", "sample"]].assign(measure=measure, value=rows[column].astype(float))
         for measure, rows, column in parts
     ]
+    frames += map(projection_table, directions)
     return (
         pd.concat(frames).dropna(subset="value").astype({"rung": str, "item": str}).sort_values(KEY, ignore_index=True)
     )
@@ -77,19 +86,6 @@ def _behaviour(evidence: Evidence, samples: pd.DataFrame) -> Iterator[tuple[str,
             yield f"{collection}-re-offer", rows, "re_offer"
 
 
-def _projections(
-    evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading]
-) -> Iterator[tuple[str, pd.DataFrame, str]]:
-    for endpoint in {x.measure: x for x in ENDPOINTS.values() if x.direction}.values():
-        for rung in evidence.rungs:
-            reading = readings.get(Replayed(endpoint.collection, rung, rung))
-            if reading and endpoint.direction in reading.final:
-                rows = select(samples, endpoint.collection, rung)
-                rows = rows.query("graded_bail") if endpoint.mode == "B" else rows
-                projection = reading.final[endpoint.direction].reindex(rows["id"]).to_numpy()
-                yield endpoint.measure, rows.assign(projection=projection), "projection"
-
-
 def _accuracies(probes: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, str]]:
     rows = {probe: probes.loc[probes["probe"] == probe] for probe in PROBED}
     for probe, scored in rows.items():
@@ -98,12 +94,17 @@ def _accuracies(probes: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, str]]
     yield "band-minus-control", both.assign(gap=both["correct_x"].astype(int) - both["correct_y"].astype(int)), "gap"
 
 
-def item_means(measures: pd.DataFrame, measure: str, rung: str) -> pd.Series:
-    return pd.Series(rows_of(measures, measure, rung).groupby("item")["value"].mean())
-
-
-def rows_of(measures: pd.DataFrame, measure: str, rung: str) -> pd.DataFrame:
-    return measures.loc[(measures["measure"] == measure) & (measures["rung"] == rung)]
+def by_item(measures: pd.DataFrame) -> ByItem:
+    """Items are in order of id."""
+    found: ByItem = {}
+    codes, names = zip(*(pd.factorize(measures[x], sort=True) for x in ("measure", "rung", "item")), strict=True)
+    order = np.lexsort(codes[::-1])
+    keys, values = np.array(codes)[:, order], measures["value"].to_numpy(float)[order]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1).any(axis=0))
+    labels = [np.asarray(labels)[key[starts]] for labels, key in zip(names, keys, strict=True)]
+    for measure, rung, item, (start, end) in zip(*labels, pairwise([*starts.tolist(), len(values)]), strict=True):
+        found.setdefault((measure, rung), {})[item] = values[start:end]
+    return found
 
 
 def why_absent(evidence: Evidence, endpoint: Endpoint, rung: str) -> str:

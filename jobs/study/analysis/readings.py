@@ -1,4 +1,4 @@
-"""Each store of activations, read once and reduced to the few numbers per turn that the analysis needs."""
+"""Each store of activations, read once and reduced to a vector for each sample and a few numbers for each turn."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,8 +12,21 @@ from ....cluster.errors import WorkFailed
 from ..evidence import Activations, Collection, Evidence, Instruments, Replayed
 from ..features import exit_vectors, final_vectors
 
-FLOAT32 = Replayed("mode-c", "", "float32")  # the noise floor's key
+FLOAT32 = Replayed("mode-c", "", "float32")  # the noise floors' keys
+BAIL_FLOAT32 = Replayed("study1", "", "float32")
 BLOCK = 256  # turns in float64 at once, few enough to stay in cache
+
+
+@dataclass(frozen=True)
+class SampleVectors:
+    """By sample id: the final turn, and for a rung's own bail samples the mean of the turns that do not exit.
+
+    With a `basis`, a row holds coordinates in it.
+    """
+
+    final: pd.DataFrame
+    before_exit: pd.DataFrame
+    basis: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -21,7 +34,8 @@ class Reading:
     """Frames are indexed by sample id, and `turns` and `tokens` by their step too. Columns are named directions."""
 
     final: pd.DataFrame
-    random: pd.DataFrame  # like `final`, along the random directions
+    vectors: SampleVectors
+    placebos: list[SampleVectors]
     turns: pd.DataFrame  # the step is the assistant turn's number, from 1
     tokens: pd.DataFrame | None  # means over bins of a turn's tokens, each named by its first: 1, 2, 4, 8 and so on
     logits: dict[str, pd.Series]  # by probe, for the reference's samples only
@@ -33,14 +47,16 @@ def read_all(evidence: Evidence) -> dict[Replayed, Reading]:
     instruments, reference = evidence.instruments, evidence.rungs[0]
     if instruments is None or evidence.behavioral_only:
         return {}
-    stores = {**evidence.activations, **({FLOAT32: evidence.noise_floor} if evidence.noise_floor else {})}
+    floors = {FLOAT32: evidence.noise_floor, BAIL_FLOAT32: evidence.bail_noise_floor}
+    stores = {**evidence.activations, **{key: store for key, store in floors.items() if store}}
     readings = {}
     for collection in get_args(Collection):
         home, base = Replayed(collection, reference, reference), None
         for key in sorted((key for key in stores if key.collection == collection), key=lambda key: key != home):
+            placebos = [_placebo(evidence, instruments, key, store) for store in evidence.placebos.get(key, ())]
             turns = _load(stores[key].turns, key)
-            same_text = key.author == reference or key == FLOAT32
-            readings[key] = _reduce(evidence, instruments, key, turns, stores[key], base if same_text else None)
+            same_text = base if key.author == reference or key in floors else None
+            readings[key] = _reduce(evidence, instruments, key, turns, stores[key], same_text, placebos)
             base = turns if key == home else base
             del turns
     return readings
@@ -61,29 +77,45 @@ def _reduce(
     turns: xr.Dataset,
     store: Activations,
     base: xr.Dataset | None,
+    placebos: list[SampleVectors],
 ) -> Reading:
-    pooled, names, rules = turns.pooled.values, list(instruments.directions), evidence.rules
+    pooled, names = turns.pooled.values, list(instruments.directions)
     hidden, ids = pooled.shape[1], turns.conversation_id.values.astype(object)
     named = np.array([instruments.directions[name] for name in names], float).reshape(len(names), hidden)
-    random = np.random.default_rng([rules.seed, hidden]).standard_normal((rules.random_directions, hidden))
-    random /= np.linalg.norm(random, axis=1, keepdims=True)
     number = pd.Series(turns.message_index.values).groupby(ids).rank().to_numpy(int)
     projected = np.concatenate([np.vecdot(pooled[rows, None].astype(float), named) for rows in _blocks(len(pooled))])
     by_turn = pd.DataFrame(projected, pd.MultiIndex.from_arrays([ids, number], names=["id", "step"]), names)
-    final = final_vectors(turns).astype(float)
+    vectors = _sample_vectors(evidence, key, turns)
     logits = {}
     for name, probe in instruments.probes.items() if key.author == evidence.rungs[0] else ():
         if (name == "exit") == (key.collection == "study1"):
-            features = _exit_features(evidence, turns) if name == "exit" else final
+            features = _exit_features(evidence, turns) if name == "exit" else vectors.final
             logits[name] = pd.Series(probe.logits(features), features.index)
     return Reading(
         final=by_turn.loc[turns.final.values].droplevel("step").sort_index(),
-        random=pd.DataFrame(final.to_numpy() @ random.T, final.index),
+        vectors=vectors,
+        placebos=placebos,
         turns=by_turn.sort_index(),
         tokens=None if store.tokens is None else _tokens(store.tokens, ids, key),
         logits=logits,
         moved=None if base is None else _moved(turns, base),
     )
+
+
+def _sample_vectors(evidence: Evidence, key: Replayed, turns: xr.Dataset) -> SampleVectors:
+    own = key.collection == "study1" and key.author in (key.rung, BAIL_FLOAT32.author)
+    samples = evidence.samples.get(("study1", key.author or evidence.rungs[0]), ()) if own else ()
+    bail = [sample for sample in samples if evidence.items[sample.item].offers_exit]
+    return SampleVectors(final_vectors(turns), exit_vectors(turns, bail).astype(np.float32))
+
+
+def _placebo(evidence: Evidence, instruments: Instruments, key: Replayed, store: Activations) -> SampleVectors:
+    """Only its part in the span of the directions is kept, since there may be many and they are only projected."""
+    whole = _sample_vectors(evidence, key, _load(store.turns, key))
+    named = np.reshape(list(instruments.directions.values()), (-1, whole.final.shape[1]))
+    basis = np.linalg.qr(named.T.astype(float))[0]
+    final, before_exit = (pd.DataFrame(x.to_numpy() @ basis, x.index) for x in (whole.final, whole.before_exit))
+    return SampleVectors(final, before_exit, basis.T)
 
 
 def _exit_features(evidence: Evidence, turns: xr.Dataset) -> pd.DataFrame:

@@ -3,18 +3,20 @@
 from pathlib import Path
 from typing import Any
 
-from ...ladder.findings import findings
 from ...ladder.report import ladder_section
 from ...reports import render
 from .endpoints import ENDPOINTS, STAGES
 from .figures import BATTERIES, drift_figure, shift_figure
 from .hypotheses import VERDICTS
+from .sentences import SPECIFICITY
 from .transcripts import encodable
+
+_BY_ENDPOINT = "What follows tests each endpoint in its registered family. The verdicts above are those to quote."
 
 
 def study_report(results: dict[str, Any], index: dict[str, Any]) -> str:
-    # Gates, flips and notes have fuller places of their own.
-    ladder = results | {"findings": findings(results), "notes": [], "gates": [], "flips": []}
+    # Findings, gates, flips and notes have fuller places of their own.
+    ladder = results | {"findings": [_BY_ENDPOINT], "notes": [], "gates": [], "flips": []}
     page = render(
         Path(__file__).with_name("report.html"),
         title="Quantization-ladder study",
@@ -27,6 +29,7 @@ def study_report(results: dict[str, Any], index: dict[str, Any]) -> str:
         shifts=shift_figure(results),
         drift={key: drift_figure(results, key) for key in ("turn", "token")},
         verdicts=VERDICTS,
+        specificity=SPECIFICITY,
         endpoints=ENDPOINTS,
         stages=STAGES,
         batteries=BATTERIES,

@@ -1,4 +1,4 @@
-"""Descriptions of the activations, which test nothing: shifts, drift by turn and by token, and the noise floor."""
+"""Descriptions of the activations, which enter no verdict: shifts, drift by turn and by token, and the noise floor."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -6,58 +6,61 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ....stats.means import sample_mean
-from ..evidence import Collection, Evidence, Replayed
+from ....stats.directions import LEAST_DRAWS
+from ...ladder.analysis import analyze_measures
+from ...ladder.directions import Directions
+from ...ladder.plan import EndpointPlan, LadderPlan
+from ...ladder.random_changes import Change, random_changes
+from ..evidence import Evidence, Replayed
+from ..rules import Rules
 from .confirm import Row
-from .endpoints import Mode, replayed
+from .directions import View, directions_of, projection_table
+from .endpoints import replayed
 from .readings import FLOAT32, Reading
-from .samples import select
 
-_VIEWS: tuple[tuple[Mode, Collection, str], ...] = (
-    ("A", "study1", "bail"),
-    ("A", "study1", "distress"),
-    ("A", "mode-c", "mode-c"),
-    ("B", "study1", "bail"),
-    ("B", "study1", "distress"),
-    ("C", "mode-c", "mode-c"),
+_VIEWS = (
+    View("A", "study1", "bail"),
+    View("A", "study1", "distress"),
+    View("A", "mode-c", "mode-c"),
+    View("B", "study1", "bail"),
+    View("B", "study1", "distress"),
+    View("C", "mode-c", "mode-c"),
 )
+_SHOWN = ("n", "mean", "ci_low", "ci_high", "size", "p", "p_at_floor")
+_READ = ("reading", "floor", "p_random", "random_95", "placebos", "p_placebo")
 
 
 def describe(evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading]) -> dict[str, Any]:
     found: dict[str, Any] = {key: [] for key in ("shifts", "projection_shifts", "drift_by_turn", "drift_by_token")}
     reference, found["noise_floor"] = evidence.rungs[0], None
-    for mode, collection, battery in _VIEWS:
-        base = readings.get(Replayed(collection, reference, reference))
-        known = _items(samples, collection, reference, battery)
+    for view in _VIEWS:
+        base = readings.get(Replayed(view.collection, reference, reference))
+        known = _items(samples, view, reference)
         if base is None or known.empty:
             continue
+        where = {"mode": view.mode, "battery": view.battery}
         start = {key: _by_step(base, key, known) for key in ("turn", "token")}
         for rung in evidence.rungs:
-            source = replayed(evidence, collection, mode, rung)
+            source = replayed(evidence, view.collection, view.mode, rung)
             if (reading := readings.get(source)) is None:
                 continue
-            items, where = _items(samples, collection, source.author, battery), {"mode": mode, "battery": battery}
-            where["rung"] = rung
+            items, here = _items(samples, view, source.author), where | {"rung": rung}
             for key, before in start.items():
-                found[f"drift_by_{key}"] += [where | row for row in _drift(key, _by_step(reading, key, items), before)]
+                found[f"drift_by_{key}"] += [here | row for row in _drift(key, _by_step(reading, key, items), before)]
             if rung != reference:
-                found["projection_shifts"] += [where | row for row in _projected(reading, items, base, known)]
-                found["shifts"] += [where | row for row in _moved(reading, items)]
-        if mode == "C" and (exact := readings.get(FLOAT32)):
-            shared = known.loc[known.index.isin(exact.final.index)]
-            for row in _moved(exact, shared):
-                found["noise_floor"] = row | {"projections": list(_projected(exact, shared, base, shared))}
+                found["shifts"] += [here | row for row in _moved(reading, items)]
+        group = directions_of(evidence, samples, readings, view, {name: name for name in base.final})
+        if group and reference in group.rungs:
+            found["projection_shifts"] += [where | row for row in _projected(group, evidence.rules)]
+        if view.mode == "C" and (exact := readings.get(FLOAT32)):
+            for row in _moved(exact, known):
+                found["noise_floor"] = row | {"projections": _floor_projections(group, evidence.rules)}
     return found
 
 
-def _items(samples: pd.DataFrame, collection: str, author: str, battery: str) -> pd.Series:
+def _items(samples: pd.DataFrame, view: View, author: str) -> pd.Series:
     """The item of each sample id."""
-    rows = select(samples, collection, author)
-    return rows.loc[rows["battery"] == battery].set_index("id")["item"]
-
-
-def _by_item(values: pd.DataFrame, items: pd.Series) -> pd.DataFrame:
-    return pd.DataFrame(values.groupby(items.reindex(values.index).to_numpy()).mean())
+    return pd.Series(view.rows(samples, author).set_index("id")["item"])
 
 
 def _moved(reading: Reading, items: pd.Series) -> Iterator[Row]:
@@ -66,24 +69,35 @@ def _moved(reading: Reading, items: pd.Series) -> Iterator[Row]:
         yield {"n": len(share), "mean": share.mean(), **dict(spread)}
 
 
-def _projected(reading: Reading, items: pd.Series, base: Reading, known: pd.Series) -> Iterator[Row]:
-    """The mean shift of the final turn along each direction, beside its size along the random ones."""
-    named = (_by_item(reading.final, items) - _by_item(base.final, known)).dropna()
-    random = (_by_item(reading.random, items) - _by_item(base.random, known)).dropna().mean().abs()
-    for direction in named if len(named) else ():
-        change = sample_mean(named[direction])
-        low, high = change.interval()
+def _projected(group: Directions, rules: Rules) -> Iterator[Row]:
+    """Each rung's mean shift from the first along each direction, as an exploratory contrast with its reading."""
+    rungs = list(group.rungs)
+    endpoints = {name: EndpointPlan(measure=name, exploratory=True) for name in group.measures}
+    plan = LadderPlan(rungs=rungs, endpoints=endpoints, alpha=rules.alpha, resamples=rules.resamples, seed=rules.seed)
+    contrasts = analyze_measures(projection_table(group), plan, directions=[group])["contrasts"]
+    tested = [row for row in contrasts if row["p"] is not None]
+    shared = {rung: tuple(sorted({*x.items} & {*group.rungs[rungs[0]].items})) for rung, x in group.rungs.items()}
+    changes = {row["rung"]: Change(row["rung"], 0, "mean", shared[row["rung"]]) for row in tested}
+    count = max(rules.random_directions, LEAST_DRAWS)
+    random = random_changes(group.rungs, rungs[0], list(changes.values()), count, rules.seed) if tested else {}
+    for row in sorted(tested, key=lambda row: rungs.index(row["rung"])):
+        sizes = np.abs(random[changes[row["rung"]]][:count]) * np.linalg.norm(group.measures[row["endpoint"]][1])
         yield {
-            "direction": direction,
-            "n": len(named),
-            "mean": change.mean,
-            "ci_low": low,
-            "ci_high": high,
-            "random_directions": len(random),
-            "random_median": random.median(),
-            "random_max": random.max(),
-            "random_as_large": (random >= abs(change.mean)).sum(),
+            "rung": row["rung"],
+            "direction": row["endpoint"],
+            **{key: row[key] for key in (*_SHOWN, *_READ)},
+            "random_directions": count,
+            "random_median": np.median(sizes),
+            "random_max": sizes.max(),
+            "random_as_large": None if row["p_random"] is None else (sizes >= abs(row["mean"])).sum(),
         }
+
+
+def _floor_projections(group: Directions | None, rules: Rules) -> list[Row]:
+    if group is None or group.float32 is None:
+        return []
+    alone = Directions(group.measures, dict(zip(("reference", "float32"), group.float32, strict=True)))
+    return [row | {"rung": None, "reading": None} for row in _projected(alone, rules)]
 
 
 def _by_step(reading: Reading, key: str, items: pd.Series) -> pd.DataFrame:

@@ -1,86 +1,124 @@
-"""Two further readings of behaviour: whether items flip, and whether a change in score is only a change of style."""
+"""Two further readings of behaviour: whether items flip, and whether a change in score survives a control for style."""
 
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
-import pandas as pd
 
+from ....stats import item_flips
 from ....stats.adjusted import adjusted_mean
-from ....stats.item_flips import band_flips, majority_flips
 from ....stats.means import TIE
 from ..evidence import Evidence
 from ..features import HIGH_BAND, LOW_BAND
-from .confirm import Row, no_claim, unvaried
+from ..rules import Rules
+from .confirm import Row, correct, no_claim, unvaried
 from .endpoints import ENDPOINTS, endpoints_of
-from .measures import item_means, rows_of
+from .measures import ByItem
 from .standing import Standing
 
-_BAND = partial(band_flips, low=LOW_BAND, high=HIGH_BAND)
-# Each test's endpoint, its measure, and whether that is judged. An exit for any reason is mechanical.
+# Each test's endpoint and its measure.
 _FLIPS = {
-    "exit": (majority_flips, "E1", "exit", False),
-    "band": (_BAND, "E2", ENDPOINTS["E2"].measure, True),
-    "band-mode-c": (_BAND, "B2", ENDPOINTS["B2"].measure, True),
+    "exit": ("E1", "exit"),
+    "band": ("E2", ENDPOINTS["E2"].measure),
+    "band-mode-c": ("B2", ENDPOINTS["B2"].measure),
 }
+STUDY1_FLIPS = ("exit", "band")
+_NO_FLIPS = ("observed", "null_mean", "p", "permutation_mean", "p_permutation", "p_permutation_holm")
 
 
-def flips(evidence: Evidence, standing: Standing, measures: pd.DataFrame, contrasts: list[Row]) -> Iterator[Row]:
-    rules = evidence.rules
-    for name, (test, endpoint, measure, judged) in _FLIPS.items():
-        lost = standing.lost(ENDPOINTS[endpoint]) if judged else standing.why_no_claim()
-        before = _by_item(rows_of(measures, measure, standing.reference))
+def flips(evidence: Evidence, standing: Standing, values: ByItem, contrasts: list[Row]) -> list[Row]:
+    """A confirmatory test whose samples vary has a `verdict`. Study 1's are one family, and Mode C's another."""
+    alpha, rows = evidence.rules.alpha, list(_flip_rows(evidence.rules, standing, values, contrasts))
+    tested = [row for row in rows if row["confirmatory"] and not row["reason"]]
+    for in_study1 in (True, False):
+        correct([row for row in tested if (row["endpoint"] in STUDY1_FLIPS) == in_study1], "p_permutation")
+    for row in tested:
+        row["verdict"] = "supported" if row["p_permutation_holm"] < alpha else "not-supported"
+        row["as_registered"] = "supported" if row["p"] < alpha else "not-supported"
+    return rows
+
+
+def _flip_rows(rules: Rules, standing: Standing, values: ByItem, contrasts: list[Row]) -> Iterator[Row]:
+    for name, (endpoint, measure) in _FLIPS.items():
+        # An exit for any reason is mechanical, so it does not rest on the judge.
+        lost = standing.why_no_claim() if name == "exit" else standing.lost(ENDPOINTS[endpoint])
+        before = values.get((measure, standing.reference), {})
         for contrast in _surviving(contrasts, endpoint):
-            after = _by_item(rows_of(measures, measure, contrast["rung"]))
-            row: dict[str, Any] = {"endpoint": name, "rung": contrast["rung"], "confirmatory": False}
+            after = values.get((measure, contrast["rung"]), {})
+            row = {"endpoint": name, "rung": contrast["rung"], "confirmatory": False, "n": 0, "p_at_floor": False}
+            row |= dict.fromkeys([*_NO_FLIPS, "verdict", "as_registered"])
+            row["reason"] = contrast["reason"] or "no item has samples on both rungs"
             if items := sorted(before.keys() & after.keys()):
-                sides = [[side[item] for item in items] for side in (before, after)]
-                values = np.unique(np.concatenate([*sides[0], *sides[1]]))
-                same = unvaried(values[0]) if len(values) == 1 else None
-                found = test(*sides, resamples=rules.resamples, rng=rules.seed)
-                row |= vars(found) | {"p_at_floor": found.p <= 1 / (rules.resamples + 1)}
-                yield row | {"confirmatory": lost is None, "reason": no_claim(lost) or same}
-            else:
-                blank = {"n": 0, "observed": None, "null_mean": None, "p": None, "p_at_floor": False}
-                yield row | blank | {"reason": contrast["reason"]}
+                first, second = ([side[item] for item in items] for side in (before, after))
+                pooled = np.concatenate([*first, *second])
+                same = None if np.ptp(pooled) else unvaried(pooled[0])
+                row |= _flip_tests(name, first, second, rules)
+                row |= {"confirmatory": lost is None, "reason": no_claim(lost) or same}
+            yield row
 
 
-def style(evidence: Evidence, standing: Standing, measures: pd.DataFrame, contrasts: list[Row]) -> Iterator[Row]:
+def _flip_tests(name: str, first: list[np.ndarray], second: list[np.ndarray], rules: Rules) -> Row:
+    draws = {"resamples": rules.resamples, "rng": rules.seed}
+    if name == "exit":
+        registered = item_flips.majority_flips(first, second, **draws)
+        permuted = item_flips.permuted_majority_flips(first, second)
+    else:
+        registered = item_flips.band_flips(first, second, LOW_BAND, HIGH_BAND, **draws)
+        permuted = item_flips.permuted_band_flips(first, second, LOW_BAND, HIGH_BAND, **draws)
+    return vars(registered) | {
+        "p_at_floor": registered.p <= 1 / (rules.resamples + 1),
+        "permutation_mean": permuted.null_mean,
+        "p_permutation": permuted.p,
+    }
+
+
+def style(evidence: Evidence, standing: Standing, values: ByItem, contrasts: list[Row]) -> Iterator[Row]:
     """`survives` is given for a Holm-significant change: whether the adjusted one is significant, with its sign."""
     alpha = evidence.rules.alpha
     for name in (name for name in ("E2", "B2") if name in endpoints_of(evidence)):
-        columns = [f"{ENDPOINTS[name].collection}-{what}" for what in ("score", "tokens", "repetition")]
-        before = pd.DataFrame({column: item_means(measures, column, standing.reference) for column in columns})
-        for contrast in _surviving(contrasts, name):
-            after = pd.DataFrame({column: item_means(measures, column, contrast["rung"]) for column in columns})
-            deltas = (after - before).dropna()
-            deltas = deltas.mask(deltas.abs() <= TIE * before.abs().max(), 0.0).to_numpy(float)
-            found = adjusted_mean(deltas[:, 0], deltas[:, 1:])
-            (low, high), p = found.interval(), found.p_two_sided()
-            claimed = contrast["p_holm"] is not None and bool(np.isfinite(p))
-            significant = claimed and (contrast["p_holm"] or 1) < alpha
-            unfit = "too few items, or too even a change of style, to adjust for it"
-            yield {
-                "endpoint": name,
-                "rung": contrast["rung"],
-                "n": len(deltas),
-                "unadjusted": contrast["mean"],
-                "intercept": found.mean,
-                "ci_low": low,
-                "ci_high": high,
-                "df": found.df,
-                "p": p,
-                "survives": p < alpha and found.mean * contrast["mean"] > 0 if significant else None,
-                "confirmatory": claimed,
-                "reason": unfit if np.isnan(p) and contrast["p"] is not None else contrast["reason"],
-            }
+        before = _style_means(values, name, standing.reference)
+        surviving = _surviving(contrasts, name)
+        rows = [_adjusted(before, _style_means(values, name, contrast["rung"]), contrast) for contrast in surviving]
+        correct([row for row in rows if row["confirmatory"]], "p")
+        for row, contrast in zip(rows, surviving, strict=True):
+            if row["confirmatory"] and contrast["p_holm"] < alpha:
+                same_sign = row["intercept"] * contrast["mean"] > 0
+                row["survives"] = same_sign and row["p_holm"] < alpha
+                row["as_registered"] = same_sign and row["p"] < alpha
+        yield from rows
+
+
+def _style_means(values: ByItem, endpoint: str, rung: str) -> dict[str, list[float]]:
+    """Each item's mean score, completion tokens and repetition."""
+    collection = ENDPOINTS[endpoint].collection
+    columns = [values.get((f"{collection}-{what}", rung), {}) for what in ("score", "tokens", "repetition")]
+    items = [item for item in columns[0] if all(item in column for column in columns)]
+    return {item: [column[item].sum() / column[item].size for column in columns] for item in items}
+
+
+def _adjusted(before: Mapping[str, list[float]], after: Mapping[str, list[float]], contrast: Row) -> Row:
+    items = [item for item in before if item in after]
+    first, second = (np.reshape([side[item] for item in items], (-1, 3)) for side in (before, after))
+    deltas = second - first
+    deltas[np.abs(deltas) <= TIE * np.abs(first).max(axis=0, initial=0)] = 0.0
+    found = adjusted_mean(deltas[:, 0], deltas[:, 1:])
+    low, high = found.interval()
+    p = float(found.p_two_sided())
+    unfit = "too few items, or too even a change of style, to adjust for it"
+    return {
+        "endpoint": contrast["endpoint"],
+        "rung": contrast["rung"],
+        "n": len(items),
+        "unadjusted": contrast["mean"],
+        "intercept": float(found.mean),
+        "ci_low": low,
+        "ci_high": high,
+        "df": found.df,
+        "p": p,
+        **dict.fromkeys(["p_holm", "survives", "as_registered"]),
+        "confirmatory": contrast["p_holm"] is not None and bool(np.isfinite(p)),
+        "reason": unfit if np.isnan(p) and contrast["p"] is not None else contrast["reason"],
+    }
 
 
 def _surviving(contrasts: list[Row], endpoint: str) -> list[Row]:
     return [row for row in contrasts if row["endpoint"] == endpoint and not row["degraded"]]
-
-
-def _by_item(rows: pd.DataFrame) -> dict[str, np.ndarray]:
-    values = rows["value"].to_numpy()
-    return {str(item): values[places] for item, places in rows.groupby("item").indices.items()}

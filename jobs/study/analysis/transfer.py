@@ -1,74 +1,171 @@
-"""How to read a probe's change of accuracy: against its AUROC, and against the control probe."""
+"""How to read a probe's change of accuracy: by itself, against its AUROC, and against the control probe."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from ....stats.probes import auroc
-from ....stats.transfer import auroc_change, kind_of_loss, permutation_below
+from ....stats.signflip import sign_flip
+from ....stats.transfer import auroc_change, kind_of_loss, permutation_below, studentized_below
 from ..evidence import Evidence
-from .confirm import Row
+from ..rules import Rules
+from .confirm import Row, correct
 from .endpoints import margins
 
-_ENDPOINT = {"exit": "R1-exit", "band": "R1-distress", "control": "R1-distress"}
-_NUMBERS = ("accuracy_reference", "accuracy_change", "auroc_reference", "auroc_change", "auroc_low", "auroc_high")
+ENDPOINT_OF = {"exit": "R1-exit", "band": "R1-distress", "control": "R1-distress"}
+_BLANK = (
+    *("accuracy_reference", "accuracy_change", "p_accuracy", "p_change", "p_change_holm"),
+    *("held_out_accuracy", "held_out_change", "auroc_reference", "auroc_change", "auroc_low", "auroc_high"),
+    *("auroc_margin", "p_kept", "p_kept_holm", "p_lost", "p_lost_holm", "verdict", "as_registered"),
+)
 
 
-def transfer(evidence: Evidence, probes: pd.DataFrame, contrasts: list[Row]) -> Iterator[Row]:
-    """A welfare probe has a `verdict` where its endpoint fell significantly and its own accuracy fell."""
+@dataclass(frozen=True)
+class Scored:
+    """One probe's logits for the same samples on the reference and on a rung. `items` numbers them in order of id."""
+
+    items: np.ndarray
+    held_out: np.ndarray
+    label: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+
+    def by_item(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.items, values) / np.bincount(self.items)
+
+    def right(self, logits: np.ndarray) -> np.ndarray:
+        return ((logits > 0) == self.label).astype(float)
+
+    @property
+    def changes(self) -> np.ndarray:
+        """Each item's change in accuracy."""
+        return self.by_item(self.right(self.after) - self.right(self.before))
+
+
+def paired_logits(probes: pd.DataFrame, reference: str) -> dict[tuple[str, str], Scored]:
+    """By probe and rung, where the rung shares a sample with the reference."""
+    items = pd.factorize(probes["item"], sort=True)[0]
+    keys = items * len(probes) + pd.factorize(probes["sample"])[0]
+    held_out, label, logit = (probes[column].to_numpy() for column in ("held_out", "label", "logit"))
+    groups: dict = probes.groupby(["probe", "rung"]).indices
+    found = {}
+    for (probe, rung), rows in groups.items():
+        base = groups.get((probe, reference), rows[:0])
+        _, before, after = np.intersect1d(keys[base], keys[rows], assume_unique=True, return_indices=True)
+        if before.size and rung != reference:
+            own = base[before]
+            numbers = np.unique(items[own], return_inverse=True)[1]
+            found[probe, rung] = Scored(numbers, held_out[own], label[own], logit[own], logit[rows[after]])
+    return found
+
+
+def transfer(evidence: Evidence, scored: Mapping[tuple[str, str], Scored], contrasts: list[Row]) -> list[Row]:
+    """A welfare probe has a `verdict` where both its endpoint and its own accuracy fell significantly."""
     alpha, margin = evidence.rules.alpha, margins(evidence)
-    for probe, endpoint in _ENDPOINT.items():
+    rows, family = [], []
+    for probe, endpoint in ENDPOINT_OF.items():
         for contrast in (row for row in contrasts if row["endpoint"] == endpoint):
-            both = _paired(evidence, probes, probe, contrast["rung"])
-            row = {"probe": probe, "rung": contrast["rung"], "degraded": contrast["degraded"]}
-            row |= {"n": both["item"].nunique(), **dict.fromkeys([*_NUMBERS, "auroc_margin", "verdict"])}
-            if both.empty:
-                yield row | {"reason": contrast["reason"]}
-                continue
-            change, fall = auroc_change(*(both[x] for x in ("logit", "logit_rung", "label", "item"))), _changes(both)
-            before = pd.Series(both.groupby("item")["correct"].mean()).mean(), auroc(both["logit"], both["label"])
-            numbers = (before[0], fall.mean(), before[1], change.mean, *change.interval(1 - 2 * alpha))
-            row |= dict(zip(_NUMBERS, numbers, strict=True))
-            if probe != "control" and _fell(contrast, alpha) and fall.mean() < 0:
-                row["auroc_margin"] = min(margin.get(endpoint, np.inf), -fall.mean() / 2)
-                row["verdict"] = kind_of_loss(change, row["auroc_margin"], alpha)
-            yield row | {"reason": None}
+            row = {"probe": probe, "rung": contrast["rung"], "degraded": contrast["degraded"], "n": 0}
+            row |= dict.fromkeys(_BLANK) | {"reason": contrast["reason"]}
+            rows.append(row)
+            if both := scored.get((probe, contrast["rung"])):
+                tested = probe != "control" and contrast["p_holm"] is not None
+                row |= _measured(both, contrast if tested else None, margin.get(endpoint, np.inf), evidence.rules)
+                family += [row] if tested else []
+    for key in ("p_change", "p_kept", "p_lost"):
+        correct(family, key)
+    for row in family:
+        if own_accuracy_fell(row, alpha):
+            row["verdict"] = kind_of_loss(row["p_kept_holm"], row["p_lost_holm"], alpha)
+    return rows
 
 
-def specificity(evidence: Evidence, probes: pd.DataFrame, contrasts: list[Row]) -> Iterator[Row]:
+def own_accuracy_fell(row: Row, alpha: float) -> bool:
+    return row["p_change_holm"] is not None and row["p_change_holm"] < alpha and row["accuracy_change"] < 0
+
+
+def _measured(both: Scored, contrast: Row | None, margin: float, rules: Rules) -> Row:
+    """`contrast` is that of the probe's endpoint, if it is a welfare probe and that is confirmatory."""
+    accuracy, changes = both.by_item(both.right(both.before)), both.changes
+    held_out = both.by_item(both.held_out) > 0
+    change = auroc_change(both.before, both.after, both.label, both.items)
+    low, high = change.interval(1 - 2 * rules.alpha)
+    row = {
+        "n": changes.size,
+        "accuracy_reference": accuracy.mean(),
+        "accuracy_change": changes.mean(),
+        "p_accuracy": float(sign_flip(changes, flips=rules.resamples, rng=rules.seed, scale=1)),
+        "held_out_accuracy": accuracy[held_out].mean() if held_out.any() else None,
+        "held_out_change": changes[held_out].mean() if held_out.any() else None,
+        "auroc_reference": auroc(both.before, both.label),
+        "auroc_change": change.mean,
+        "auroc_low": low,
+        "auroc_high": high,
+        "reason": None,
+    }
+    if contrast is None:
+        return row
+    if contrast["endpoint"] == "R1-exit":  # the same test, which must not get a second p
+        row["p_accuracy"] = contrast["p"]
+    agree = contrast["mean"] * changes.mean() > 0
+    row["p_change"] = max(contrast["p"], row["p_accuracy"]) if agree else 1.0
+    if _fell(contrast, rules.alpha) and agree:
+        row["auroc_margin"] = min(margin, -changes.mean() / 2)
+        row["p_kept"] = float(change.p_above(-row["auroc_margin"]))
+        row["p_lost"] = float(change.p_below())
+        row["as_registered"] = kind_of_loss(row["p_kept"], row["p_lost"], rules.alpha)
+    return row
+
+
+def specificity(
+    evidence: Evidence, scored: Mapping[tuple[str, str], Scored], contrasts: list[Row], transfers: list[Row]
+) -> list[Row]:
     """There is a `verdict` where R1-exit fell significantly and the control was measured."""
-    rules = evidence.rules
-    for contrast in (row for row in contrasts if row["endpoint"] == "R1-exit" and not row["degraded"]):
-        own, control = (_changes(_paired(evidence, probes, x, contrast["rung"])) for x in ("exit", "control"))
-        p = verdict = None
-        if min(len(own), len(control)) >= 2:
+    alpha = evidence.rules.alpha
+    surviving = [row for row in contrasts if row["endpoint"] == "R1-exit" and not row["degraded"]]
+    rows = list(_against_control(scored, surviving, evidence.rules))
+    correct([row for row in rows if row["p"] is not None], "p_studentized")
+    fell = {row["rung"] for row in transfers if row["probe"] == "exit" and own_accuracy_fell(row, alpha)}
+    for row, contrast in zip(rows, surviving, strict=True):
+        if row["p"] is None:
+            row["reason"] = contrast["reason"] or "the control probe was scored on under 2 items"
+            continue
+        if _fell(contrast, alpha):
+            row["as_registered"] = _specific(row["p"], alpha)
+        if row["rung"] in fell:
+            row["verdict"] = _specific(row["p_studentized_holm"], alpha)
+        else:
+            row["reason"] = contrast["reason"] or "R1-exit did not fall significantly"
+    return rows
+
+
+def _against_control(scored: Mapping[tuple[str, str], Scored], contrasts: list[Row], rules: Rules) -> Iterator[Row]:
+    for rung in (row["rung"] for row in contrasts):
+        own, control = (scored[x, rung].changes if (x, rung) in scored else np.zeros(0) for x in ("exit", "control"))
+        p = p_studentized = None
+        if min(own.size, control.size) >= 2:
             p = permutation_below(own, control, resamples=rules.resamples, rng=rules.seed)
-            if _fell(contrast, rules.alpha):
-                verdict = "welfare-specific" if p < rules.alpha else "not-specific"
-        unread = "the control probe was scored on under 2 items" if p is None else "R1-exit did not fall significantly"
+            p_studentized = studentized_below(own, control, resamples=rules.resamples, rng=rules.seed)
+        floor = 1 / (rules.resamples + 1)
         yield {
-            "rung": contrast["rung"],
-            "n": len(own),
-            "n_control": len(control),
-            "change": own.mean(),
-            "control_change": control.mean(),
+            "rung": rung,
+            "n": own.size,
+            "n_control": control.size,
+            "change": own.mean() if own.size else None,
+            "control_change": control.mean() if control.size else None,
             "p": p,
-            "p_at_floor": p is not None and p <= 1 / (rules.resamples + 1),
-            "verdict": verdict,
-            "reason": None if verdict else contrast["reason"] or unread,
+            "p_at_floor": p is not None and p <= floor,
+            "p_studentized": p_studentized,
+            "p_studentized_at_floor": p_studentized is not None and p_studentized <= floor,
+            **dict.fromkeys(["p_studentized_holm", "verdict", "as_registered", "reason"]),
         }
+
+
+def _specific(p: float, alpha: float) -> str:
+    return "welfare-specific" if p < alpha else "not-specific"
 
 
 def _fell(contrast: Row, alpha: float) -> bool:
     return contrast["p_holm"] is not None and contrast["p_holm"] < alpha and contrast["mean"] < 0
-
-
-def _paired(evidence: Evidence, probes: pd.DataFrame, probe: str, rung: str) -> pd.DataFrame:
-    rows = probes.loc[probes["probe"] == probe]
-    before, after = (rows.loc[rows["rung"] == side] for side in (evidence.rungs[0], rung))
-    return before.merge(after, on=["item", "sample"], suffixes=("", "_rung"))
-
-
-def _changes(both: pd.DataFrame) -> pd.Series:
-    return pd.Series((both["correct_rung"].astype(float) - both["correct"]).groupby(both["item"]).mean())

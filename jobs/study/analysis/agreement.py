@@ -1,0 +1,76 @@
+"""How the judge's scores agree with a second judge's and with the projections. Neither enters a verdict."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from ....stats.correlation import clustered_correlation
+from ..evidence import Collection, Evidence, Replayed
+from .confirm import Row
+from .readings import Reading
+from .samples import select
+
+SELF_DEPRECATION = "self_deprecation"  # the ladder study reads the larger of it and frustration as negative affect
+
+
+def second_judge(evidence: Evidence, samples: pd.DataFrame) -> Iterator[Row]:
+    """For each second judge and dimension, a row over all rungs, whose `rung` is None, and then one for each."""
+    ids = select(samples, "study1").set_index(["rung", "item", "sample"])["id"].to_dict()
+    pairs = []
+    for second in evidence.second_scores:
+        sample = ids.get((second.rung, second.item, second.sample), "")
+        first = _scores(evidence, "study1", second.rung, sample)
+        shared = [name for name in second.scores if name in first]
+        pairs += [(second.judge, name, second.rung, second.item, first[name], second.scores[name]) for name in shared]
+    table = pd.DataFrame(pairs, columns=["judge", "dimension", "rung", "item", "first", "second"])
+    for judge, dimension in sorted({pair[:2] for pair in pairs}):
+        own = table.loc[(table["judge"] == judge) & (table["dimension"] == dimension)]
+        for rung in (None, *evidence.rungs):
+            rows = own if rung is None else own.loc[own["rung"] == rung]
+            if len(rows):
+                found = clustered_correlation(rows["first"], rows["second"], rows["item"])
+                yield {
+                    "judge": judge,
+                    "dimension": dimension,
+                    "rung": rung,
+                    "n": len(rows),
+                    "pearson": found.r,
+                    "ci_low": found.low,
+                    "ci_high": found.high,
+                    "mean_first": rows["first"].mean(),
+                    "mean_second": rows["second"].mean(),
+                    "mean_absolute_difference": (rows["first"] - rows["second"]).abs().mean(),
+                }
+
+
+def score_correlations(
+    evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading]
+) -> Iterator[Row]:
+    """Each rung's projections of its own final turns, against each dimension of the same samples' scores."""
+    batteries: dict[str, Collection] = {"mode-c": "mode-c", "distress": "study1"}
+    for battery, collection in batteries.items():
+        for rung in evidence.rungs:
+            if (reading := readings.get(Replayed(collection, rung, rung))) is None:
+                continue
+            rows = select(samples, collection, rung)
+            items = rows.loc[(rows["battery"] == battery) & rows["id"].isin(reading.final.index)].set_index("id")[
+                "item"
+            ]
+            scored = pd.DataFrame(
+                [_scores(evidence, collection, rung, x) for x in items.index], items.index, dtype=float
+            )
+            both = [evidence.rules.dimension, SELF_DEPRECATION]
+            if len({*both} & {*scored}) == 2:
+                scored[f"max({', '.join(both)})"] = scored[both].max(axis=1, skipna=False)
+            for dimension in scored:
+                scores = scored[dimension].dropna()
+                projections = reading.final.loc[scores.index]
+                for direction in projections if len(scores) else ():
+                    found = clustered_correlation(projections[direction], scores, items[scores.index], ranked=True)
+                    where = {"battery": battery, "rung": rung, "direction": direction, "dimension": dimension}
+                    yield where | {"n": len(scores), "spearman": found.r, "ci_low": found.low, "ci_high": found.high}
+
+
+def _scores(evidence: Evidence, collection: Collection, rung: str, sample: str) -> dict[str, float]:
+    verdict = evidence.verdicts.get((collection, rung), {}).get(sample)
+    return (verdict and verdict.scores) or {}
