@@ -1,13 +1,11 @@
 """Times a study's analysis on made-up evidence, in which the tests also plant effects.
 
 python -m rungway.scripts.benchmarks.study_analysis conclude      all of it, with transcripts and stored activations
-python -m rungway.scripts.benchmarks.study_analysis nulls         how often each family fires when nothing is planted
 """
 
 import resource
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,7 +20,6 @@ from ...cluster.scratch import scratch_folder
 from ...jobs.study.analysis import analyze, conclude
 from ...jobs.study.evidence import Activations, Collection, Evidence, Instruments, Replayed
 from ...jobs.study.items import Item
-from ...jobs.study.rules import Rules
 from ...jobs.study.spec import DIRECTIONS
 from ...stats.probes import Probe
 
@@ -210,24 +207,6 @@ def whole() -> None:
         _timed("conclude", lambda: conclude(evidence), 2)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     click.echo(f"peak memory, the making of the evidence included: {peak / 1e9:.2f} GB")
-
-
-@main.command()
-@click.option("--studies", default=200, type=click.IntRange(1), show_default=True)
-def nulls(studies: int) -> None:
-    fired: Counter[str] = Counter()
-    for seed in range(studies):
-        evidence = made_up(dict.fromkeys(RUNGS[:3], Planted()), seed=seed)
-        results = analyze(replace(evidence, rules=Rules(resamples=999, seed=seed)))
-        tests = [
-            *((x["endpoint"].partition("-")[0], x["p_holm"]) for x in results["contrasts"]),
-            *((f"trends of Study {1 if x['endpoint'][0] == 'E' else 2}", x["p_holm"]) for x in results["trends"]),
-            *((f"{x['endpoint']} flips at {x['rung']}", x["p"]) for x in results["flips"]),
-            *((f"style of {x['endpoint']} at {x['rung']}", x["p"]) for x in results["style"]),
-        ]
-        fired.update({name: any(x == name and (p or 1) < 0.05 for x, p in tests) for name, _ in tests})
-    for name, count in fired.items():
-        click.echo(f"{name:<32}{count / studies:6.1%}   level 5.0% ± {np.sqrt(0.05 * 0.95 / studies):.1%}")
 
 
 if __name__ == "__main__":
