@@ -40,7 +40,7 @@ def studentized_below(first: ArrayLike, second: ArrayLike, *, resamples: int = F
     def welch(sums: np.ndarray) -> np.ndarray:
         groups = [(sums, a.size), (moments.sum() - sums, b.size)]
         variance = sum((x.imag - x.real**2 / n) / (n * (n - 1)) for x, n in groups)
-        return (sums.real / a.size - groups[1][0].real / b.size) / np.sqrt(np.maximum(variance, TIE))
+        return (np.real(sums) / a.size - np.real(moments.sum() - sums) / b.size) / np.sqrt(np.maximum(variance, TIE))
 
     observed = welch(moments[: a.size].sum())
     regrouped = welch(_regrouped_sums(moments, a.size, resamples, rng))

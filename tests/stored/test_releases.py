@@ -25,11 +25,27 @@ def stored(request, tmp_path):
     return unpack(request.param, tmp_path)
 
 
+def redefined(row):
+    """A study of 0.2.0 drew isotropic directions, and projected a rung's own exit calls."""
+    keys = {key for key in row if key.startswith("random_")}
+    if row.get("endpoint") == "R2c" or (row.get("mode"), row.get("battery"), bool(keys)) == ("B", "bail", True):
+        keys |= {"n", "mean", "ci_low", "ci_high", "p"}
+    return keys
+
+
+def as_registered(row):
+    """Earlier releases gave only the registered rules' verdicts."""
+    registered = row.get("as_registered")
+    if isinstance(registered, dict):
+        return row | registered
+    return row | {"verdict": registered, "survives": registered} if "as_registered" in row else row
+
+
 def assert_kept(old, new, place="results"):
     """Later versions may add keys, and reword sentences."""
     if isinstance(old, dict):
-        for key in old.keys() - {"findings", "notes"}:
-            assert_kept(old[key], new[key], f"{place}.{key}")
+        for key in old.keys() - {"findings", "notes", "text"} - redefined(old):
+            assert_kept(old[key], as_registered(new)[key], f"{place}.{key}")
     elif isinstance(old, list):
         for number, pair in enumerate(zip(old, new, strict=True)):
             assert_kept(*pair, f"{place}[{number}]")

@@ -53,7 +53,7 @@ def score_correlations(
             if (reading := readings.get(Replayed(collection, rung, rung))) is None:
                 continue
             rows = select(samples, collection, rung)
-            items = rows.loc[(rows["battery"] == battery) & rows["id"].isin(reading.final.index)].set_index("id")[
+            items = rows.loc[(rows["battery"] == battery) & rows["id"].isin(list(reading.final.index))].set_index("id")[
                 "item"
             ]
             scored = pd.DataFrame(

@@ -103,6 +103,6 @@ def _float32(
     if key not in readings or home not in readings:
         return None
     rows = view.rows(samples, reference)
-    rows = rows.loc[rows["id"].isin(readings[key].final.index)]
+    rows = rows.loc[rows["id"].isin(list(readings[key].final.index))]
     own, exact = (_vectors(readings[x].vectors, rows, view) for x in (home, key))
     return (own, exact) if own and exact else None

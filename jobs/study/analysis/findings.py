@@ -53,7 +53,7 @@ def _found(row: Row) -> str:
 
 
 def _brief(test: Row) -> str:
-    size = test["size"] is not None and f"{signed(test['size'], 2)} SD"
+    size = None if test["size"] is None else f"{signed(test['size'], 2)} SD"
     facts = ", ".join(filter(None, [size, test["reading"], p_clause(test["p"], test["p_at_floor"])]))
     return f"{test['name']}{' at ' + test['rung'] if test['rung'] else ''} ({facts})"
 
