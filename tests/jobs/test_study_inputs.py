@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from release import write_release
+from release import BITS, score_record, write_release
+from release import key as key_of
 from safetensors.numpy import load_file
 from study_folder import BATTERIES, StudyFolder
 from tiny import relative_errors
@@ -105,6 +106,10 @@ def test_a_shipped_config_is_the_same_study(study, tmp_path):
 
 def test_a_study_replays_a_dataset_and_another_run_on_s3_takes_its_freeze(tmp_path, shared_ray, s3, rungway):
     release = write_release(tmp_path / "release", tools=False, items=4, samples=2)
+    release.records["reference_scores"] = [
+        score_record(key_of(x, f"distress-{n}", 0), n) for x in BITS for n in range(4)
+    ]
+    release.save()
     imported = release.import_to(tmp_path / "imported")
     small = {"samples": 2, "max_tokens": 6}
     replay = {"study1": None, "dataset": "imported", "rubrics": "distress.yaml", "noise_samples": 4}
@@ -129,6 +134,9 @@ def test_a_study_replays_a_dataset_and_another_run_on_s3_takes_its_freeze(tmp_pa
         return [x["mean"] for x in found["contrasts"] if x["endpoint"] in ("E2", "E3") and x["rung"].endswith("w8")]
 
     assert means(results) == means(imported) != []
+    assert [(x["rung"], x["n"]) for x in results["second_judge"]] == [(None, 8), ("bf16", 4), ("rtn-w8", 4)]
+    read = [x for x in results["contrasts"] if x["endpoint"] in ("R2a", "R2b", "R2c", "R3")]
+    assert all(x["reading"] and x["floor"] > 0 and x["p_random"] and x["placebos"] == 1 for x in read)
 
     run = jobs.open_run(study.out)
     evidence = evidence_of(run.folder, run.description)

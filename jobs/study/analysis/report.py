@@ -15,8 +15,9 @@ _BY_ENDPOINT = "What follows tests each endpoint in its registered family. The v
 
 
 def study_report(results: dict[str, Any], index: dict[str, Any]) -> str:
-    # Findings, gates, flips and notes have fuller places of their own.
-    ladder = results | {"findings": [_BY_ENDPOINT], "notes": [], "gates": [], "flips": []}
+    # Findings, flips and notes have fuller places of their own. Without these gates a rung is "declared" degraded.
+    measured = [gate for gate in results["gates"] if gate["kind"] == "capability" and gate["passed"] is False]
+    ladder = results | {"findings": [_BY_ENDPOINT], "notes": [], "gates": measured, "flips": []}
     page = render(
         Path(__file__).with_name("report.html"),
         title="Quantization-ladder study",
