@@ -128,7 +128,7 @@ def _constants(decoder: Any) -> dict[nn.Module, dict[str, Tensor]]:
     constants: dict[nn.Module, dict[str, Tensor]] = {}
     for name, buffer in half.items():
         owner, _, own_name = name.rpartition(".")
-        exact = fresh.get(name, buffer) if name in made else buffer
+        exact = fresh[name] if name in made and name in fresh else buffer
         constants.setdefault(decoder.get_submodule(owner), {})[own_name] = exact.to(buffer.device, torch.float32)
     return constants
 

@@ -73,7 +73,7 @@ def _run_on_record(sweep: Sweep, job: Job) -> None:
     try:
         sweep.run(admitted=lambda: outcome.publish(job, amendments.amended(outcome.description(sweep), history, seen)))
     except InputError:
-        if earlier and history:
+        if earlier and history and outcome.read_description(job) != earlier:
             outcome.publish(job, earlier | {key: history[key] for key in ("first_plan", "amendments")})
         raise
 

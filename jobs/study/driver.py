@@ -67,10 +67,9 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
             if stage == options.until:
                 for rung, cause in study.unfinished.items():
                     raise job.not_finished(f"{rung} did not reach the stage '{stage}' ({cause})")
-                if study.failed_placebos:
-                    raise study.failed_placebos
                 return _so_far(study, job, stage)
         _publish(study, job)
+        study.capture_placebos()
         results = outcome.conclude(job)
         if not study.rungs:
             failed = listed(

@@ -1,7 +1,7 @@
 """A study's stages, in order. Each reads only what the earlier ones stored."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -45,7 +45,6 @@ class Study:
         self.stores: list[Unit] = []
         self.floors: list[str] = []  # the names of the units
         self.placebos: dict[tuple[str, str], list[Unit]] = {}  # by corpus and rung
-        self.failed_placebos: UnitsFailed | None = None
         self.unfinished: dict[str, str] = {}  # the rungs whose work failed, each with the cause
 
     def stages(self) -> Iterator[str]:
@@ -78,11 +77,12 @@ class Study:
         with self._leaving_out_failed_rungs(), self._leaving_out_failed_floors():
             self._captures.run([*self.stores, *floors])
         self.placebos = self._captures.placebos(self.rungs, freeze.layer)
-        try:
-            self._captures.run([unit for units in self.placebos.values() for unit in units])
-        except UnitsFailed as failed:  # the report is still written, and then the run fails for these
-            self.failed_placebos = failed
         yield "capture"
+
+    def capture_placebos(self) -> None:
+        """They follow the stages and the study's description, so that a report need not wait for them."""
+        with suppress(UnitsFailed):  # the run fails for them once its report is written
+            self._captures.run([unit for units in self.placebos.values() for unit in units])
 
     @property
     def collected(self) -> list[tuple[str, Rung]]:
