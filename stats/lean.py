@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 _DRAWS = 50  # resamples held at once
 _LABELS = 640  # labels held at once, so that a block stays in cache and BLAS starts no threads
@@ -54,6 +53,8 @@ def resampled_sums(
     times its item: the pigeonhole bootstrap, whose width `pigeonhole.py` corrects. Every labelled item
     needs a benchmark answer; where a draw holds none of an item's people, the item keeps its observed benchmark.
     """
+    from scipy import sparse  # slow to import, and every simulation's parameters import this module
+
     random = np.random.default_rng(rng)
     raters, items, people = labels.person.max() + 1, benchmark.item.max() + 1, benchmark.person.max() + 1
     observed = benchmark.shares()

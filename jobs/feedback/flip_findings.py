@@ -71,9 +71,11 @@ def _as_registered(results: Row) -> list[str]:
     """Every place where the paper's rule gives another answer."""
     sentences = []
     if results["as_registered"] != results["verdict"]:
+        tail, key = ("two", "p_two_sided") if results["as_registered"] == "reverse" else ("one", "p")
         sentences.append(
-            f"As registered, the verdict is {results['as_registered']} (Wilcoxon, one-sided {p_clause(results['p'])}). "
-            "But the drifts are not normal, and a skew-corrected test of their mean does not bear that verdict out."
+            f"As registered, the verdict is {results['as_registered']} (Wilcoxon, {tail}-sided "
+            f"{p_clause(results[key])}). But the drifts are not normal, and a skew-corrected test of their mean does "
+            "not bear that verdict out."
         )
     others = []
     if results["control"] and results["control"]["as_registered"] != results["control"]["moved"]:
