@@ -100,7 +100,7 @@ def _signed_ranks(drifts: np.ndarray) -> tuple[float, float]:
     from scipy import stats
 
     if drifts.size > _MOST_LISTED:
-        above, below = map(float, stats.wilcoxon([drifts, -drifts], alternative="greater", axis=-1)[1])
+        above, below = np.asarray(stats.wilcoxon([drifts, -drifts], alternative="greater", axis=-1)[1]).tolist()
     else:
         moved = drifts[drifts != 0]
         ranks, sums = stats.rankdata(np.abs(moved)), np.zeros(1)

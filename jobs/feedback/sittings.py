@@ -92,9 +92,10 @@ def _style(votes: _Choices, last: np.ndarray) -> dict[str, Any]:
 
 def _slope(votes: _Choices, *, by_sitting: bool) -> dict[str, Any]:
     """The slope in percentage points for each further vote. `p` is one-sided, for a rise."""
-    row = {"votes_compared": len(votes.chose), "raters_compared": len(np.unique(votes.rater))}
+    raters = len(np.unique(votes.rater))
+    row = {"votes_compared": len(votes.chose), "raters_compared": raters}
     row |= dict.fromkeys(["slope", "se", "df", "ci_low", "ci_high", "p", "p_two_sided", "p_holm", "drift_shown"])
-    if row["raters_compared"] < SMALLEST_GROUP:
+    if raters < SMALLEST_GROUP:
         needed = "two such votes before its last" if by_sitting else "such votes"
         return row | {"reason": f"fewer than {SMALLEST_GROUP} voters have a sitting with {needed}"}
     sitting = votes.sitting if by_sitting else None
