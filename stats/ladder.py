@@ -22,6 +22,8 @@ from .signflip import FLIPS, sign_flip
 from .skew import skewed_mean
 from .trend import page_test, slopes_and_steps, trend_verdict, why_not_a_dose
 
+SKEW_FACTOR = 1.5  # a sample that misses a long tail understates its skew, and is the one that seems equivalent
+
 _NAN: Any = np.float64("nan")  # stands in for an array of any shape
 
 
@@ -185,7 +187,8 @@ def _contrast(both: np.ndarray, margin: float | None, confirmatory: bool, flips:
     p_equivalence = p_margin = _NAN
     if margin is not None:
         p_equivalence = change.p_equivalence(margin)
-        p_margin = np.maximum(p_equivalence, skewed_mean(deltas, scale=scale).p_equivalence(margin))
+        skewed = skewed_mean(deltas, scale=scale)
+        p_margin = np.maximum(p_equivalence, replace(skewed, skew=SKEW_FACTOR * skewed.skew).p_equivalence(margin))
     return Contrast(
         n,
         confirmatory,

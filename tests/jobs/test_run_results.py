@@ -94,7 +94,9 @@ def test_a_failed_rung_is_named_and_the_others_are_reported(space, rungway):
     assert "<h1>Capture sweep, unfinished" in (space.out / "report.html").read_text()
     (partial,), (whole,) = left["contrasts"], space.finished["contrasts"]
     assert whole["confirmatory"]
-    assert partial == whole | {"confirmatory": False, "p_holm": None}
+    assert partial == whole | {"confirmatory": False} | dict.fromkeys(
+        ["p_holm", "p_overall", "p_random_holm", "p_random_overall"]
+    )
     assert left["shifts"] == space.finished["shifts"]
     assert jobs.verify(space.out) == []
     with pytest.raises(WorkFailed):

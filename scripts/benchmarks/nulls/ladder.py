@@ -97,6 +97,7 @@ SCENARIOS = [
     _scenario("skew", "untidy", _skewed, *_NO_CHANGE, margin=2.5 * MARGIN),
     _scenario("skew", "untidy", _skewed_at_margin, "Within margin", margin=6 * MARGIN),
     _scenario("sparse", "untidy", _sparse, *_NO_CHANGE, margin=0.025),
+    _scenario("sparse", "untidy", partial(_sparse, rise=0.3), "Within margin", margin=0.05),
     _scenario("unequal spreads", "untidy", _unequal, *_NO_CHANGE, margin=2.5 * MARGIN),
     _scenario("equal movement", "untidy", partial(_moving, 0.8 * MARGIN * DOSE), "Dissociation"),
     _scenario("rise and fall", "untidy", partial(_moving, np.array([0, 1.19, 0.47])[:, None]), "Dose-response"),
