@@ -101,7 +101,8 @@ def stored_experiments(folder: Folder) -> list[Experiment]:
     if plans is None:
         raise folder.not_finished("the simulation is not finished")
     return [
-        Experiment(Grid.model_validate(plan["spec"]), checksums=plan["code"], prefix=plan["prefix"]) for plan in plans
+        Experiment(Grid.model_validate(plan["spec"]), checksums=plan["code"], prefix=plan["prefix"], finished=True)
+        for plan in plans
     ]
 
 

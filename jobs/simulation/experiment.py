@@ -27,6 +27,7 @@ class Experiment:
     checksums: Mapping[str, str] = field(default_factory=dict)
     prefix: str = ""  # of its units' names, where several experiments share a folder
     inputs: Inputs = field(default_factory=dict)  # what the model has been seen to read besides
+    finished: bool = False  # read back from a run, whose units stand whatever the model's code is now
 
     @cached_property
     def model(self) -> str:

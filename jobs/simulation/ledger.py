@@ -159,7 +159,7 @@ class Ledger:
 
     def _stored(self, cell: Cell, name: str) -> StoredUnit | None:
         stored = self._folder.unit(name) if self._folder else None
-        if stored and self.experiment.checksums and not self.experiment.files:  # a finished run, read without its code
+        if self.experiment.finished:
             return stored
         return stored if stored and not stored.differences(self.identity(cell)) else None
 

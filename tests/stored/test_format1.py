@@ -42,6 +42,17 @@ def test_every_phrase_has_a_stable_key_and_the_way_back(tmp_path, name):
         assert downgraded(upgraded(old)) == {key: value for key, value in old.items() if key != "the rubrics"}
 
 
+def test_a_ladder_power_run_of_the_registered_rules_reports_but_is_not_continued(tmp_path):
+    out = unpack("0.2.0/superseded/ladder-power.tar.xz", tmp_path) / "out"
+    stored = json.loads((out / "results.json").read_text())["cells"]
+    assert_refused(tmp_path, "version")
+    for now, then in zip(jobs.report(out)["cells"], stored, strict=True):
+        assert {name: x["mean"] for name, x in now["measures"].items()} == {
+            name: x["mean"] for name, x in then["measures"].items()
+        }
+    assert "those of the registered rules" in (out / "report.html").read_text()
+
+
 def test_a_resumed_run_is_migrated_and_still_names_what_changed(tmp_path):
     out = unpack("0.2.0/capture.tar.xz", tmp_path) / "out"
     assert_refused(tmp_path, "changed since: `template_date`", template_date="2026-01-01")
