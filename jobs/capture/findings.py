@@ -32,7 +32,8 @@ def _unfinished(results: dict[str, Any]) -> Iterator[str]:
 
 def _caveats(results: dict[str, Any]) -> Iterator[str]:
     if amendments := results["amendments"]:
-        changes = listed((change for row in amendments for change in row["changes"]), ladder.MOST_NAMES)
+        latest_first = (change for row in reversed(amendments) for change in row["changes"])
+        changes = f"{'latest first: ' * (len(amendments) > 1)}{listed(latest_first, ladder.MOST_NAMES)}"
         yield (
             f"This is not the first plan: it had {counted(len(amendments), 'amendment')} once there were data to see "
             f"({changes}). What was amended is not confirmed in advance."

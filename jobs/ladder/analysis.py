@@ -6,6 +6,7 @@ Besides `contrasts`, `trends`, `dissociation`, `flips` and `gates`, the results 
 `findings` in words, and `notes` on all that was left out.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -148,17 +149,17 @@ def _notes(measures: pd.DataFrame, plan: LadderPlan, items: dict[str, Items]) ->
         if len(unused):
             names = listed(sorted(unused.unique()))
             notes.append(f"Not analysed: {counted(len(unused), 'row')} whose {column} is not in the plan ({names}).")
+    gaps: dict[str, list[str]] = defaultdict(list)  # many endpoints tend to lack the same items
     for name, found in items.items():
         present = ~np.isnan(found.table.to_numpy())
         if found.reason:
             continue
         if found.left_out:
-            notes.append(f"{name}: no SD for {counted(found.left_out, 'pair')} of rung and item with only 1 sample.")
+            gaps[f"no SD for {counted(found.left_out, 'pair')} of rung and item with only 1 sample."].append(name)
         if partial := int((present.any(axis=0) & ~present.all(axis=0)).sum()):
-            notes.append(
-                f"{name}: {partial:,} of {counted(present.shape[1], 'item')} missing from some rung. "
-                "Each test uses the items that all its rungs have."
-            )
+            missing = f"{partial:,} of {counted(present.shape[1], 'item')} missing from some rung."
+            gaps[f"{missing} Each test uses the items that all its rungs have."].append(name)
+    notes += [f"{listed(names)}: {gap}" for gap, names in gaps.items()]
     tables = [found.table.to_numpy() for found in items.values() if not found.reason]
     for row, rung in enumerate(plan.rungs[1:], start=1):
         if tables and all(np.array_equal(table[row], table[0], equal_nan=True) for table in tables):

@@ -14,8 +14,6 @@ from .plan import EndpointPlan, LadderPlan
 from .random_changes import Change, random_changes
 from .vectors import Vectors
 
-DRAWS_PER_TEST_OVERALL = 40  # the fewest with which one test can pass at 0.05 when all are corrected together
-
 Key = tuple[str, str]  # an endpoint and a rung
 
 
@@ -69,10 +67,10 @@ def read_directions(
     projected = {measure for group in groups for measure in group.measures}
     tested = [key for key, row in contrasts.items() if not row.reason and plan.endpoints[key[0]].measure in projected]
     planned = [key for key in tested if contrasts[key].confirmatory]
-    draws = dict.fromkeys(tested, stats.LEAST_DRAWS)
+    draws = dict.fromkeys(tested, _draws_to_pass(plan, 1))
     for family in families:
         members = [key for key, row in contrasts.items() if key[0] in family and row.confirmatory and not row.reason]
-        count = max(stats.LEAST_DRAWS, stats.DRAWS_PER_TEST * len(members), DRAWS_PER_TEST_OVERALL * len(planned))
+        count = max(stats.DRAWS_PER_TEST * len(members), _draws_to_pass(plan, len(planned)))
         draws |= {key: count for key in members if key in draws}
 
     found = dict.fromkeys(contrasts, DirectionReading())
@@ -90,6 +88,11 @@ def read_directions(
         p, p_random = (row.p_holm, own.p_random_holm) if row.confirmatory else (row.p, own.p_random)
         found[key] = replace(own, reading=stats.reading(float(row.mean), float(p), p_random, own.floor, plan.alpha))
     return found
+
+
+def _draws_to_pass(plan: LadderPlan, tests: int) -> int:
+    """Twice the fewest with which one of so many tests can pass. It must pass its sign flips too, so those bound it."""
+    return max(stats.LEAST_DRAWS, min(round(2 * tests / plan.alpha), plan.resamples))
 
 
 def _compared(

@@ -13,7 +13,7 @@ MOST_NAMES = 3  # in one clause
 Row = dict[str, Any]
 
 _TRENDS = {
-    "dose-response": "It goes further {direction} as precision falls (Holm {p_dose}).",
+    "dose-response": "It goes further {direction} {over} (Holm {p_dose}).",
     "not-monotone": "It slopes {direction} (Holm {p_slope}), but was not shown to go further at each step.",
     "opposite": "It slopes against the predicted direction (Holm {p_slope}).",
     "none": "No trend was shown.",
@@ -84,8 +84,11 @@ def _headline(results: dict[str, Any]) -> str:
     if not any(row["confirmatory"] for row in results["contrasts"]):
         return _exploratory_headline(results)
     if not tested:
-        return "No planned contrast could be tested."
-    together = f"{counted(len(tested), 'planned contrast')}{', corrected together' * (len(tested) > 1)}"
+        return "No contrast of the plan could be tested."
+    together = counted(len(tested), "planned contrast")
+    if results.get("amendments"):
+        together = f"{counted(len(tested), 'contrast')} of an amended plan"
+    together += ", corrected together" * (len(tested) > 1)
     if held := standing_out(results):
         row = max(held, key=lambda row: _notability(row, alpha))
         specific = ", which is specific to its direction" if row["reading"] else ""
@@ -100,11 +103,24 @@ def _headline(results: dict[str, Any]) -> str:
         size += f" and {'reads specific' if row['reading'] else 'is significant'} within its own family alone"
     elif row["reading"]:
         size += f" and reads {row['reading']}"
+    if too_few := _too_few(results["plan"], tested):
+        return f"No change from {reference} could pass in {together}: {too_few}. {size}."
     if not any(other["reading"] for other in tested):
         return f"No change from {reference} was shown in {together}. {size}."
     if all(other["reading"] for other in tested):
         return f"No change from {reference} was shown to be specific to its direction. {size}."
     return f"No change from {reference} was shown, beyond what any direction may give. {size}."
+
+
+def _too_few(plan: Row, tested: list[Row]) -> str | None:
+    """Why a change of any size would fail when all are corrected together: a sign-flip p has a least value."""
+    needed = plan["alpha"] / len(tested)
+    items = max(row["n"] for row in tested)
+    if 2.0 ** (1 - items) >= needed:
+        return f"{items} items are too few for a change of any size"
+    if 1 / (plan["resamples"] + 1) >= needed:
+        return f"so many need more `resamples`, such as {round(2 / needed):,}"
+    return None
 
 
 def _exploratory_headline(results: dict[str, Any]) -> str:
@@ -148,7 +164,7 @@ def _endpoint(results: dict[str, Any], rows: list[Row]) -> str:
         sentences.append(f"It stayed within its margin at {listed(within, MOST_NAMES)}.")
     if untested := [other["rung"] for other in rows if other["p"] is None]:
         sentences.append(f"It was not tested at {listed(untested, MOST_NAMES)}.")
-    sentences += [_trend(trend, rows) for trend in results["trends"] if trend["endpoint"] == name]
+    sentences += [_trend(results["plan"], trend, rows) for trend in results["trends"] if trend["endpoint"] == name]
     return " ".join(sentences)
 
 
@@ -159,18 +175,36 @@ def _reading(row: Row, alpha: float) -> str:
         return ". That reads rounding: computing the reference in float32 can move it as far"
     words = f". That reads {row['reading']}"
     if row["p_random"] is not None:
-        words += f": {percent(row['p_random'], int(row['p_random'] < 0.1))} of random directions moved as far"
+        words += f": {_against_random(row, alpha)}"
     if row["p_placebo"] is not None:
-        beats = "exceeds" if row["p_placebo"] <= alpha else "was not shown to exceed"
-        words += f", and it {beats} its {counted(row['placebos'], 'placebo')} ({p_clause(row['p_placebo'])})"
+        words += f", and {_against_placebos(row, alpha)} ({p_clause(row['p_placebo'])})"
     return words
 
 
-def _trend(trend: Row, rows: list[Row]) -> str:
+def _against_random(row: Row, alpha: float) -> str:
+    """The corrected p is given where it decides the reading."""
+    drawn = row["random_directions"]
+    as_far = round(row["p_random"] * (drawn + 1)) - 1
+    if row["p_random"] >= alpha:
+        return f"{percent(as_far / drawn, int(as_far < drawn / 10))} of random directions moved as far"
+    p = f"Holm {p_clause(row['p_random_holm'])}" if row["confirmatory"] else p_clause(row["p_random"])
+    return f"{as_far or 'none'} of {drawn:,} random directions moved as far ({p})"
+
+
+def _against_placebos(row: Row, alpha: float) -> str:
+    placebos = counted(row["placebos"], "placebo")
+    if 1 / (row["placebos"] + 1) > alpha:
+        return f"no change can pass with only {placebos}"
+    return f"it {'stands' if row['p_placebo'] <= alpha else 'was not shown to stand'} out from its {placebos}"
+
+
+def _trend(plan: Row, trend: Row, rows: list[Row]) -> str:
     if trend["verdict"] is None:
         return f"No trend was tested: {trend['reason']}."
-    p_values = {"p_slope": p_clause(trend["p_slope_holm"]), "p_dose": p_clause(trend["p_dose_holm"])}
-    words = _TRENDS[trend["verdict"]].format(direction=trend["direction"], **p_values)
+    least = 1 / (plan["resamples"] + 1)
+    p_values = {key: p_clause(trend[f"{key}_holm"], trend[key] <= least) for key in ("p_slope", "p_dose")}
+    over = f"from {trend['rungs'][0]} to {trend['rungs'][-1]}" if plan["trend_rungs"] else "as precision falls"
+    words = _TRENDS[trend["verdict"]].format(direction=trend["direction"], over=over, **p_values)
     readings = {row["reading"] for row in rows}
     if trend["verdict"] != "none" and readings.isdisjoint([None, "specific"]):
         return f"{words.removesuffix('.')}, as a meaningless direction may too."
@@ -183,19 +217,24 @@ def _pairs(results: dict[str, Any]) -> Iterator[str]:
     if not tested:
         yield from ["No pair could be tested for a dissociation."] if rows else []
         return
-    readings = {(row["endpoint"], row["rung"]): row["reading"] for row in results["contrasts"]}
-    found = []
+    contrasts = {(row["endpoint"], row["rung"]): row for row in results["contrasts"]}
+    found, rounding = [], []
     for row in (row for row in tested if row["verdict"].endswith("-only")):
         moved, still = row["pair"] if row["verdict"] == "representational-only" else row["pair"][::-1]
-        reading = f" ({readings[moved, row['rung']]})" if readings[moved, row["rung"]] else ""
-        found.append(f"at {row['rung']}, {moved} moved{reading} while {still} stayed within its margin")
+        change = contrasts[moved, row["rung"]]
+        if change["reading"] == "rounding":
+            rounding.append(f"{moved} at {row['rung']}")
+            continue
+        facts = filter(None, [_size(change), change["reading"], change["equivalent"] and "within its margin"])
+        found.append(f"at {row['rung']}, {moved} moved ({', '.join(facts)}) while {still} stayed within its margin")
     if found:
         more = f"; and {len(found) - MOST_NAMES} more" if len(found) > MOST_NAMES else ""
         yield f"A dissociation: {'; '.join(found[:MOST_NAMES])}{more}."
     else:
         joint = [f"{' and '.join(x['pair'])} at {x['rung']}" for x in tested if x["verdict"] == "joint-movement"]
         both = f" Both members moved in {listed(joint, MOST_NAMES)}." if joint else ""
-        yield f"No dissociation was shown.{both}"
+        alone = f" Moved alone, but no further than rounding: {listed(rounding, MOST_NAMES)}." if rounding else ""
+        yield f"No dissociation was shown.{both}{alone}"
 
 
 def _differences(results: dict[str, Any]) -> Iterator[str]:
@@ -221,7 +260,9 @@ def _differences(results: dict[str, Any]) -> Iterator[str]:
 
 def _degraded(results: dict[str, Any]) -> Iterator[str]:
     if rungs := results["plan"]["degraded"]:
+        kept = dict.fromkeys(row["endpoint"] for row in results["contrasts"] if row["degraded"] and row["confirmatory"])
+        apart = f"reported apart except in {listed(kept, MOST_NAMES)}" if kept else "reported apart"
         yield (
-            f"{degraded_word(results).capitalize()}, and so reported apart: {listed(rungs, MOST_NAMES)}. "
+            f"{degraded_word(results).capitalize()}, and so {apart}: {listed(rungs, MOST_NAMES)}. "
             "A change there may only reflect lost capability."
         )

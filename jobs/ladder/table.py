@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ...cluster.errors import InputError
+from ...cluster.folder import STAMP
 from ..columns import Table, fold
 from ..output_folder import write_output
 from ..reports import render
@@ -14,7 +15,13 @@ from ..results import to_json
 from ..specs import hint, load_spec
 from ..tables import read_table
 from .analysis import KEY, analyze_measures
+from .findings import MOST_LINES, findings
 from .plan import LadderPlan
+
+FROM_A_RUN = (
+    "This is a run's table without its vectors or amendments, so a change along a direction may be generic or "
+    "rounding. The run's own report says which."
+)
 
 
 def analyze_ladder(table: str | Path, plan: str | Path, *, out: str | Path | None = None) -> dict[str, Any]:
@@ -26,6 +33,8 @@ def analyze_ladder(table: str | Path, plan: str | Path, *, out: str | Path | Non
     source = read_table(table, [*KEY, "value"])
     results = analyze_measures(_measures(source, spec), spec)
     results["notes"] += source.notes()
+    if table.name == "measures.csv" and table.with_name(STAMP).exists():
+        results["findings"] = [FROM_A_RUN, *findings(results, MOST_LINES - 1)]
     if out is not None:
         from .report import ladder_section  # matplotlib is slow to import
 

@@ -159,7 +159,9 @@ def test_changes_after_results_are_amendments_that_nothing_erases(space):
         ["the corpus more was added", "alpha changed from 0.05 to 0.1"],
         ["the corpus more was removed", "alpha changed from 0.1 to 0.05"],
     ]
-    assert jobs.open_run(space.out).description["first_plan"] == space.bare.description["plan"]
+    run = jobs.open_run(space.out)
+    assert run.description["first_plan"] == space.bare.description["plan"]
+    assert "(latest first: the corpus more was removed, alpha" in run.results["findings"][1]
 
 
 def design(rungs, **plan):

@@ -112,6 +112,32 @@ def test_a_large_family_draws_more_directions_and_is_corrected_like_p():
     assert (rows[1]["p_random"], rows[1]["p_random_holm"]) == pytest.approx((1 / 1601, 8 / 1601))
 
 
+@pytest.mark.parametrize(("float32", "words"), [(0.01, "A dissociation: at rtn-w8, a moved"), (0.2, "No dissociation")])
+def test_a_change_within_the_floor_is_called_no_dissociation(float32, words):
+    measures = {"a": (1, DIRECTION), "b": (1, np.eye(HIDDEN)[4])}
+    endpoints = {name: {"measure": name, "margin": 0.05} for name in measures}
+    results = analysed([0.1 * DIRECTION + noise(0.01)], endpoints, measures, float32 * DIRECTION, pairs=[["a", "b"]])
+    assert results["dissociation"][0]["verdict"] == "representational-only"
+    assert results["findings"][-1].startswith(words)
+
+
+def test_a_change_can_be_specific_at_a_strict_level():
+    results = analysed([everywhere(0.1, along=1)], alpha=0.0005)
+    assert "reads specific: none of 4,000 random directions moved as far (Holm p = 0.00025)" in results["findings"][1]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "words"),
+    [
+        ([0.1] * 18, "no change can pass with only 18 placebos"),
+        ([0.1] * 38 + [2], "it stands out from its 39 placebos (p = 0.05)"),
+        ([0.1] * 37 + [2], "it was not shown to stand out from its 38 placebos"),
+    ],
+)
+def test_the_findings_say_what_the_placebos_can_show(sizes, words):
+    assert words in analysed([DIRECTION], placebos={"rtn-w8": [DIRECTION * size for size in sizes]})["findings"][1]
+
+
 def test_placebos_are_counted_on_both_sides():
     placebos = {"rtn-w8": [DIRECTION * size for size in (0.1, -2, 0.5, 3, -0.9)]}
     first, second = analysed([DIRECTION, DIRECTION], placebos=placebos)["contrasts"]

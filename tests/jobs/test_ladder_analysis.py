@@ -7,6 +7,7 @@ from scipy import stats
 
 from rungway.jobs import InputError, analyze_ladder
 from rungway.jobs.ladder.analysis import analyze_measures
+from rungway.jobs.ladder.findings import findings
 from rungway.jobs.ladder.plan import LadderPlan
 from rungway.jobs.ladder.report import ladder_section
 from rungway.jobs.results import to_json
@@ -44,6 +45,42 @@ def test_the_item_is_the_unit_and_each_test_uses_the_items_that_its_rungs_have()
     assert results["trends"][0]["n"] == 19
     assert [row["as_registered"] for row in results["dissociation"]] == ["representational-only"] * 2
     assert any("R2: 1 of 20 items missing" in note for note in results["notes"])
+
+
+def test_the_headline_says_when_no_change_of_any_size_could_pass():
+    frame = ladder(shift=50)
+    assert "rose from" in analyze_measures(frame, plan(resamples=240))["findings"][0]
+    assert "more `resamples`, such as 240" in analyze_measures(frame, plan(resamples=99))["findings"][0]
+    assert "7 items are too few" in analyze_measures(frame.query("item < 'q007'"), plan())["findings"][0]
+
+
+def test_the_headline_of_an_amended_plan_calls_nothing_planned():
+    results = analyze_measures(ladder(shift=5), plan())
+    assert "Of 6 planned contrasts" in results["findings"][0]
+    assert "Of 6 contrasts of an amended plan" in findings(results | {"amendments": [{"changes": ["any"]}]})[0]
+
+
+def test_endpoints_that_lack_as_many_items_share_a_note():
+    (note,) = analyze_measures(ladder().query("not (item == 'q003' and rung == 'rtn-w8')"), plan())["notes"]
+    assert note.startswith("R2, R3 and B2: 1 of 20 items missing")
+
+
+def test_the_findings_from_a_runs_table_say_that_they_lack_its_readings(tmp_path):
+    alone = from_files(tmp_path, ladder())["findings"]
+    (tmp_path / "run.json").touch()
+    first, *rest = analyze_ladder(save(ladder(), tmp_path / "measures.csv"), tmp_path / "plan.yaml")["findings"]
+    assert "may be generic or rounding" in first and rest == alone
+
+
+def test_the_findings_qualify_what_the_plan_makes_special():
+    endpoints = {
+        "R2": ENDPOINTS["R2"] | {"margin": 100, "all_rungs": True},
+        "B2": ENDPOINTS["B2"] | {"margin": 10_000},
+    }
+    text = " ".join(analyze_measures(ladder(shift=5), plan(endpoints=endpoints, trend_rungs=RUNGS))["findings"])
+    assert "further up from bf16 to rtn-w4 (Holm p < " in text
+    assert "SD, within its margin) while B2 stayed" in text
+    assert "reported apart except in R2: rtn-w3" in text
 
 
 def test_row_order_and_other_endpoints_change_no_p():
