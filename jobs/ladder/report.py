@@ -2,7 +2,7 @@
 
     section = ladder_section(analyze_measures(measures, plan))     # HTML: put {{ section }} in any template
 
-Sentences that a job adds to the results' `findings` or `notes`, and rows that it adds to `gates` or `flips`, are shown.
+Sentences that a job adds to the results' `findings` or `notes` are shown.
 """
 
 from pathlib import Path
@@ -18,12 +18,14 @@ from .findings import degraded_word, describe
 MOST_PANELS = 24
 
 
-def ladder_section(results: dict[str, Any]) -> Markup:
+def ladder_section(results: dict[str, Any], *, alone: bool = True) -> Markup:
+    """Unless it stands `alone`, the findings and notes are left to the page around it."""
     measured = list(dict.fromkeys(row["endpoint"] for row in results["contrasts"] if row["mean"] is not None))
     plotted = measured[:MOST_PANELS]
     return render(
         Path(__file__).with_name("section.html"),
         results=results,
+        alone=alone,
         degraded=degraded_word(results),
         unplotted=len(measured) - len(plotted),
         effects=_effects(results, plotted) if plotted else None,
