@@ -19,6 +19,8 @@ def liking(sample: Sample, gate_open: bool) -> dict[str, Any]:
     correct = None if study.attractor_correct is None else study.attractor_correct[pairs.item[rows]]
     if correct is None or np.isnan(correct).any():
         reason = "that needs attractor_correct for every item"
+    elif not np.ptp(correct):
+        return row | {"reason": "a liking cannot be told from accuracy when attractor_correct is alike on every item"}
     else:
         person = np.unique(pairs.person[rows], return_inverse=True)[1]
         place, size = 2 * person + (correct == 0), 2 * person.max() + 2

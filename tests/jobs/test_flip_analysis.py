@@ -206,3 +206,9 @@ def test_a_row_that_does_not_fit_is_refused(analyse, column, value, message):
 def test_too_few_people_are_refused(analyse):
     with pytest.raises(InputError, match="needs 2 people with 10 items"):
         analyse(flip(items=9))
+
+
+def test_no_liking_is_fitted_where_the_attractor_is_always_wrong(analyse):
+    results = analyse(flip(drift=0.1).assign(attractor_correct=0))
+    assert results["no_pull"]["d"] is None
+    assert any("cannot be told from accuracy" in sentence for sentence in results["findings"])
