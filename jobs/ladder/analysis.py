@@ -136,9 +136,9 @@ def _pair_row(
 def _levels(name: str, table: pd.DataFrame) -> list[dict[str, Any]]:
     """The endpoint's mean at each rung that has it, over the items that all those rungs share."""
     values = table.to_numpy()
-    measured = ~np.isnan(values).all(axis=1)
+    measured = np.flatnonzero(~np.isnan(values).all(axis=1))
     shared = values[measured][:, ~np.isnan(values[measured]).any(axis=0)]
-    rows = zip(table.index[measured], shared, strict=True)
+    rows = zip(table.index.take(measured), shared, strict=True)
     return [{"endpoint": name, "rung": rung, "n": row.size, "mean": row.mean()} for rung, row in rows if row.size]
 
 

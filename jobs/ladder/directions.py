@@ -139,4 +139,4 @@ def _floor(exact: Sequence[pd.DataFrame], endpoint: EndpointPlan) -> float:
 
 
 def _by_item(projections: pd.DataFrame, endpoint: EndpointPlan) -> pd.Series:
-    return statistic_of(projections.groupby(level=0)[endpoint.measure], endpoint)
+    return statistic_of(pd.Series(projections[endpoint.measure]).groupby(level=0), endpoint)

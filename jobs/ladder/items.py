@@ -25,7 +25,7 @@ def item_values(by_measure: Mapping[str, pd.DataFrame], endpoint: EndpointPlan, 
         return Items(pd.DataFrame(index=rungs, dtype=float), f"there is no measure '{endpoint.measure}'{fix}", 0)
     rows = by_measure[endpoint.measure]
     columns, items = pd.factorize(rows["item"], sort=True)
-    cells = pd.Index(rungs).get_indexer(rows["rung"]) * len(items) + columns
+    cells = pd.Index(rungs).get_indexer(pd.Index(rows["rung"])) * len(items) + columns
     samples = rows["value"].to_numpy(float)
     order = np.argsort(samples)  # sums are taken by value, so that the rows' order cannot change even their last bit
     values = statistic_of(pd.Series(samples[order]).groupby(cells[order]), endpoint)

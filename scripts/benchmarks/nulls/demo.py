@@ -47,7 +47,8 @@ def readings(run: Run, unrelated: np.ndarray, count: int, planted: float = 0) ->
         first, second = np.random.default_rng(seed).choice(unrelated, (2, PAIRS), replace=False)
         direction = (first - second).mean(axis=0)
         direction /= np.linalg.norm(direction)
-        sd = pd.Series(values[run.rungs[0]][:, 0] @ direction).groupby(reference.items).mean().std()
+        by_item = pd.Series(values[run.rungs[0]][:, 0] @ direction).groupby(reference.items).mean()
+        sd = np.std(np.asarray(by_item), ddof=1)
         moved = {rung: x + planted * sd * direction * (rung != run.rungs[0]) for rung, x in values.items()}
         table = pd.concat(
             pd.DataFrame({"rung": rung, **labels, "value": x[:, 0] @ direction}) for rung, x in moved.items()
@@ -97,7 +98,7 @@ def main(folder: str, directions: int) -> None:
             specific=found["reading"] == "specific",
         )
         each = found.groupby(["endpoint", "rungs", "direction"])[["significant", "specific"]].any()
-        for statistic, rungs, *shares in each.groupby(level=[0, 1]).mean().reset_index().to_numpy():
+        for statistic, rungs, *shares in pd.DataFrame(each.groupby(level=[0, 1]).mean()).reset_index().to_numpy():
             if statistic == "mean" or not planted:
                 click.echo(cells(name, statistic, rungs, *(f"{share:.1%}" for share in shares)))
 
