@@ -4,6 +4,7 @@ import json
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from rungway import jobs
@@ -27,6 +28,11 @@ def resume(folder, **changes):
     if changes:
         path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | changes, sort_keys=False))
     return jobs.run(path, out, workers=1, progress=False)
+
+
+def mean_changes(results):
+    """Each contrast's mean, but for R2c's, which 0.2.0 took from the exit call itself."""
+    return np.array([row["mean"] for row in results["contrasts"] if row["endpoint"] != "R2c"], float)
 
 
 def lose_shard(out, unit, number=0):

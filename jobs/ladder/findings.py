@@ -93,9 +93,10 @@ def _headline(results: dict[str, Any]) -> str:
         row = max(held, key=lambda row: _notability(row, alpha))
         specific = ", which is specific to its direction" if row["reading"] else ""
         shown = "a specific change" if all(row["reading"] for row in held) else "a change"
+        count = f" Of {together}, {len(held)} showed {shown}." if len(tested) > 1 else ""
         return (
             f"{row['endpoint']} {'rose' if row['mean'] > 0 else 'fell'} from {reference} to {row['rung']} "
-            f"({_size(row)}){specific}. Of {together}, {len(held)} showed {shown}."
+            f"({_size(row)}){specific}.{count}"
         )
     row = max(tested, key=lambda row: _notability(row, alpha))
     size = f"The most notable, {row['endpoint']} at {row['rung']}, is {_size(row)}"

@@ -29,7 +29,7 @@ def test_a_summary_prints_on_a_terminal_without_unicode(rungway, tmp_path):
     (tmp_path / "config.yaml").write_text("rungs: [bf16, rtn-w4]\nendpoints: {R2: {measure: distress}}")
     arguments = ["analyze", "ladder", "simulated-measures.csv", "--plan", "config.yaml"]
     done = rungway(*arguments, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "latin-1"})
-    assert "Rose at rtn-w4" in done.stdout
+    assert "R2 rose at rtn-w4" in done.stdout
 
 
 def test_bad_input_exits_2_and_a_failed_check_exits_1(rungway, tmp_path):

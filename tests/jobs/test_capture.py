@@ -30,6 +30,7 @@ from workspace import Workspace, contents, stamps
 
 from rungway import jobs
 from rungway.jobs import InputError, WorkFailed, open_run
+from rungway.jobs.ladder.directions import DirectionReading
 
 LAYERS = [2, 0]
 RUNGS = {"fp32": {}, "rtn-w8": {"bits": 8}, "rtn-w3-g24": {"bits": 3, "group": 24}}
@@ -139,7 +140,8 @@ def test_the_table_and_the_results_follow_from_the_stores(done, rungway):
         relative_errors(rung.pooled.values, reference.pooled.values)[:, 0].mean(), 1e-5
     )
     again = rungway("analyze", "ladder", done.out / "measures.csv", "--plan", done.out / "plan.yaml", "--json")
-    assert json.loads(again.stdout)["contrasts"] == run.results["contrasts"]
+    unread = dict.fromkeys(vars(DirectionReading()))  # a table has no vectors
+    assert json.loads(again.stdout)["contrasts"] == [row | unread for row in run.results["contrasts"]]
     assert all(row["confirmatory"] and row["n"] == 12 for row in run.results["contrasts"])
     assert [row["tensors_quantized"] for row in run.results["rungs"]] == [None, 21, 21, None, None]
 

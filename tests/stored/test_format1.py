@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import yaml
 from quantized import save_quantized
-from stored_runs import edit_facts, lose_shard, resume, unpack
+from stored_runs import edit_facts, lose_shard, mean_changes, resume, unpack
 from tiny import tiny_model
 from workspace import contents
 
@@ -137,8 +137,7 @@ def test_a_study_on_vllm_keeps_its_results_and_leads_with_the_fault(tmp_path):
     for results in (jobs.report(out), resume(tmp_path)):
         assert "all items shared their random numbers" in results["findings"][0]
         assert results["freeze"] == old["freeze"]
-        found, expected = (np.array([row["mean"] for row in x["contrasts"]], float) for x in (results, old))
-        np.testing.assert_allclose(found, expected, atol=1e-12)
+        np.testing.assert_allclose(mean_changes(results), mean_changes(old), atol=1e-12)
     assert "all items shared their random numbers" in (out / "report.html").read_text()
 
 

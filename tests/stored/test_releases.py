@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from stored_runs import STORED, lose_shard, resume, unpack
+from stored_runs import STORED, lose_shard, mean_changes, resume, unpack
 from workspace import stamps
 
 from rungway import jobs
@@ -98,7 +98,7 @@ def test_an_unfinished_run_does_only_what_is_missing_and_gives_the_same_data(tmp
     remade = re.compile(r"mode-c[./]rtn-w4")
     assert all(work(out)[name] == stamp for name, stamp in kept.items() if not remade.search(name))
     assert jobs.verify(out) == []
-    found, expected = (np.array([row["mean"] for row in x["contrasts"]], float) for x in (new, old))
+    found, expected = mean_changes(new), mean_changes(old)
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)  # another processor rounds otherwise
 
 
