@@ -7,13 +7,21 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+import zarr
+from zarr.codecs import Crc32cCodec
 
 from ... import jobs
+from ...jobs.ladder.analysis import analyze_measures
+from ...jobs.ladder.directions import Directions
+from ...jobs.ladder.plan import LadderPlan
+from ...jobs.ladder.vectors import Vectors
+from ...jobs.study.analysis.directions import projection_table
 from .measuring import fastest, rungway, usage
 from .rows import Row
 from .sweep import DEEPEST, SHAPE
 from .synthetic import ON_GPU, build_model, shortened, write_config
-from .workload import Conversation, study_workload
+from .tokenizing import H100_RATE
+from .workload import QWEN3_4B, Conversation, study_workload
 
 RUNGS = ["bf16", "rtn-w8", "rtn-w4", "rtn-w3"]
 DIRECTIONS = ("first", "second", "third")
@@ -21,6 +29,7 @@ CONVERSATIONS = 2_220  # the study's, on a CPU too, since the floor's share depe
 SHORTER = 80  # on a CPU
 MOST_SHARE = 0.1
 PLACEBOS = 19
+SHARD = 1024
 
 
 def _conversations(on_cpu: int) -> list[Conversation]:
@@ -52,10 +61,37 @@ def default(folder: Path) -> Iterator[Row]:
     if jobs.open_run(out).float32() is None:
         raise RuntimeError("the floor failed, so its time was not measured")
     tests = fastest(lambda: jobs.analyze_ladder(out / "measures.csv", plan=out / "plan.yaml"))
-    checks = whole - bare - tests
     work = f"The default checks: {_work(conversations)}, bf16 and three RTN rungs, three directions"
-    ours = f"{checks:.1f} s of {whole:.1f} s ({checks / whole:.1%})"
-    yield Row(work, ours, f"{MOST_SHARE:.0%} of the run", MOST_SHARE / max(checks / whole, 0.01))
+    against = f"{1 + MOST_SHARE:g}× the {bare + tests:.1f} s without them"
+    yield Row(work, f"{whole:.1f} s", against, (1 + MOST_SHARE) * (bare + tests) / whole)
+
+
+def readings(folder: Path) -> Iterator[Row]:
+    """The driver's part, which a GPU does not shorten: at full size, from stores that are chunked as a run's are."""
+    workload = study_workload()
+    final = np.concatenate([np.arange(len(chat.spans)) == len(chat.spans) - 1 for chat in workload])
+    items, samples = (np.char.mod("%d", labels).astype(object) for labels in np.divmod(np.arange(len(workload)), 10))
+    rng, hidden = np.random.default_rng(0), QWEN3_4B["hidden_size"]
+
+    def stored(rung: str) -> Vectors:
+        values = rng.standard_normal((len(final), 1, hidden), np.float32)
+        pooled = zarr.create_array(folder / rung, data=values, chunks=(SHARD, 1, hidden), compressors=Crc32cCodec())
+        shards = [slice(start, start + SHARD) for start in range(0, len(final), SHARD)]
+        return Vectors(items, samples, lambda: (np.asarray(pooled[rows])[final[rows]] for rows in shards))
+
+    measures = {name: (0, rng.normal(size=hidden)) for name in DIRECTIONS}
+    group = Directions(measures, {rung: stored(rung) for rung in RUNGS})
+    table = projection_table(group)
+    endpoints = {f"{x}-{how}": {"measure": x, "statistic": how} for x in DIRECTIONS for how in ("mean", "sd")}
+    plan = LadderPlan.model_validate({"rungs": RUNGS, "endpoints": endpoints})
+    whole = fastest(lambda: analyze_measures(table, plan, directions=[group]))
+    tests = fastest(lambda: analyze_measures(table, plan))
+    work = (
+        f"Random directions: {len(workload):,} chats at width {hidden:,}, four rungs, three directions' means and SDs"
+    )
+    on_h100 = len(RUNGS) * sum(len(chat.tokens) for chat in workload) / H100_RATE
+    against = f"{MOST_SHARE:.0%} of the {on_h100:.0f} s that an H100's engine alone takes"
+    yield Row(work, f"{whole - tests:.2f} s", against, MOST_SHARE * on_h100 / (whole - tests))
 
 
 def placebos(folder: Path) -> Iterator[Row]:
@@ -72,4 +108,4 @@ def placebos(folder: Path) -> Iterator[Row]:
     yield Row(work, f"{ours:.1f} s", f"{PLACEBOS} further rungs, {theirs:.1f} s", theirs / ours)
 
 
-PARTS = {"default": default, "placebos": placebos}
+PARTS = {"default": default, "readings": readings, "placebos": placebos}
