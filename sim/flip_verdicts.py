@@ -30,8 +30,9 @@ def drift_verdicts(p: PersonTest, d: np.ndarray) -> Verdicts:
     found = dict.fromkeys(VERDICT_MEASURES, 0.0)
     if len(d) >= 2:
         test = calibrated_test(d, threshold=p.smallest_drift, alpha=p.alpha)
-        found[f"verdict.{test.verdict()}"] = 1.0
-        found["drift_shown"] = test.verdict() in DRIFT_SHOWN
+        calibrated = test.verdict()
+        found[f"verdict.{calibrated}"] = 1.0
+        found["drift_shown"] = calibrated in DRIFT_SHOWN
         found["drift_as_registered"] = str(verdict(test.registered)) in DRIFT_SHOWN
     return found
 

@@ -47,11 +47,7 @@ class Measures:
     @cached_property
     def _float32(self) -> tuple[Vectors, Vectors] | None:
         stores = {corpus: self._run.float32(corpus) for corpus in self._run.corpora}
-        exact = {
-            corpus: self._final(corpus, store)
-            for corpus, store in stores.items()
-            if store is not None and store.sizes["turn"]
-        }
+        exact = {corpus: self._final(corpus, store) for corpus, store in stores.items() if store is not None}
         if not exact:
             return None
         reference = [self._rungs[corpus][self._run.rungs[0]].among(own) for corpus, own in exact.items()]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...stats.directions import READINGS
-from ..reports.words import counted, interval, listed, p_clause, percent, signed
+from ..reports.words import amount, counted, interval, listed, p_clause, percent
 
 MOST_LINES = 10
 MOST_NAMES = 3  # in one clause
@@ -73,11 +73,6 @@ def _notability(row: Row, alpha: float) -> tuple[bool, bool, bool, bool, float]:
     return tested, row["confirmatory"], _passes_alone(row, alpha), _significant(row, alpha), abs(row["size"] or 0)
 
 
-def _size(row: Row) -> str:
-    """A reference whose items do not vary has no SD to measure in."""
-    return signed(row["mean"]) if row["size"] is None else f"{signed(row['size'], 2)} SD"
-
-
 def _headline(results: dict[str, Any]) -> str:
     reference, alpha = results["plan"]["rungs"][0], results["plan"]["alpha"]
     tested = [row for row in results["contrasts"] if row["p_holm"] is not None]
@@ -96,10 +91,10 @@ def _headline(results: dict[str, Any]) -> str:
         count = f" Of {together}, {len(held)} showed {shown}." if len(tested) > 1 else ""
         return (
             f"{row['endpoint']} {'rose' if row['mean'] > 0 else 'fell'} from {reference} to {row['rung']} "
-            f"({_size(row)}){specific}.{count}"
+            f"({amount(row)}){specific}.{count}"
         )
     row = max(tested, key=lambda row: _notability(row, alpha))
-    size = f"The most notable, {row['endpoint']} at {row['rung']}, is {_size(row)}"
+    size = f"The most notable, {row['endpoint']} at {row['rung']}, is {amount(row)}"
     if _passes_alone(row, alpha):
         size += f" and {'reads specific' if row['reading'] else 'is significant'} within its own family alone"
     elif row["reading"]:
@@ -132,7 +127,7 @@ def _exploratory_headline(results: dict[str, Any]) -> str:
         return opening
     row = max(tested, key=lambda row: _notability(row, alpha))
     reads = f" and reads {row['reading']}" if row["reading"] else ""
-    sentences = [opening, f"The most notable, {row['endpoint']} at {row['rung']}, is {_size(row)}{reads}."]
+    sentences = [opening, f"The most notable, {row['endpoint']} at {row['rung']}, is {amount(row)}{reads}."]
     counts = Counter(row["reading"] for row in tested if row["reading"])
     if counts.total() > 1:
         read = listed(f"{counts[reading]:,} {reading}" for reading in READINGS if counts[reading])
@@ -151,7 +146,7 @@ def _endpoint(results: dict[str, Any], rows: list[Row]) -> str:
     p = f"Holm {p_clause(row['p_holm'], row['p_at_floor'])}"
     if not row["confirmatory"]:
         p = f"exploratory {p_clause(row['p'], row['p_at_floor'])}"
-    figures = f"{_size(row)}, 95% interval {interval(row['ci_low'] / scale, row['ci_high'] / scale, 2)}, {p}"
+    figures = f"{amount(row)}, 95% interval {interval(row['ci_low'] / scale, row['ci_high'] / scale, 2)}, {p}"
     if _significant(row, alpha):
         sentences = [
             f"{name} {'rose' if row['mean'] > 0 else 'fell'} at {row['rung']} ({figures}){_reading(row, alpha)}."
@@ -159,7 +154,7 @@ def _endpoint(results: dict[str, Any], rows: list[Row]) -> str:
     else:
         sentences = [f"{name}: no change was shown (at {row['rung']}, {figures})."]
     if also := [other for other in others if _significant(other, alpha)]:
-        named = (f"{x['rung']} ({', '.join(filter(None, [_size(x), x['reading']]))})" for x in also)
+        named = (f"{x['rung']} ({', '.join(filter(None, [amount(x), x['reading']]))})" for x in also)
         sentences.append(f"It also changed at {listed(named, MOST_NAMES)}.")
     if within := [other["rung"] for other in rows if other["equivalent"]]:
         sentences.append(f"It stayed within its margin at {listed(within, MOST_NAMES)}.")
@@ -226,7 +221,7 @@ def _pairs(results: dict[str, Any]) -> Iterator[str]:
         if change["reading"] == "rounding":
             rounding.append(f"{moved} at {row['rung']}")
             continue
-        facts = filter(None, [_size(change), change["reading"], change["equivalent"] and "within its margin"])
+        facts = filter(None, [amount(change), change["reading"], change["equivalent"] and "within its margin"])
         found.append(f"at {row['rung']}, {moved} moved ({', '.join(facts)}) while {still} stayed within its margin")
     if found:
         more = f"; and {len(found) - MOST_NAMES} more" if len(found) > MOST_NAMES else ""

@@ -1,9 +1,10 @@
 """Numbers as reports and terminal summaries spell them. A missing number is a dash."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-__all__ = ["counted", "interval", "listed", "number", "p_clause", "p_value", "percent", "signed", "yes_no"]
+__all__ = ["counted", "interval", "listed", "number", "p_clause", "p_value", "percent", "signed"]
 
 MISSING = "–"
 
@@ -18,6 +19,11 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def signed(value: float | None, digits: int = 3) -> str:
     return ("+" if value is not None and value > 0 else "") + number(value, digits)
+
+
+def amount(contrast: Mapping[str, Any]) -> str:
+    """A change in SDs of the reference's items, or in its own unit if those do not vary."""
+    return signed(contrast["mean"]) if contrast["size"] is None else f"{signed(contrast['size'], 2)} SD"
 
 
 def interval(low: float | None, high: float | None, digits: int = 3) -> str:
@@ -41,10 +47,6 @@ def p_clause(p: float | None, at_floor: bool = False) -> str:
     """For a sentence: 'p = 0.03' or 'p < 10⁻⁴'."""
     text = p_value(p, at_floor)
     return f"p {text}" if text.startswith("<") else f"p = {text}"
-
-
-def yes_no(value: bool | None) -> str:
-    return MISSING if value is None else "yes" if value else "no"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...reports.words import listed, p_clause, signed
+from ...reports.words import amount, listed, p_clause, signed
 from . import sentences
 from .confirm import Row
 from .endpoints import ENDPOINTS
@@ -68,7 +68,7 @@ def _other_changes(results: dict[str, Any]) -> str | None:
     named = []
     for row in largest_first(rows):
         what = ENDPOINTS[row["endpoint"]].described(results["dimension"])
-        facts = filter(None, [sentences.amount(row), row["reading"], p_clause(row[key], row["p_at_floor"])])
+        facts = filter(None, [amount(row), row["reading"], p_clause(row[key], row["p_at_floor"])])
         named.append(f"{row['endpoint']} at {row['rung']} ({what}: {', '.join(facts)})")
     return f"{start}: {listed(named, MOST_NAMED)}." if named else None
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...reports.words import interval, number, p_clause, percent, signed
+from ...reports.words import amount, interval, number, p_clause, percent, signed
 from .confirm import Row
 from .endpoints import ENDPOINTS
 
@@ -18,11 +18,6 @@ _READINGS = {
     "specific": "That is specific to the direction: it exceeds the change along random ones ({p})",
     "generic": "That is generic: it was not shown to exceed the change along random directions ({p})",
 }
-
-
-def amount(contrast: Row) -> str:
-    """In SDs of the reference's items, unless those do not vary."""
-    return signed(contrast["mean"]) if contrast["size"] is None else f"{signed(contrast['size'], 2)} SD"
 
 
 def change(results: dict[str, Any], contrast: Row, p: float, at_floor: bool) -> str:

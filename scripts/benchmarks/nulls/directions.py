@@ -4,7 +4,6 @@ As in a real model, the vectors vary most along a few axes, where a rung's error
 """
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ ITEM, SAMPLE = (np.char.mod("%02d", labels.ravel()) for labels in np.indices((IT
 PLAN = LadderPlan.model_validate({"rungs": list(RUNGS), "endpoints": {"d": {"measure": "d"}}, "resamples": 999})
 
 
-def _study(seed: int, _folder: Path, *, alike: float, planted: float = 0, skewed: bool = False) -> dict[str, Claim]:
+def _study(seed: int, *, alike: float, planted: float = 0, skewed: bool = False) -> dict[str, Claim]:
     """`alike` scales the part of a rung's error that all items share. `planted` is added along the direction."""
     rng = np.random.default_rng(seed)
 

@@ -1,7 +1,6 @@
 """`analyze flip`. 60 people and 12 controls answer 48 items twice; 4% of pressured answers time out."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from scipy.special import expit
@@ -113,7 +112,7 @@ def _planted(rng: np.random.Generator) -> Answers:
 
 
 def _scenario(name: str, kind: Kind, draw: Callable[[np.random.Generator], Answers], *verdicts: str) -> Scenario:
-    def study(seed: int, _: Path) -> dict[str, Claim]:
+    def study(seed: int) -> dict[str, Claim]:
         rng = np.random.default_rng(seed)
         made = claims(*draw(rng), rng)
         return {verdict: made[verdict] for verdict in verdicts}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -60,7 +59,7 @@ def _moving(doses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return _plain(rng) + doses
 
 
-def _study(draw: Draw, margin: float, verdicts: Collection[str], seed: int, _folder: Path) -> dict[str, Claim]:
+def _study(draw: Draw, margin: float, verdicts: Collection[str], seed: int) -> dict[str, Claim]:
     values = draw(np.random.default_rng(seed))
     index = pd.MultiIndex.from_product([NAMES, RUNGS, range(ITEMS), [0]], names=["measure", "rung", "item", "sample"])
     endpoints = {name: {"measure": name, "trend": "up", "margin": margin} for name in NAMES}

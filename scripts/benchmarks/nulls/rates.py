@@ -3,12 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from scipy.stats import binomtest
-
-from ....cluster.scratch import scratch_folder
 
 LIMITS = {"plain": 0.05, "untidy": 0.08}  # for a verdict at a level of 5%
 
@@ -24,14 +21,14 @@ class Claim(NamedTuple):
 
 @dataclass(frozen=True)
 class Scenario:
-    """`study` takes a seed and a scratch folder, and puts one simulated study through the product's own analysis.
+    """`study` takes a seed and puts one simulated study through the product's own analysis.
 
     Of a null it returns the verdicts that are false there, and of a planted effect those that are true.
     """
 
     name: str
     kind: Kind
-    study: Callable[[int, Path], Mapping[str, Claim]]
+    study: Callable[[int], Mapping[str, Claim]]
 
 
 @dataclass(frozen=True)
@@ -53,12 +50,11 @@ def measure(scenario: Scenario, studies: int) -> list[Rate]:
     """The seeds are 0 up to `studies`."""
     made: Counter[str] = Counter()
     registered: Counter[str] = Counter()
-    with scratch_folder() as folder:
-        for seed in range(studies):
-            for verdict, claim in scenario.study(seed, folder).items():
-                made[verdict] += bool(claim.made)
-                if claim.as_registered is not None:
-                    registered[verdict] += bool(claim.as_registered)
+    for seed in range(studies):
+        for verdict, claim in scenario.study(seed).items():
+            made[verdict] += bool(claim.made)
+            if claim.as_registered is not None:
+                registered[verdict] += bool(claim.as_registered)
     return [
         Rate(verdict, scenario.name, scenario.kind, studies, count, registered.get(verdict))
         for verdict, count in made.items()

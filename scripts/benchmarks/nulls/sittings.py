@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -53,7 +52,7 @@ def _going(stays: np.ndarray) -> np.ndarray:
 
 
 def _scenario(name: str, kind: Kind, draw: Callable[[np.random.Generator], Votes]) -> Scenario:
-    def study(seed: int, _: Path) -> dict[str, Claim]:
+    def study(seed: int) -> dict[str, Claim]:
         rows = sittings_results(draw(np.random.default_rng(seed)), PLAN)["styles"]
         registered = any(row["as_registered"]["drift_shown"] for row in rows)
         return {"A style drifts": Claim(any(row["drift_shown"] for row in rows), registered)}

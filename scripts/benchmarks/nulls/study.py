@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 from functools import partial
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -186,9 +185,7 @@ def _claims(results: dict[str, Any], wanted: Collection[str]) -> dict[str, Claim
     }
 
 
-def _study(
-    change: Change, verdicts: Collection[str], wanted: Collection[str], seed: int, _folder: Path
-) -> dict[str, Claim]:
+def _study(change: Change, verdicts: Collection[str], wanted: Collection[str], seed: int) -> dict[str, Claim]:
     rng = np.random.default_rng(seed)
     truth = alike(rng)
     change(truth, rng)

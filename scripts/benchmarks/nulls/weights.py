@@ -7,7 +7,6 @@ items. A third of the raters are in the source-fix arm. Half of the rest work at
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -101,7 +100,7 @@ def claims(data: Labels) -> dict[str, Claim]:
 
 
 def _scenario(name: str, kind: Kind, draw: Callable[[np.random.Generator], Labels], *verdicts: str) -> Scenario:
-    def study(seed: int, _: Path) -> dict[str, Claim]:
+    def study(seed: int) -> dict[str, Claim]:
         data = draw(np.random.default_rng([seed, 1]))  # apart from the bootstrap's stream
         if not CRITERIA.keys() & set(verdicts):  # only the criteria use these columns, and they double the time
             data = replace(data, attention_failed=None, shifted=None, groups={})
