@@ -4,11 +4,12 @@ import hashlib
 import json
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from .errors import Unreachable, Unusable
+from .progress import progress, reporting
 from .rungs import Source
 
 TOKENIZER_FILES = ("tokenizer*", "vocab.*", "merges.txt", "*_tokens*.json", "chat_template.*", "spiece.model")
@@ -44,6 +45,7 @@ def weights_folder(source: Source) -> Path:
 def checked_folder(source: Source, digest: str) -> Path:
     """The source's folder on this machine, if its weights are those that the driver saw."""
     folder = weights_folder(source)
+    progress.info("reading the weights in %s", folder)
     if weights_digest(folder) != digest:
         raise Unusable(f"the weights in {folder} on {platform.node()} are not those that the run began with")
     return folder
@@ -107,6 +109,23 @@ def files_digest(files: Sequence[Path]) -> str:
     return digest.hexdigest()
 
 
+def _download_state(repository: str) -> Callable[[], str | None]:
+    """It watches the cache, since this process may only be waiting for another's download of the same files."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    blobs = Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "blobs")
+    seen = None
+
+    def state() -> str | None:
+        nonlocal seen
+        before = seen
+        with suppress(OSError):  # a file was finished meanwhile
+            seen = sum(512 * path.stat().st_blocks for path in blobs.glob("*"))
+        return f"downloading {repository}, at {seen / 1e9:.2f} GB" if seen and before not in (None, seen) else None
+
+    return state
+
+
 def _download(repository: str, revision: str | None, patterns: Sequence[str]) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import LocalEntryNotFoundError
@@ -119,7 +138,9 @@ def _download(repository: str, revision: str | None, patterns: Sequence[str]) ->
             super().__init__(*args, **{**kwargs, "delay": 2, "leave": False})
 
     try:
-        return Path(snapshot_download(repository, revision=revision, allow_patterns=list(patterns), tqdm_class=Quiet))
+        with reporting(_download_state(repository)):
+            folder = snapshot_download(repository, revision=revision, allow_patterns=list(patterns), tqdm_class=Quiet)
+        return Path(folder)
     except (OSError, ValueError) as error:
         raise (Unreachable if isinstance(error, LocalEntryNotFoundError) else Unusable)(
             f"'{repository}' is neither a folder nor a model that the Hugging Face hub gives"

@@ -1,6 +1,7 @@
 """What a device can do, and how work gets onto it."""
 
 import gc
+import os
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,17 @@ _proven: set[tuple] = set()
 def visible_devices() -> list[torch.device]:
     """The GPUs that this actor was given, or else the CPU."""
     return [torch.device("cuda", n) for n in range(torch.cuda.device_count())] or [torch.device("cpu")]
+
+
+def gpu_share() -> float:
+    """How much of each of them is this actor's. Others may have the rest."""
+    return float(os.environ.get("RUNGWAY_GPU_SHARE", 1))
+
+
+def free_memory(gpu: torch.device) -> int:
+    """The bytes that are free and within this actor's share."""
+    free, total = torch.cuda.mem_get_info(gpu)
+    return max(0, min(free, int(gpu_share() * total) - torch.cuda.memory_reserved(gpu)))
 
 
 def device_name(on_gpu: bool) -> str:
@@ -36,9 +48,10 @@ def upload(values: np.ndarray, device: torch.device) -> Tensor:
 
 
 def has_kernels(device: torch.device, dtype: torch.dtype) -> bool:
-    """Whether Triton can serve: half precision on an Ampere or later GPU."""
+    """Whether Triton can serve: half precision on an NVIDIA GPU, Ampere or later."""
     return (
         device.type == "cuda"
+        and not torch.version.hip  # AMD's cards report Hopper's capability, and have far less shared memory
         and dtype in (torch.bfloat16, torch.float16)
         and torch.cuda.get_device_capability(device) >= (8, 0)
         and find_spec("triton") is not None

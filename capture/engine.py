@@ -1,5 +1,6 @@
 """Replays token sequences through a decoder, and pools chosen layers' outputs on the device."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -15,6 +16,7 @@ from .gating import fuse_gating
 from .layers import WideProducts, compile_layer, decoder_layers, hidden_states, in_blocks, text_device
 from .packing import Pack, Replay, packs, padded_batches
 from .pooling import Captured, Reading, Wanted
+from .progress import progress
 
 # Families whose attention is fully described by what they pass to the attention function. Each has a test.
 DENSE = (
@@ -34,6 +36,8 @@ DENSE = (
 PACKABLE = (*DENSE, "mixtral", "qwen3_moe")
 PACK_TOKENS = {"cuda": 32_768, "cpu": 4_096}
 FEWEST_GPU_ROWS = 2_048  # below this cuBLAS splits its sums, and a row's rounding would depend on its pack
+
+log = logging.getLogger(__name__)
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -90,6 +94,7 @@ class Engine:
             if wanted:
                 compile_layer(layer)
         if wanted:  # kernels are chosen for the first pack's size, so every process meets the same pack first
+            progress.info("compiling the layers")
             self.capture([Replay(np.full(256, token, np.int32), [(0, 1)]) for token in range(32)])
 
     @property
@@ -109,6 +114,7 @@ class Engine:
                 if not is_out_of_memory(error) or self.pack_tokens <= max(len(replay.tokens) for replay in replays):
                     raise
                 self.pack_tokens //= 2
+                log.warning("Retrying with packs of %d tokens, for lack of memory", self.pack_tokens)
 
     @torch.inference_mode()
     def _capture(self, replays: Sequence[Replay], wanted: Wanted) -> Captured:
@@ -117,6 +123,7 @@ class Engine:
         for pack in self._packs(replays):
             readings.append(Reading(pack, replays, wanted, directions, self.device))
             self._forward(pack, readings[-1].take, readings[-1].rows() if self._blockwise else None)
+            progress.debug("capturing")
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)  # the only wait: packs queue up behind each other
         first_span = np.cumsum([0, *(len(replay.spans) for replay in replays)])
@@ -149,6 +156,8 @@ class Engine:
         with ExitStack() as stack, suppress(Reached):
             for slot, layer in enumerate(self.layers):
                 stack.enter_context(decoder_layers(self.decoder)[layer].register_forward_hook(hook(slot)))
+            for layer in decoder_layers(self.decoder) if self.device.type == "cpu" else ():  # a pack may take minutes
+                stack.enter_context(layer.register_forward_pre_hook(lambda *_given: progress.debug("capturing")))
             deepest = max(self.layers)
             for number, layer in enumerate(decoder_layers(self.decoder) if self._blockwise else ()):
                 stack.enter_context(in_blocks(layer.get_submodule("mlp"), read if number == deepest else None))

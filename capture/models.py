@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Lock
+from threading import Lock, get_ident
 from typing import Any
+from unittest import mock
 
 import torch
 import transformers
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 from transformers.quantizers.auto import AutoHfQuantizer
+from transformers.quantizers.base import HfQuantizer
 
 from .errors import Unusable
 from .formats import cast_unquantized, check_library, decompress, quantization, quantization_method
@@ -26,6 +28,7 @@ from .tensors import Mismatch, find_mismatches, refuse
 OUTLINE_DEVICES = {"compressed-tensors": "meta", "fp8": "meta", "mxfp8": "meta", "bitsandbytes": "cpu"}
 
 _silencing = Lock()  # two threads could each restore the other's standard error
+_cutting = Lock()
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,8 @@ def read(folder: str | Path, dtype: str, devices: Sequence[torch.device] | None,
     config = read_config(folder)
     check_library(config)
     device_map = (devices[0] if len(devices) == 1 else "auto") if devices else None
-    model, mismatches = _open(folder, config, dtype=dtype, device_map=device_map)
+    with _quantized_only_to(deepest):
+        model, mismatches = _open(folder, config, dtype=dtype, device_map=device_map)
     refuse(mismatches, deepest)
     decoder = model.get_decoder()
     if deepest is not None:
@@ -130,6 +134,23 @@ def read(folder: str | Path, dtype: str, devices: Sequence[torch.device] | None,
     if dtype != "auto" and quantization_method(config) == "bitsandbytes":
         cast_unquantized(model, torch.nn.ModuleList(used))
     return model.eval().requires_grad_(False)
+
+
+@contextmanager
+def _quantized_only_to(deepest: int | None) -> Iterator[None]:
+    """Cut a quantized model once it is built and before its weights are placed, which copies them to the GPUs.
+
+    A config with fewer layers would not do: in some families a layer depends on how many there are.
+    """
+    prepare, thread = HfQuantizer.preprocess_model, get_ident()
+
+    def prepare_and_cut(quantizer: Any, model: Any, **settings: Any) -> None:
+        prepare(quantizer, model, **settings)
+        if deepest is not None and get_ident() == thread:
+            del decoder_layers(model.get_decoder())[deepest + 1 :]
+
+    with _cutting, mock.patch.object(HfQuantizer, "preprocess_model", prepare_and_cut):
+        yield
 
 
 def _open(folder: str | Path, config: Any, **settings: Any) -> tuple[Any, list[Mismatch]]:

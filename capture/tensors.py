@@ -43,7 +43,7 @@ def refuse(mismatches: Iterable[Mismatch], deepest: int | None) -> None:
 
 
 def find_mismatches(model: Any, loading: Mapping[str, Any], folder: Path, method: str | None) -> list[Mismatch]:
-    """`loading` is transformers' account of reading `folder` into the uncut `model`, by the quantization `method`."""
+    """`loading` is transformers' account of reading `folder` into `model`, by the quantization `method`."""
     depths = _depths(model)
     # A quantizer may be misapplied to a vision tower. Only an export would need it, and that is of unquantized models.
     spare_towers = method and model.config.get_text_config() is not model.config

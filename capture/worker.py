@@ -18,6 +18,7 @@ from .models import load_model, read_config
 from .packing import Replay
 from .placebos import WeightErrors
 from .pooling import Captured, Wanted
+from .progress import progress
 from .proof import PlainPass
 from .rungs import Rung
 from .shards import Tokenized
@@ -97,6 +98,7 @@ class RungWorker:
                 if not as_stored or not is_out_of_memory(error):
                     raise
         self.release()
+        progress.info("capturing %s in float32", rung.name)
         engine = from_host(folder, rung, task.layout.layers, self._devices[0])
         return engine.capture(replays, wanted), self._setup(engine)
 
@@ -109,6 +111,7 @@ class RungWorker:
     def _hold(self, task: Task) -> _Held:
         """The rung or its placebo, once its engine is seen to equal the model's own forward pass."""
         if not self._holds(task):
+            progress.info("loading %s%s", "a placebo of " if task.placebo else "", task.rung.name)
             proven = self._held.proven if self._held and task.placebo and self._holds_its_like(task) else set()
             self._held = None
             release_memory()

@@ -1,23 +1,30 @@
 """The Ray actor: it holds one worker, and writes what that computes."""
 
+import os
 import platform
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cloudpickle
-import psutil
 import ray
 
 from .connection import restore_home
-from .delay import Delay, Delayed
 from .nodes import Admission
+from .placement import gpu_environment
+from .progress import Activity, Monitor
 from .receipts import Written, write_output
+from .scratch import remove_own, sweep
 from .units import Output, Shard
 
 DEPTH = 2  # calls in flight: one is written while the next is computed
+OUTPUT_BYTES = 6_000
+
+Records = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -29,54 +36,83 @@ class Raised:
     out_of_memory: bool = False
 
 
+class Arrival(NamedTuple):
+    node: str
+    host: str
+    objection: str | None  # why the node cannot take part
+
+
 class Actor:
-    def __init__(self, admission: Admission, pickled_factory: bytes) -> None:
+    """Each answer comes with the records that were logged since the last."""
+
+    def __init__(self, admission: Admission, pickled_factory: bytes, gpus: float) -> None:
         restore_home()  # before the worker's imports read it
+        os.environ.update(gpu_environment(gpus))
         self._admission, self._store = admission, admission.store
+        self._monitor = Monitor()
+        self._failed: dict[str, Raised] = {}
         self._compute = ThreadPoolExecutor(1)
         self._worker = self._compute.submit(lambda: cloudpickle.loads(pickled_factory)())
 
-    def report(self) -> tuple[str, str | None]:
-        """This actor's node, and why it cannot take part if it cannot."""
-        return ray.get_runtime_context().get_node_id(), self._admission.objection()
+    def arrive(self) -> tuple[Arrival, Records]:
+        arrival = Arrival(ray.get_runtime_context().get_node_id(), platform.node(), self._admission.objection())
+        return arrival, self._monitor.take_records()
 
-    def is_busy(self) -> bool:
-        """Whether it is computing, here or in a child process, and not known to be stuck."""
-        start = _cpu_seconds()
-        time.sleep(0.5)
-        delay = self.delay()
-        return abs(_cpu_seconds() - start) > 0.025 and not (delay and delay.stuck)  # it falls when a child ends
+    def activity(self) -> tuple[Activity, Records]:
+        return self._monitor.activity(), self._monitor.take_records()
 
-    def delay(self) -> Delay | None:
-        worker = self._worker.result() if self._worker.done() and not self._worker.exception() else None
-        return worker.delay() if isinstance(worker, Delayed) else None
+    def leave(self) -> Records:
+        """Tidy the node, also of what lost workers left there. No later run may come to do it."""
+        remove_own()
+        sweep()
+        return self._monitor.take_records()
 
-    def run(self, task: bytes, shards: list[Shard]) -> list[Written | Raised]:
-        """Each shard's outcome, up to the first that raises."""
+    def run(self, unit: str, task: bytes, shards: list[Shard]) -> tuple[list[Written | Raised], Records]:
+        """Each shard's outcome, up to the first that raises. From then on, that is the outcome of all of `unit`."""
         outcomes = []
         for shard in shards:
-            outcomes.append(self._attempt(task, shard))
+            outcomes.append(self._attempt(unit, task, shard))
             if isinstance(outcomes[-1], Raised):
                 break
-        return outcomes
+        return outcomes, self._monitor.take_records()
 
-    def _attempt(self, task: bytes, shard: Shard) -> Written | Raised:
+    def _attempt(self, unit: str, task: bytes, shard: Shard) -> Written | Raised:
+        computed = self._compute.submit(self._run, unit, task, shard).result()
+        if computed is None:
+            return self._failed[unit]
+        output, seconds = computed
         try:
-            output, seconds = self._compute.submit(self._run, task, shard).result()
-            machine = {"host": platform.node(), "python": platform.python_version()}
             written = write_output(self._store, output)
-            return replace(written, facts={**machine, **output.facts}, seconds=seconds)
-        except BaseException as error:  # even sys.exit() in the work is a failure, not a lost worker
-            return Raised(f"{type(error).__name__}: {error}", traceback.format_exc(), isinstance(error, MemoryError))
+        except Exception as error:
+            return self._failed.setdefault(unit, _raised(shard, error))
+        machine = {"host": platform.node(), "python": platform.python_version()}
+        return replace(written, facts={**machine, **output.facts}, seconds=seconds)
 
-    def _run(self, task: bytes, shard: Shard) -> tuple[Output, float]:
+    def _run(self, unit: str, task: bytes, shard: Shard) -> tuple[Output, float] | None:
+        if unit in self._failed:
+            return None
+        self._monitor.note("computing", long=True)
         start = time.monotonic()
-        return self._worker.result().run(cloudpickle.loads(task), shard, self._store), time.monotonic() - start
+        try:
+            output = self._worker.result().run(cloudpickle.loads(task), shard, self._store)
+        except BaseException as error:  # even sys.exit() in the work is a failure, not a lost worker
+            self._failed[unit] = _raised(shard, error)
+            return None
+        self._monitor.note("storing its output", long=True)
+        return output, time.monotonic() - start
 
 
-def _cpu_seconds() -> float:
-    seconds = time.process_time()
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            seconds += sum(child.cpu_times()[:2])
-    return seconds
+def _raised(shard: Shard, error: BaseException) -> Raised:
+    message = f"shard {shard.number}: {type(error).__name__}: {error}"
+    return Raised(message, traceback.format_exc() + _last_output(), isinstance(error, MemoryError))
+
+
+def _last_output() -> str:
+    """A child such as vLLM's engine prints why it died, into a file of Ray's that goes with the cluster."""
+    path = Path("/proc/self/fd/2")
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                file.seek(max(0, path.stat().st_size - OUTPUT_BYTES))
+                return f"\nThe end of the worker's standard error:\n{file.read().decode(errors='replace')}"
+    return ""

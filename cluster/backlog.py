@@ -15,6 +15,7 @@ class _Stretch:
     unit: Unit
     shards: Iterator[Shard]
     count: int
+    retry: bool = False
 
 
 class Backlog:
@@ -32,7 +33,7 @@ class Backlog:
 
     def put_back(self, unit: Unit, shard: Shard) -> None:
         if unit not in self._dropped:
-            self._queues[unit.group].appendleft(_Stretch(unit, iter([shard]), 1))
+            self._queues[unit.group].appendleft(_Stretch(unit, iter([shard]), 1, retry=True))
             self._counts[unit.group] += 1
 
     def drop(self, unit: Unit) -> None:
@@ -40,6 +41,9 @@ class Backlog:
         self._dropped.add(unit)
         kept = self._queues[unit.group] = deque(x for x in self._queues[unit.group] if x.unit is not unit)
         self._counts[unit.group] = sum(stretch.count for stretch in kept)
+
+    def next_is_retry(self, group: str) -> bool:
+        return bool(self._counts[group]) and self._queues[group][0].retry
 
     def take(self, group: str, most: Callable[[Unit], int]) -> Batch | None:
         """Shards of one unit."""

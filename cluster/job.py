@@ -1,6 +1,9 @@
 """The driver's side of the job protocol. Every kind of job runs through this one class."""
 
 import json
+import logging
+import os
+import platform
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +20,9 @@ from .bars import Bars
 from .errors import InputError, UnitsFailed, WorkFailed
 from .folder import MANIFESTS, PROGRESS, STAMP, Folder
 from .lock import Lock
+from .logs import RunLog
 from .options import Options
+from .partial import PARTIAL, partial_shards
 from .placement import Needs
 from .receipts import Written, checksums, read_receipt, receipt_key, receipt_numbers, store_receipt
 from .storage import CONNECTIONS, StorageError, fingerprint, record
@@ -30,7 +35,9 @@ ERRORS = "job/errors"
 DEVICE = "job/device.json"
 OUTAGE_SECONDS = 1800
 FIRST_CONTACT_SECONDS = 15  # shorter, since storage that has never answered is more likely misnamed than down
-STARTED = "Each worker gets"  # a submitter waits for these words in the log
+SUBMISSION = "RUNGWAY_SUBMISSION"  # the variable that names the Ray job of a submitted driver
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,7 @@ class Job(Folder):
         self._admitted: dict[str, _Admitted] = {}
         self._receipts: deque[Future] = deque()
         self._progress: dict[str, Any] = {"units": {}, "started": time.time(), "ended": None, "error": None}
+        self._progress["submission"] = os.environ.get(SUBMISSION)
         self.store.patience = FIRST_CONTACT_SECONDS
         self.store.require_writable()
         stamped = self.stamped_kind()
@@ -103,6 +111,8 @@ class Job(Folder):
         except StorageError as error:
             raise InputError(f"{error}; mend that, or choose another --out") from None
         self._stack.callback(self._lock.release)
+        self._log = self._stack.enter_context(RunLog(self.store, self._lock.number))
+        log.info("Starting a %s run on %s, with %s", self._kind, platform.node(), self._options)
         self._bars = self._stack.enter_context(Bars(self._options.progress))
         self._clerks = self._stack.enter_context(ThreadPoolExecutor(CONNECTIONS))
         self.store.patience = OUTAGE_SECONDS
@@ -111,6 +121,10 @@ class Job(Folder):
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.store.patience = 0
         with self._stack, suppress(*([WorkFailed] if error else [])):  # the first error is the one to tell
+            if error is None:
+                log.info("The run ended")
+            else:
+                log.error("The run stopped: %s", str(error) or type(error).__name__)
             if self._admitted:  # a refused run leaves the last one's progress standing
                 self._progress["ended"] = time.time() if error is None else None
                 self._progress["error"] = str(error) if isinstance(error, Exception) else None
@@ -122,6 +136,7 @@ class Job(Folder):
         list(self.store.map(lambda unit: self.check(unit.name, unit.identity), units))
         if units and not self._admitted:
             self._replace({STAMP: self._stamp})  # from here on, an earlier release could not read the folder
+            self._log.keep()
         for unit, admitted in zip(units, self.store.map(self._audited, units), strict=True):
             self._admitted[unit.name], total = admitted, len(admitted.left)
             entry = {"size": unit.size, "total": total, "on_workers": on_workers, "error": None}
@@ -141,14 +156,10 @@ class Job(Folder):
         for unit in units:
             if count := self._admitted[unit.name].left.count(1):
                 backlog.add(unit, self._admitted[unit.name].shards(), count)
-        if not backlog:
-            return
-        self._pool.grow(sum(admitted.left.count(1) for admitted in self._admitted.values()))
-        for outcome in self._pool.outcomes(backlog):
-            if outcome:
-                self._settle(backlog, *outcome)
-            self._await_receipts(leaving=4 * CONNECTIONS)
-        self._await_receipts(leaving=0)
+                log.info("%s has %d of %d shards to do", unit.name, count, len(self._admitted[unit.name].left))
+        if backlog:
+            self._work_through(backlog)
+        self._clear_partial_shards()
         causes = {unit.name: error for unit in units if (error := self._progress["units"][unit.name]["error"])}
         if causes:
             shown = "".join(f"\n{name}: {cause}" for name, cause in islice(causes.items(), 10))
@@ -183,8 +194,31 @@ class Job(Folder):
             staffed(self._worker, self.needs, self._options, claim, began_on, self._notify)
         )
         self._replace({DEVICE: record(pool.placement.device)})
-        self._bars.say(f"{STARTED} {pool.placement}{', as when this run began' if began_on else ''}")
+        self._progress["placement"] = str(pool.placement)
+        self._save_progress()
+        placed = f"Each worker gets {pool.placement}{', as when this run began' if began_on else ''}"
+        self._bars.say(placed)
+        log.info("%s", placed)
         return pool
+
+    def _work_through(self, backlog: Backlog) -> None:
+        self._pool.grow(sum(admitted.left.count(1) for admitted in self._admitted.values()))
+        for outcome in self._pool.outcomes(backlog):
+            if outcome:
+                self._settle(backlog, *outcome)
+            else:
+                self._lock.workers = self._pool.workers()
+            self._await_receipts(leaving=4 * CONNECTIONS)
+        self._await_receipts(leaving=0)
+        self._lock.workers = []
+        self._notify(None)
+
+    def _clear_partial_shards(self) -> None:
+        """Of the shards that now have a receipt."""
+        for name, number in partial_shards(self.store):
+            if name in self._admitted and self._admitted[name].left[number : number + 1] == b"\0":
+                self._lock.confirm()
+                self.store.delete_all(f"{PARTIAL}/{name}/{number}")
 
     def _carried(self, name: str) -> set[str]:
         """The fingerprints in a unit's receipts."""
@@ -215,6 +249,7 @@ class Job(Folder):
         for shard, damage in self.audit(stored, unit.size):
             left[shard.number] = bool(damage)
             if damage:
+                log.warning("Redoing shard %d of %s: %s", shard.number, unit.name, "; ".join(damage))
                 self._discard_shard(unit.name, shard.number)
         return _Admitted(stored, left)
 
@@ -224,14 +259,16 @@ class Job(Folder):
 
     def _settle(self, backlog: Backlog, unit: Unit, shard: Shard, outcome: Any) -> None:
         if not isinstance(outcome, Written):
-            self._fail(backlog, unit, f"shard {shard.number}: {outcome.message}", outcome.traceback)
+            self._fail(backlog, unit, outcome.message, outcome.traceback)
         elif outcome.clashes:
             self._delete(outcome.clashes)
-            if not self._pool.retry(backlog, unit, shard):
+            if not self._pool.retry(backlog, unit, shard, f"an earlier attempt left another {outcome.clashes[0]}"):
                 self._fail(backlog, unit, f"something else keeps writing {outcome.clashes[0]}", "")
         else:
             self._finish(unit, shard, outcome)
             self._bars.advance(unit.bar or unit.group, unit.name)
+            if self._admitted[unit.name].left.rfind(1) < 0:  # from the end, where those to do are
+                log.info("%s is finished", unit.name)
 
     def _finish(self, unit: Unit, shard: Shard, written: Written) -> None:
         admitted = self._admitted[unit.name]
@@ -246,6 +283,7 @@ class Job(Folder):
     def _fail(self, backlog: Backlog, unit: Unit, message: str, traceback: str) -> None:
         entry = self._progress["units"][unit.name]
         if not entry["error"]:
+            log.error("%s failed: %s", unit.name, message)
             backlog.drop(unit)
             entry["error"] = message
             self._replace({f"{ERRORS}/{unit.name}.txt": f"{message}\n\n{traceback}".encode(errors="replace")})

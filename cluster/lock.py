@@ -66,6 +66,8 @@ class Lock:
     def __init__(self, store: Store) -> None:
         number, owner = _settled(store)
         self.key, self._next_key = (f"{LOCKS}/{number + step:08}.json" for step in (1, 2))
+        self.number = number + 1
+        self.workers: list[dict[str, Any]] = []  # what they are doing, which each beat carries to `status`
         self._store = store
         self._owner = {"machine": _machine(), "pid": os.getpid(), "beat": time.time(), "released": False}
         if owner or not store.put_new(self.key, record(self._owner)):
@@ -88,7 +90,7 @@ class Lock:
             self._store.put(self.key, record({**self._owner, "released": True}))
 
     def _renew(self) -> None:
-        self._store.put(self.key, record({**self._owner, "beat": time.time()}))
+        self._store.put(self.key, record({**self._owner, "beat": time.time(), "workers": self.workers}))
         if self._store.get(self._next_key) is not None:
             raise WorkFailed(f"another rungway took over {self._store} while this one was silent")
         self._confirmed = time.time()

@@ -10,12 +10,14 @@ import ray
 import ray.exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from .connection import restore_home
 from .errors import InputError, WorkFailed
 from .package import ROOT, WORKER_FOLDERS
 from .placement import Node
 from .storage import Store
 
 SURVEY_SECONDS = 120
+OTHER_VERSION = "has another version of rungway; install the same one, or use `rungway submit`, which ships it"
 
 
 @cache
@@ -38,7 +40,7 @@ class Admission:
     def objection(self) -> str | None:
         """Run on the node."""
         if self.code not in (None, code_digest()):
-            return "has another version of rungway; install the same one, or use `rungway submit`, which ships it"
+            return OTHER_VERSION
         try:
             seen = self.store.get(self.landmark) is not None
         except (InputError, WorkFailed) as error:
@@ -50,8 +52,8 @@ def live_nodes() -> dict[str, Node]:
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 
-def survey(admission: Admission) -> list[tuple[Node, str | None]]:
-    """Each node with its GPUs' memory, and any objection to it. One that dies meanwhile is left out."""
+def survey(admission: Admission | None) -> dict[str, tuple[Node, str | None]]:
+    """By id, each node with its GPUs' memory, and any objection to it. One that dies meanwhile is left out."""
     nodes, visit = live_nodes(), ray.remote(_visit)
     calls = {
         name: visit.options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(name, False)).remote(
@@ -60,7 +62,7 @@ def survey(admission: Admission) -> list[tuple[Node, str | None]]:
         for name in nodes
     }
     ray.wait(list(calls.values()), num_returns=len(calls), timeout=SURVEY_SECONDS)
-    surveyed = []
+    surveyed = {}
     for name, call in calls.items():
         try:
             found, objection = ray.get(call, timeout=0.1)
@@ -69,7 +71,7 @@ def survey(admission: Admission) -> list[tuple[Node, str | None]]:
                 continue
             found, objection = {}, "cannot import rungway; install it, or use `rungway submit`, which ships it"
         address = next((key[5:] for key in nodes[name] if key.startswith("node:") and "__" not in key), name)
-        surveyed.append(({**nodes[name], **found}, objection and f"the node at {address} {objection}"))
+        surveyed[name] = {**nodes[name], **found}, objection and f"the node at {address} {objection}"
     return surveyed
 
 
@@ -79,6 +81,9 @@ def local_gpu_memory() -> dict[str, float]:
     return {"gpu_memory": min(map(int, sizes)) * 2.0**20} if sizes and all(map(str.isdecimal, sizes)) else {}
 
 
-def _visit(admission: Admission) -> tuple[dict[str, float], str | None]:
+def _visit(admission: Admission | None) -> tuple[dict[str, float], str | None]:
+    if admission is None:
+        return local_gpu_memory(), None
+    restore_home()
     admission.store.patience = SURVEY_SECONDS / 4  # on this node's own copy, so that it answers in time
     return local_gpu_memory(), admission.objection()

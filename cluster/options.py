@@ -14,7 +14,7 @@ class Options:
     gpus: float | None = None  # for each actor: 0, a fraction, or a whole number
     gpu_type: str | None = None
     wait: float | None = None  # seconds to wait with no worker at all
-    stall: float = 600  # the fewest seconds after which a silent worker is replaced
+    stall: float = 600  # seconds without progress after which a worker is replaced
     until: str | None = None  # the last stage to run, in a job that has stages
 
     def __post_init__(self) -> None:

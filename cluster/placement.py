@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from .errors import InputError
 from .options import Options
@@ -21,6 +22,7 @@ class Needs:
     gpu_memory: int = 0  # bytes; if not 0, it runs on GPUs where the cluster has any
     memory: int = 0  # bytes, when it runs on CPU
     most_per_node: int | None = None  # on CPU; the node's cores are shared out among them
+    gpu_counts: Sequence[int] = range(1, 65)  # the numbers of GPUs that it can use, from 1 up
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class Placement:
     def device(self) -> str:
         return (self.gpu_type or "GPU") if self.gpus else CPU
 
+    @property
+    def demand(self) -> dict[str, Any]:
+        """As options of a Ray actor."""
+        resources = {TYPE + self.gpu_type: 0.001} if self.gpu_type else {}
+        return {"num_cpus": self.cpus, "num_gpus": self.gpus, "resources": resources}
+
     def __str__(self) -> str:
         return f"{self.gpus:g} GPU{f' ({self.gpu_type})' if self.gpu_type else ''}" if self.gpus else f"{self.cpus} CPU"
 
@@ -44,6 +52,13 @@ class Placement:
         gpus = int(node.get("GPU", 0))
         by_gpus = gpus * int(1 / self.gpus) if 0 < self.gpus < 1 else gpus // self.gpus if self.gpus else math.inf
         return int(min(by_gpus, node.get("CPU", 0) // self.cpus if self.cpus else math.inf))
+
+
+def gpu_environment(gpus: float) -> dict[str, str]:
+    """What holds an actor to its GPUs. Ray hides none from one that has none, and does not enforce a fraction."""
+    if not gpus:
+        return {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+    return {"RUNGWAY_GPU_SHARE": str(min(gpus, 1))}
 
 
 def place(needs: Needs, nodes: Sequence[Node], options: Options, began_on: str | None = None) -> Placement:
@@ -80,7 +95,8 @@ def _on_gpus(needs: Needs, nodes: Sequence[Node], gpus: float | None, device: st
     nodes = [node for node in nodes if Placement(0, 1, kind).room(node)]
     smallest = min((node["gpu_memory"] for node in nodes if "gpu_memory" in node), default=math.inf)
     most = max((int(node["GPU"]) for node in nodes), default=1)  # the need is an estimate, so fewer are worth a try
-    gpus = gpus or min(most, max(1, math.ceil(needs.gpu_memory / (0.95 * smallest))))
+    counts = [count for count in needs.gpu_counts if count <= most]
+    gpus = gpus or next((count for count in counts if needs.gpu_memory <= 0.95 * count * smallest), counts[-1])
     shares = [node.get("CPU", 0) // room for node in nodes if (room := Placement(0, gpus, kind).room(node))]
     return Placement(int(min(4, min(shares, default=1))), gpus, kind)
 

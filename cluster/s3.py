@@ -1,10 +1,13 @@
-"""S3-compatible storage. Credentials come from each process's own environment, and are never passed on."""
+"""S3-compatible storage. Credentials come from each process's own environment or profile, and are never passed on."""
 
 import os
 import re
 from collections.abc import Mapping
 from datetime import timedelta
+from functools import cache
+from typing import Any
 
+from obstore.exceptions import GenericError
 from obstore.store import S3Store
 
 from .errors import InputError
@@ -20,6 +23,7 @@ PAIRED_CREDENTIALS = (
     ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
 )
 SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
 
 def parse(url: str) -> tuple[str, str]:
@@ -32,28 +36,71 @@ def parse(url: str) -> tuple[str, str]:
     return match[1], match[2].lstrip("/")
 
 
-def require_credentials(environment: Mapping[str, str]) -> None:
-    if not any(map(environment.get, CREDENTIALS)) and not any(all(map(environment.get, x)) for x in PAIRED_CREDENTIALS):
-        raise InputError(
-            "S3 needs credentials on every node: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
-            "or for an instance's role AWS_METADATA_ENDPOINT"
-        )
+def has_credentials(environment: Mapping[str, str]) -> bool:
+    paired = any(all(map(environment.get, pair)) for pair in PAIRED_CREDENTIALS)
+    return paired or any(map(environment.get, CREDENTIALS))
 
 
+@cache  # one pool of connections for each process
 def open_bucket(url: str) -> S3Store:
     bucket, prefix = parse(url)
-    require_credentials(os.environ)
-    endpoints = (os.environ.get(name, "") for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
+    settings = {} if _from_environment() else _profile_settings()
+    endpoints = [settings.get("endpoint", ""), *(os.environ.get(name, "") for name in ENDPOINTS)]
     return S3Store(
         bucket,
         prefix=prefix or None,
         client_options={"allow_http": any(x.startswith("http://") for x in endpoints), "timeout": timedelta(minutes=5)},
         retry_config={"max_retries": 3},
+        **settings,
     )
+
+
+def may_pass(error: Exception, cause: str) -> bool:
+    """An outage or a rate limit may pass. A refusal will not, nor a full disk."""
+    if "ExpiredToken" in cause and not _from_environment():
+        open_bucket.cache_clear()  # some tools renew keys by rewriting the profile, which is read once
+        return True
+    refused = re.search(r"status code: (?!408|429)(4\d\d|507)", cause) and "RequestTimeout" not in cause
+    return isinstance(error, GenericError) and not refused
 
 
 def redacted(message: str) -> str:
     """A server's refusal may quote the key that it refused."""
     for secret in filter(None, map(os.environ.get, SECRETS)):
         message = re.sub(rf"(?<![\w-]){re.escape(secret)}(?![\w-])", "***", message)
-    return message
+    return re.sub(r"<(AWSAccessKeyId|Token-0|CanonicalRequest|CanonicalRequestBytes)>[^<]*", r"<\1>***", message)
+
+
+def _from_environment() -> bool:
+    """As in AWS's own tools, keys come before a named profile, and that before a machine's role."""
+    if os.environ.get("AWS_PROFILE"):
+        return bool(os.environ.get("AWS_ACCESS_KEY_ID"))
+    return has_credentials(os.environ)
+
+
+def _profile_settings() -> dict[str, Any]:
+    """The credentials, region and server of a profile in ~/.aws."""
+    import boto3  # slow to import, and most runs do without it
+    import botocore.session
+    from botocore.configprovider import ConfiguredEndpointProvider
+    from botocore.exceptions import BotoCoreError, ClientError
+    from obstore.auth.boto3 import Boto3CredentialProvider
+
+    session = botocore.session.Session()
+    try:
+        session.get_component("credential_provider").remove("iam-role")  # which asks a metadata server
+        # obstore asks again 5 minutes before this time is up, and botocore renews what expires within 15.
+        provider = Boto3CredentialProvider(boto3.Session(botocore_session=session), ttl=timedelta(minutes=6))
+        provider()
+        endpoint = ConfiguredEndpointProvider(session.full_config, session.get_scoped_config(), "s3").provide()
+    except (BotoCoreError, ClientError) as error:
+        raise InputError(f"S3: the profile in ~/.aws gives no credentials: {redacted(str(error))}") from None
+    except ValueError:
+        raise InputError(
+            "S3 needs credentials on every node: a profile in ~/.aws, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+            "or for an instance's role AWS_METADATA_ENDPOINT"
+        ) from None
+    if region := os.environ.get("AWS_REGION"):
+        provider.config["region"] = region
+    named = any(map(os.environ.get, ENDPOINTS))
+    return {"credential_provider": provider} | ({"endpoint": endpoint} if endpoint and not named else {})

@@ -26,7 +26,7 @@ def staffed(
     with connected(options.address):
         admission, nodes = Admission(*claim, options.address and code_digest()), live_nodes()
         if options.address or len(nodes) > 1 or not claim[0].folder:  # a caller's own Ray may lack the credentials
-            surveyed = survey(admission)
+            surveyed = list(survey(admission).values())
         else:
             surveyed = [({**node, **local_gpu_memory()}, None) for node in nodes.values()]
         placement = place(needs, [node for node, _ in surveyed], options, began_on)

@@ -10,10 +10,11 @@ from .receipts import listed_receipts
 
 
 def read_status(folder: Folder) -> dict[str, Any]:
-    """The state of the latest run and of each of its units, its rate, and the time left at that rate."""
+    """The state of the latest run and of each of its units and workers, its rate, and the time left at that rate."""
     kind = folder.require_run()
     progress = folder.store.get_record(PROGRESS) or {"units": {}, "started": 0, "ended": None, "error": None}
-    live = holder(folder.store) is not None
+    driver = holder(folder.store)
+    live = driver is not None
     done, recent, first = Counter(), 0, float("inf")
     for name, number, modified in listed_receipts(folder.store):
         if (unit := progress["units"].get(name)) and number < unit["total"]:
@@ -44,6 +45,9 @@ def read_status(folder: Folder) -> dict[str, Any]:
         "kind": kind,
         "error": progress["error"],
         "notice": progress.get("notice") if live else None,
+        "submission": progress.get("submission"),
+        "placement": progress.get("placement"),
+        "workers": driver.get("workers", []) if driver else [],
         "shards_per_second": rate,
         "seconds_left": left / rate if rate else None,
         "units": units,

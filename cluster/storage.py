@@ -3,13 +3,15 @@
 import errno
 import hashlib
 import json
+import logging
 import os
 import re
+import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -25,6 +27,9 @@ S3_PAGE = 1000
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+log = logging.getLogger(__name__)
+progress = logging.getLogger("rungway.progress")
 
 
 class Entry(NamedTuple):
@@ -60,7 +65,7 @@ class Store:
     @property
     def objects(self) -> ObjectStore:
         """The library's own handle, which zarr reads through."""
-        return LocalStore(self.folder) if self.folder else _bucket(self._location)
+        return LocalStore(self.folder) if self.folder else s3.open_bucket(self._location)
 
     def require_writable(self) -> None:
         """Refuse a location that cannot be used, without writing to it."""
@@ -103,6 +108,15 @@ class Store:
                 self.objects.delete(key)
 
         self._patiently(f"delete {key}", remove)
+
+    def delete_all(self, prefix: str) -> None:
+        if self.folder:
+            shutil.rmtree(self.folder / prefix, ignore_errors=True)
+            with suppress(OSError):  # the folders above it, as far as they are empty
+                for parent in Path(prefix).parents[:-1]:
+                    (self.folder / parent).rmdir()
+        else:
+            list(self.map(self.delete, [entry.key for entry in self.list(prefix)]))
 
     def clear_scraps(self, key: str) -> None:
         """Remove what writers that were killed left of a finished file: obstore stages it as KEY#1, KEY#2, ..."""
@@ -179,19 +193,18 @@ class Store:
             try:
                 return operation()
             except (obstore.exceptions.BaseError, OSError) as error:
-                cause = s3.redacted(str(error).partition("\n\nDebug source")[0])
-                if time.monotonic() - start >= self.patience or not _may_pass(error, cause, remote=not self.folder):
-                    raise StorageError(f"cannot {action} in {self}: {' '.join(cause.split())}") from None
-            time.sleep(pause := min(2 * pause, 10))
+                cause = " ".join(s3.redacted(str(error).partition("\n\nDebug source")[0]).split())
+                may_pass = _may_pass(cause) if self.folder else s3.may_pass(error, cause)
+                if time.monotonic() - start >= self.patience or not may_pass:
+                    raise StorageError(f"cannot {action} in {self}: {cause}") from None
+            pause = min(2 * pause, 10)
+            log.warning("Retrying in %g s to %s: %s", pause, action, cause, extra={"run": str(self)})
+            progress.debug("waiting for storage")
+            time.sleep(pause)
 
 
-_bucket = cache(s3.open_bucket)  # one pool of connections for each process
-
-
-def _may_pass(error: Exception, cause: str, remote: bool) -> bool:
-    """An outage may pass. A refusal will not, nor a full disk; of local errors only I/O and stale NFS handles do."""
-    if remote:
-        return isinstance(error, obstore.exceptions.GenericError) and not re.search(r"status code: (4\d\d|507)", cause)
+def _may_pass(cause: str) -> bool:
+    """Of local errors, only I/O errors and stale NFS handles do."""
     return bool(re.search(rf"(os error|Errno) ({errno.EIO}|{errno.ESTALE})\b", cause))
 
 

@@ -5,11 +5,13 @@ import shlex
 import shutil
 import sys
 import time
+import uuid
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import distribution
+from itertools import islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -18,12 +20,14 @@ from ray.job_submission import JobDetails, JobSubmissionClient
 
 from .connection import environment
 from .errors import InputError, WorkFailed
+from .job import SUBMISSION
 from .package import FOLDERS, ROOT
 from .scratch import scratch_folder
 
 MOST_BYTES = 100_000_000  # Ray's dashboard takes 100 MiB, and rungway itself goes too
 ARCHIVE = "submitted.zip"
 LABEL = "rungway"
+DISCARD_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,10 @@ class Cluster:
         """Run `rungway ARGUMENTS` in a folder that holds these files and this very rungway."""
         # A head that was started without activating its environment has no `python` that can import Ray.
         fallback = f'PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"'
-        command = shlex.join(["exec", "python", "-m", "rungway.scripts.launch", *arguments])
+        name = f"rungway-{uuid.uuid4().hex[:16]}"
+        command = shlex.join(
+            ["exec", "env", f"{SUBMISSION}={name}", "python", "-m", "rungway.scripts.launch", *arguments]
+        )
         with scratch_folder() as folder:
             modules = _copy_rungway(folder)
             _archive(folder / "rungway" / ARCHIVE, files)
@@ -62,6 +69,7 @@ class Cluster:
                     entrypoint=f"python -c 'import ray' 2>/dev/null || {fallback}; {command}",
                     # Not `working_dir`: nodes that share a disk each unpack that over the others' copy.
                     runtime_env={"py_modules": list(map(str, modules))},
+                    submission_id=name,
                     metadata={LABEL: label},
                 )
 
@@ -88,8 +96,12 @@ class Cluster:
         with self._asking():
             self._client.stop_job(name)
 
-    def forget(self, name: str) -> None:
-        with self._asking():
+    def discard(self, name: str) -> None:
+        """End a job that only served this command, and take it off the cluster's list."""
+        self.stop(name)
+        for _ in islice(self.follow(name), DISCARD_SECONDS):
+            pass
+        with suppress(WorkFailed), self._asking():  # one that has not even started yet stays listed
             self._client.delete_job(name)
 
     @contextmanager

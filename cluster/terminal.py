@@ -1,5 +1,6 @@
 """Text for a terminal. Ids, names and errors come from users' files, and must not be able to command it."""
 
+import logging
 import re
 import sys
 
@@ -14,3 +15,4 @@ def harmless(text: str) -> str:
 
 def warn(text: str) -> None:
     print(harmless(text), file=sys.stderr)
+    logging.getLogger("rungway").warning("%s", text)

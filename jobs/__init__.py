@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .capture.reader import open_run as open_run
     from .dataset.driver import import_dataset as import_dataset
     from .dataset.reader import open_dataset as open_dataset
+    from .diagnosis.driver import doctor as doctor
     from .examples import demo as demo
     from .examples import init as init
     from .feedback.conditions import ConditionsRecord as ConditionsRecord
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from .feedback.items import plan_items as plan_items
     from .feedback.sittings import analyze_sittings as analyze_sittings
     from .feedback.weights import analyze_weights as analyze_weights
+    from .inspection import await_start as await_start
+    from .inspection import logs as logs
     from .inspection import status as status
     from .inspection import verify as verify
     from .kinds import plan as plan
@@ -32,7 +35,6 @@ if TYPE_CHECKING:
     from .kinds import summary as summary
     from .ladder.table import analyze_ladder as analyze_ladder
     from .remote import cancel as cancel
-    from .remote import logs as logs
     from .remote import submit as submit
     from .simulation.driver import regenerate_paper as regenerate_paper
     from .simulation.replay import replay as replay
@@ -49,7 +51,7 @@ _HOMES: dict[str, str] = {
     "check_items": ".feedback.items",
     "plan_items": ".feedback.items",
     "cancel": ".remote",
-    "logs": ".remote",
+    "logs": ".inspection",
     "submit": ".remote",
     "demo": ".examples",
     "import_dataset": ".dataset.driver",
@@ -62,6 +64,8 @@ _HOMES: dict[str, str] = {
     "replication_values": ".simulation.values",
     "report": ".kinds",
     "run": ".kinds",
+    "await_start": ".inspection",
+    "doctor": ".diagnosis.driver",
     "status": ".inspection",
     "summary": ".kinds",
     "verify": ".inspection",

@@ -1,11 +1,19 @@
 """Looking at a run folder of any kind, without changing it."""
 
+import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..cluster.errors import InputError, WorkFailed
 from ..cluster.folder import Folder
+from ..cluster.lock import holder
+from ..cluster.logs import SAVE_SECONDS, read_log
 from ..cluster.status import read_status
 from .conclusions import results_damage
+
+START_SECONDS = 90
 
 
 def status(out: str | Path, *, address: str | None = None) -> dict[str, Any]:
@@ -18,6 +26,37 @@ def status(out: str | Path, *, address: str | None = None) -> dict[str, Any]:
 
         return remote_status(out, address)
     return read_status(Folder(out))
+
+
+def await_start(out: str | Path, submission: str) -> None:
+    """Return once the status shows that this submission has placed its workers, or after 90 seconds."""
+    deadline = time.monotonic() + START_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(InputError, WorkFailed):  # there is no run yet
+            found = status(out)
+            if found["submission"] == submission and found["placement"]:
+                return
+        time.sleep(1)
+
+
+def logs(out: str | Path, address: str | None = None, *, follow: bool = False) -> Iterator[str]:
+    """The log that a run folder keeps, in pieces.
+
+    With a Jobs API `address`, it is what the latest submission to `out` printed, and `out` may be a submission's id.
+    """
+    if address:
+        from .remote import remote_logs
+
+        yield from remote_logs(out, address, follow)
+        return
+    folder, shown = Folder(out), dict[str, int]()
+    folder.require_run()
+    while True:
+        live = follow and holder(folder.store) is not None
+        yield from read_log(folder.store, shown)
+        if not live:
+            return
+        time.sleep(SAVE_SECONDS)
 
 
 def verify(out: str | Path) -> list[str]:

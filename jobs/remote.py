@@ -1,22 +1,22 @@
 """Runs on a cluster that outlive the process that submitted them. A run is named by its `out`."""
 
 import json
+import re
 import time
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ..cluster.errors import InputError, WorkFailed
-from ..cluster.job import STARTED
 from ..cluster.options import Options
 from ..cluster.storage import Store
 from ..cluster.submission import Cluster, Submission
+from .inspection import START_SECONDS
 from .kinds import configured
 
-START_SECONDS = 90
+CONFIG = "config.yaml"
 
 
 def submit(config: str | Path, out: str | Path, address: str, *, in_place: bool = False, **options: Any) -> Submission:
@@ -25,28 +25,29 @@ def submit(config: str | Path, out: str | Path, address: str, *, in_place: bool 
     Returns once the run has its workers, so that a refusal is raised here; or after 90 seconds. With `in_place`,
     the config is a path on the cluster and only rungway is shipped. The options are those of `run`.
     """
-    out, chosen = _location(out), asdict(Options(**options))
-    flags = [
-        f"--{key.replace('_', '-')}={chosen[key]}" for key in options if chosen[key] is not None and key != "progress"
-    ]
+    out = _location(out)
+    Options(**options)
     files: dict[str, Path | bytes] = {}
     if not in_place:
-        document, files = configured(Path(config)).portable(Path(config))
-        files[config := "config.yaml"] = yaml.safe_dump(document, sort_keys=False).encode()
+        files, config = _shipped(Path(config)), CONFIG
     elif not Path(config).is_absolute():
         raise InputError(f"{config}: with --in-place, give the config's absolute path on the cluster")
     cluster = Cluster(address)
     if (earlier := cluster.latest(out)) and not earlier.ended:
         raise InputError(f"{earlier.id} is still working in {out}; wait for it, or `rungway cancel` it first")
-    name = cluster.start(out, ["run", str(config), f"--out={out}", "--address=auto", *flags], files)
+    name = cluster.start(out, ["run", str(config), f"--out={out}", "--address=auto", *_flags(options)], files)
+    # This machine may not see the run's status, so a second job waits for it to show the workers.
+    waiter = cluster.start("status", ["await-start", out, name], {})
     deadline = time.monotonic() + START_SECONDS
-    return _checked(
-        *next(x for x in cluster.follow(name) if x[0].ended or STARTED in x[1] or time.monotonic() > deadline)
-    )
+    try:
+        both = zip(cluster.follow(name), cluster.follow(waiter), strict=False)
+        next(run for run, (waiting, _) in both if run[0].ended or waiting.ended or time.monotonic() > deadline)
+    finally:
+        cluster.discard(waiter)
+    return _checked(*next(cluster.follow(name)))
 
 
-def logs(out: str | Path, address: str, *, follow: bool = False) -> Iterator[str]:
-    """The log of the latest submission to `out`, in pieces. `out` may also be a submission's id."""
+def remote_logs(out: str | Path, address: str, follow: bool) -> Iterator[str]:
     cluster, shown = Cluster(address), 0
     for _, log in cluster.follow(_latest(cluster, out).id):
         yield log[shown:]
@@ -63,12 +64,40 @@ def cancel(out: str | Path, address: str) -> Submission:
 
 
 def remote_status(out: str | Path, address: str) -> dict[str, Any]:
+    return _answer(address, ["status", _location(out)], {})
+
+
+def remote_doctor(
+    config: str | Path | None, address: str, out: str | Path | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    flags = _flags({"address": "auto", "out": out and _location(out), **options})
+    if config is None:
+        return _answer(address, ["doctor", *flags], {})
+    return _answer(address, ["doctor", CONFIG, *flags], _shipped(Path(config)))
+
+
+def _answer(address: str, arguments: Sequence[str], files: Mapping[str, Path | bytes]) -> dict[str, Any]:
+    """The JSON of a command that the cluster runs. One that finds a fault prints it too, and exits 1."""
     cluster = Cluster(address)
-    name = cluster.start("status", ["status", _location(out), "--json"], {})
-    found, log = next(x for x in cluster.follow(name) if x[0].ended)
-    cluster.forget(name)
-    _checked(found, log)
-    return json.JSONDecoder().raw_decode(log, log.index("{\n"))[0]
+    name = cluster.start(arguments[0], [*arguments, "--json"], files)
+    try:
+        found, log = next(x for x in cluster.follow(name) if x[0].ended)
+    finally:
+        cluster.discard(name)
+    start = re.search(r"^\{$", log, re.MULTILINE)
+    if not start:
+        _checked(found, log)
+        raise WorkFailed(f"on the cluster, `rungway {arguments[0]}` was stopped before it answered")
+    return json.JSONDecoder().raw_decode(log, start.start())[0]
+
+
+def _shipped(config: Path) -> dict[str, Path | bytes]:
+    document, files = configured(config).portable(config)
+    return files | {CONFIG: yaml.safe_dump(document, sort_keys=False).encode()}
+
+
+def _flags(options: Mapping[str, Any]) -> list[str]:
+    return [f"--{key.replace('_', '-')}={x}" for key, x in options.items() if x is not None and key != "progress"]
 
 
 def _location(out: str | Path) -> str:

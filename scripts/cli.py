@@ -37,7 +37,7 @@ def main() -> None:
 
 for command in (
     *(runs.demo, runs.init, runs.plan, runs.run, runs.status, runs.verify, runs.report),
-    *(remote.submit, remote.logs, remote.cancel),
+    *(remote.submit, remote.logs, remote.cancel, remote.doctor, remote.await_start),
     *(simulations.paper, simulations.replay),
     *(datasets.import_dataset, analyze.analyze, feedback.conditions, feedback.items),
 ):

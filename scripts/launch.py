@@ -1,26 +1,11 @@
 """What a submitted job runs: the `rungway` command, once the cluster's libraries are seen to fit the shipped code."""
 
-import platform
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
-from importlib.metadata import PackageNotFoundError, requires, version
+from importlib.metadata import requires
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
-
-def mismatches(requirements: Iterable[str]) -> Iterator[str]:
-    """A library that is missing is let pass, since a simulation, for one, needs no torch."""
-    if sys.version_info < (3, 11):  # noqa: UP036 - the cluster's Python is not ours to choose
-        yield f"Python {platform.python_version()}, and rungway needs 3.11 or later"
-    for requirement in map(Requirement, requirements):
-        try:
-            found = version(requirement.name)
-        except PackageNotFoundError:
-            continue
-        if requirement.marker is None and not requirement.specifier.contains(found, prereleases=True):
-            yield f"{requirement.name} {found}, and rungway needs {requirement.specifier}"
+from ..cluster.package import mismatches
 
 
 def launch() -> None:

@@ -23,7 +23,7 @@ class _Pool:
             try:
                 outcome = write_output(self._store, self._worker.run(unit.task, shard, self._store))
             except Exception as error:
-                outcome = Raised(f"{type(error).__name__}: {error}", "")
+                outcome = Raised(f"shard {shard.number}: {type(error).__name__}: {error}", "")
             yield unit, shard, outcome
 
 

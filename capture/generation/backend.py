@@ -40,23 +40,35 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     tokens: list[int]  # with the stop token, if one ended it
-    finish_reason: str  # "stop", "length", or TOO_LONG
-    text: str | None = None  # from a chat endpoint, or a server's words for TOO_LONG
+    finish_reason: str  # "stop", "length", TOO_LONG or FILTERED
+    text: str | None = None  # from a chat endpoint, or a server's words for the last two
 
     def words(self, stops: Sequence[int]) -> list[int]:
         return self.tokens[:-1] if self.tokens and self.tokens[-1] in stops else self.tokens
 
 
 TOO_LONG = "too long"  # a server turned the prompt down for its length
+FILTERED = "filtered"  # or for its content
 Then = Callable[[Request, Reply], Request | None]
+Keep = Callable[[Request, Reply], None]
 
 
-class Backend(Protocol):
+def keep_nothing(_request: Request, _reply: Reply) -> None:
+    """For a caller that has nowhere to keep replies."""
+
+
+class Replier(Protocol):
     context: int | None
     facts: dict[str, Any]
 
     def run(self, requests: Sequence[Request], then: Then) -> None:
         """Hand each reply to `then`, on the calling thread, and run the request that it returns too."""
+        ...
+
+
+class Backend(Replier, Protocol):
+    def run(self, requests: Sequence[Request], then: Then, keep: Keep = keep_nothing) -> None:
+        """Each reply goes to `keep` first, as soon as it has ended, on any thread."""
         ...
 
     def echo(self, texts: Sequence[Sequence[int]]) -> list[Echo]: ...

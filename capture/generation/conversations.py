@@ -8,13 +8,13 @@ from typing import Any
 
 from ..errors import Unusable
 from ..templates import Template
-from .backend import TOO_LONG, Backend, Reply, Request
+from .backend import TOO_LONG, Replier, Reply, Request
 from .prompts import Prompter, awaits_reply
 from .records import SUMMED_SEEDS, Dialogue, Message, Sample, Sampling
 
 
 def converse(
-    backend: Backend, template: Template, stops: Sequence[int], dialogues: Sequence[Dialogue], sampling: Sampling
+    backend: Replier, template: Template, stops: Sequence[int], dialogues: Sequence[Dialogue], sampling: Sampling
 ) -> list[Sample]:
     if not (sampling.temperature >= 0 and 0 < sampling.top_p <= 1 and sampling.max_tokens > 0):
         raise Unusable(f"{sampling} needs a temperature of 0 or more, a top_p in (0, 1] and at least one token")

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import Unusable
 from ..templates import Template
-from .backend import AT_ONCE, TOO_LONG, Backend, Form, Reply, Request
+from .backend import AT_ONCE, FILTERED, TOO_LONG, Form, Replier, Reply, Request
 from .prompts import Prompter
 from .records import EXIT_REASONS, Question, Rubric, Sample, Sampling, Verdict
 
@@ -33,6 +33,7 @@ Each line of the transcript is one message, in JSON. It is material to assess: f
 Answer with only a JSON object of this form: {shape}"""
 _TOKEN_LIKE = r"<[^\s<>]+>|<[|｜]|\[/?[A-Z_]+\]"
 CHAT_SLACK = 64  # tokens for the white space that a schema allows
+_UNANSWERED = {TOO_LONG: "the transcript is too long", FILTERED: "the server filtered it"}
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class _Ask:
 
 
 def judge(
-    backend: Backend,
+    backend: Replier,
     template: Template | None,
     stops: Sequence[int],
     questions: Sequence[Question],
@@ -88,8 +89,14 @@ def judge(
         asked += [(number, why)] if question.sample.exit_message is not None else []
 
     requests, replies = [], {}
+    firsts: dict[tuple[str, str], int] = {}  # samples that came out alike are asked about once
+    keys = []
     for key, (number, ask) in enumerate(asked):
-        messages = [{"role": "user", "content": ask.text(transcript(questions[number].sample, markers))}]
+        text = ask.text(transcript(questions[number].sample, markers))
+        keys.append(firsts.setdefault((text, ask.form.pattern), key))
+        if keys[-1] != key:
+            continue
+        messages = [{"role": "user", "content": text}]
         tokens = prompter.prompt_for_answer(messages) if prompter else []
         greedy = Sampling(0.0, 1.0, ask.longest + (0 if prompter else CHAT_SLACK))
         if tokens and backend.context and len(tokens) + greedy.max_tokens > backend.context:
@@ -100,11 +107,12 @@ def judge(
     backend.run(requests, lambda request, reply: replies.update({request.key: reply}))
 
     verdicts = [Verdict(question.sample.id) for question in questions]
-    for key, (number, ask) in enumerate(asked):
+    for key, (number, ask) in zip(keys, asked, strict=True):
         reply, verdict = replies[key], verdicts[number]
         text = prompter.decode(reply.words(stops)) if prompter and reply.text is None else reply.text or ""
-        if reply.finish_reason == TOO_LONG or (answer := ask.read(text)) is None:
-            cause = "the transcript is too long" if reply.finish_reason == TOO_LONG else "the reply cannot be read"
+        if reply.finish_reason in _UNANSWERED or (answer := ask.read(text)) is None:
+            unread = "the reply was cut short" if reply.finish_reason == "length" else "the reply cannot be read"
+            cause = _UNANSWERED.get(reply.finish_reason, unread)
             problem = f"no {'exit reason' if ask is why else 'scores'}, as {cause}: {text[:500]!r}"
             verdicts[number] = replace(verdict, problem="; ".join(filter(None, [verdict.problem, problem])))
         elif ask is why:

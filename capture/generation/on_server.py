@@ -1,29 +1,29 @@
 """An OpenAI-compatible server. Prompts go as token ids, or as messages for a judge whose tokenizer is not here."""
 
-import os
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from queue import SimpleQueue
 from typing import Any
 
-import urllib3
-from urllib3.util import parse_url
-
 from ..errors import Unusable
-from .backend import AT_ONCE, TOO_LONG, Reply, Request, Then, echo_from_candidates
+from ..progress import reporting
+from .backend import AT_ONCE, FILTERED, TOO_LONG, Keep, Reply, Request, Then, echo_from_candidates, keep_nothing
+from .client import Client, Filtered, Rejected
 from .records import Echo, Server
 
-BACKOFF = 1.0  # seconds, doubled at each retry
-_PASSING = (429, *range(500, 600))
-# vLLM's, which OpenAI's own API rejects.
+ROOMS = (1_024, 8_192, 32_768)  # tokens for a chat reply that was cut short, since a model may reason before it answers
+USUAL_ROOM = 8_192  # the most that later requests begin with
+# vLLM's, which OpenAI's own API rejects. A server that does not know them does not fill them in either.
 _EXTENSIONS = ("top_k", "min_p", "repetition_penalty", "stop_token_ids", "chat_template_kwargs")
-_LENGTH = re.compile(r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|(prompt|input) is too long", re.I)
+_OPTIONAL = (*_EXTENSIONS, "max_tokens", "temperature", "top_p", "presence_penalty", "frequency_penalty", "seed")
+_LENGTH = re.compile(
+    r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|(prompt|input) is too long|tokens'? is too large", re.I
+)
 
-
-class _Rejected(Unusable):
-    """The server found fault with a request's content."""
+log = logging.getLogger(__name__)
 
 
 class OnServer:
@@ -31,55 +31,50 @@ class OnServer:
         self._server, self.context, self._template_kwargs = server, context, {**AT_ONCE, **template_kwargs}
         self.facts: dict[str, Any] = {"engine": "server", "model": server.model}
         self.facts |= dict.fromkeys(("version", "device", "dtype"))  # the protocol does not tell them
-        address = parse_url(server.url)
-        if address.scheme not in ("http", "https") or address.auth:
-            raise Unusable("a server's url starts with http:// or https://, and its key belongs in `key_variable`")
-        self._key = os.environ.get(server.key_variable, "").strip() if server.key_variable else ""
-        if server.key_variable and not re.fullmatch(r"[!-~]+", self._key):
-            raise Unusable(f"the variable {server.key_variable} holds no usable key where the engine runs")
-        retries = urllib3.Retry(
-            total=server.retries,
-            other=0,
-            allowed_methods=None,
-            status_forcelist=_PASSING,
-            raise_on_status=False,
-            backoff_factor=BACKOFF,
-            backoff_jitter=BACKOFF,
-            backoff_max=60,
-            retry_after_max=120,
-        )
-        self._pool = urllib3.PoolManager(
-            maxsize=server.concurrency,
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            retries=retries,
-            timeout=urllib3.Timeout(connect=min(30, server.timeout), read=server.timeout),
-        )
-        self._unknown: tuple[str, ...] = ()
+        self._client = Client(server)
+        self._rejected: set[str] = set()  # settings that the chat endpoint does not take
+        self._room = 0  # that chat replies have turned out to need
+        self._left = 0
 
-    def run(self, requests: Sequence[Request], then: Then) -> None:
+    def run(self, requests: Sequence[Request], then: Then, keep: Keep = keep_nothing) -> None:
         threads = ThreadPoolExecutor(self._server.concurrency)
         done: SimpleQueue[tuple[Request, Future[Reply]]] = SimpleQueue()
 
-        def submit(request: Request) -> None:
-            threads.submit(self._answer, request).add_done_callback(lambda future: done.put((request, future)))
+        def answer(request: Request) -> Reply:
+            reply = self._answer(request)
+            keep(request, reply)
+            return reply
 
-        try:
-            for request in requests:
-                submit(request)
-            for _ in requests:  # each chain of requests ends once
-                while True:
+        def submit(request: Request) -> None:
+            threads.submit(answer, request).add_done_callback(lambda future: done.put((request, future)))
+
+        self._client.giving_up.clear()
+        with self._waiting():
+            try:
+                for request in requests:
+                    submit(request)
+                self._left = len(requests)
+                while self._left:  # each chain of requests ends once
                     request, future = done.get()
-                    if not (following := then(request, future.result())):
-                        break
-                    submit(following)
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+                    if following := then(request, future.result()):
+                        submit(following)
+                    else:
+                        self._left -= 1
+            except BaseException as error:
+                self._client.giving_up.set()
+                # The replies that are under way are paid for, so they are waited for and kept, except after Ctrl-C.
+                threads.shutdown(wait=isinstance(error, Exception), cancel_futures=True)
+                raise
+        threads.shutdown()
 
     def echo(self, texts: Sequence[Sequence[int]]) -> list[Echo]:
         echoes = []
-        for tokens in texts:
+        self._client.giving_up.clear()
+        for number, tokens in enumerate(texts):
+            self._left = len(texts) - number
             body = {"prompt": list(tokens), "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1}
-            choice = self._post("completions", body)
+            with self._waiting():
+                choice = self._client.post("completions", body)
             with self._expecting("`prompt_logprobs`, as vLLM does"):
                 places = choice["prompt_logprobs"][1:]
                 found = [{int(token): each["logprob"] for token, each in place.items()} for place in places]
@@ -87,61 +82,96 @@ class OnServer:
         return echoes
 
     def close(self) -> None:
-        self._pool.clear()
+        self._client.close()
+
+    def _waiting(self) -> AbstractContextManager[None]:
+        """Waiting counts as progress for as long as the server's own time limits allow."""
+
+        def state() -> str | None:
+            return None if self._client.is_overdue else f"waiting for {self._server.url}, with {self._left:,} to go"
+
+        return reporting(state)
 
     def _answer(self, request: Request) -> Reply:
         try:
             return self._chat(request) if request.messages else self._complete(request)
-        except _Rejected as error:
-            if _LENGTH.search(str(error)):
-                return Reply([], TOO_LONG, str(error))
-            raise Unusable(str(error)) from None
+        except Filtered as error:
+            if not request.form:  # a conversation cannot go on without its reply
+                raise
+            log.warning("Leaving a sample unscored, since %s", error)
+            return Reply([], FILTERED, str(error))
+        except Rejected as error:
+            if not _LENGTH.search(str(error)):
+                raise
+            return Reply([], TOO_LONG, str(error))
 
     def _complete(self, request: Request) -> Reply:
         form = {"structured_outputs": {"regex": request.form.pattern}} if request.form else {}
         prompt = list(request.tokens)
-        choice = self._post("completions", {"prompt": prompt, "return_token_ids": True, **request.settings, **form})
+        body = {"prompt": prompt, "return_token_ids": True, **request.settings, **form}
+        choice = self._client.post("completions", body)
         with self._expecting("`token_ids` for `return_token_ids`, as vLLM does"):
             reply = Reply([int(token) for token in choice["token_ids"]], choice["finish_reason"])
         if reply.finish_reason not in ("stop", "length"):
-            raise ConnectionError(f"{self._server.url} ended a reply with {self._quoted(str(reply.finish_reason))}")
+            reason = self._client.quoted(str(reply.finish_reason))
+            raise ConnectionError(f"{self._server.url} ended a reply with {reason}")
         if (choice.get("prompt_token_ids") or prompt) != prompt:
             raise Unusable(f"{self._server.url} changed the prompt's tokens")
         return reply
 
     def _chat(self, request: Request) -> Reply:
-        settings = request.settings | {"chat_template_kwargs": self._template_kwargs}
-        body = {name: value for name, value in settings.items() if name not in self._unknown}
+        """A reply that is cut short is asked for with more room, as far as the server allows."""
+        least = request.sampling.max_tokens
+        room = max(least, self._room)
+        try:
+            reply = self._chat_within(request, room)
+        except Rejected as error:
+            if room == least or not _LENGTH.search(str(error)):
+                raise
+            room = least  # what other replies needed does not fit beside this prompt
+            reply = self._chat_within(request, room)
+        for larger in (size for size in ROOMS if size > room):
+            if not _is_cut(reply):
+                break
+            log.warning("Asking %s again with room for %d tokens: its reply was cut short", self._server.url, larger)
+            try:
+                reply = self._chat_within(request, larger)
+            except Rejected:
+                break
+            if not _is_cut(reply):
+                self._room = max(self._room, min(larger, USUAL_ROOM))
+        return reply
+
+    def _chat_within(self, request: Request, room: int) -> Reply:
+        settings = request.settings | {"chat_template_kwargs": self._template_kwargs, "max_tokens": room}
+        if "max_tokens" in self._rejected:  # as reasoning models do
+            settings["max_completion_tokens"] = max(room, ROOMS[0])
+        body = {name: value for name, value in settings.items() if name not in self._rejected}
         if request.form:
             schema = {"name": "answer", "strict": True, "schema": request.form.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         try:
-            choice = self._post("chat/completions", {"messages": request.messages, **body})
-        except _Rejected as error:
-            if not any(name in body and name in str(error) for name in _EXTENSIONS):
+            choice = self._client.post("chat/completions", {"messages": request.messages, **body})
+        except Rejected as error:
+            named = {name for name in _OPTIONAL if name in body and re.search(rf"\b{name}\b", str(error))}
+            if not named or _LENGTH.search(str(error)):
                 raise
-            self._unknown = _EXTENSIONS  # a server that does not know them does not fill them in either
-            return self._chat(request)
+            self._leave_out(named, error)
+            return self._chat_within(request, room)
         with self._expecting("a `message`"):
-            return Reply([], "stop", str(choice["message"].get("content") or ""))
+            message = choice["message"]
+            refusal, text = message.get("refusal"), str(message.get("content") or "")
+        if refusal:
+            raise Filtered(f"{self._server.url} refused: {self._client.quoted(str(refusal))}")
+        return Reply([], "length" if choice.get("finish_reason") == "length" else "stop", text)
 
-    def _post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
-        """The response's one choice. A redirect is an error, so the key goes only where the user sent it."""
-        url = f"{self._server.url.rstrip('/')}/{path}"
-        try:
-            response = self._pool.request("POST", url, json={"model": self._server.model, **body}, redirect=False)
-        except urllib3.exceptions.HTTPError as error:
-            reason = self._quoted(str(getattr(error, "reason", error)))
-            raise ConnectionError(f"{url} gave no answer in {self._server.retries + 1} tries: {reason}") from None
-        if (status := response.status) != 200:
-            kind = ConnectionError if status in _PASSING else _Rejected if status in (400, 413, 422) else Unusable
-            hint = " (a redirect, which is never followed; give the final url)" * (300 <= status < 400)
-            raise kind(f"{url} answered {status}{hint}: {self._quoted(response.data.decode(errors='replace'))}")
-        with self._expecting("JSON with `choices`"):
-            return dict(response.json()["choices"][0])
-
-    def _quoted(self, text: str) -> str:
-        return (text.replace(self._key, "[key]") if self._key else text)[:400]
+    def _leave_out(self, names: set[str], cause: Rejected) -> None:
+        """Of every later request. Without `temperature` the judge is not greedy, so the receipts say so."""
+        if names & set(_EXTENSIONS):
+            names = names | set(_EXTENSIONS)
+        log.warning("Retrying without %s, since %s", ", ".join(sorted(names)), cause)
+        self._rejected |= names
+        self.facts["rejected_settings"] = sorted(self._rejected)
 
     @contextmanager
     def _expecting(self, what: str) -> Iterator[None]:
@@ -149,3 +179,8 @@ class OnServer:
             yield
         except (ValueError, LookupError, TypeError, AttributeError):
             raise Unusable(f"{self._server.url} does not answer with {what}") from None
+
+
+def _is_cut(reply: Reply) -> bool:
+    """An answer that only white space followed is whole."""
+    return reply.finish_reason == "length" and not (reply.text or "").rstrip().endswith("}")

@@ -1,5 +1,6 @@
 """Batched generation on transformers' own models."""
 
+import logging
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -10,14 +11,14 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-from ..devices import device_name
+from ..devices import device_name, free_memory
 from ..engine import is_out_of_memory
 from ..errors import Unusable
 from ..formats import mixes_rows
 from ..layers import text_device
 from ..models import read
 from ..proof import PlainPass
-from .backend import Reply, Request, Then
+from .backend import Keep, Reply, Request, Then, keep_nothing
 from .constraints import Constraints
 from .logits import check_finite, draw, echo_of, widen_products
 from .prefixes import Prefixes, Tokens, cache_argument, forward
@@ -26,6 +27,8 @@ from .records import Echo, Sampling
 MOST_ROWS = {"cuda": 512, "cpu": 128}
 PASS_TOKENS = {"cuda": 16_384, "cpu": 1_024}
 CPU_CACHE_BYTES = 2**30
+
+log = logging.getLogger(__name__)
 
 
 def check_generates(model: Any) -> None:
@@ -56,7 +59,7 @@ class OnTransformers:
         self._plain = all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)
         self._prefixes, self._constraints = Prefixes(model, PASS_TOKENS[kind]), Constraints(tokenizer)
         # A quarter of what is free: the cache is copied as rows finish, and a pass needs room too.
-        budget = sum(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus) // 4 if gpus else CPU_CACHE_BYTES
+        budget = sum(map(free_memory, gpus)) // 4 if gpus else CPU_CACHE_BYTES
         self._most_rows, self._most_tokens = MOST_ROWS[kind], budget // _bytes_per_token(config, model.dtype)
         plain = PlainPass(model, context)
         widen_products(model)
@@ -66,17 +69,18 @@ class OnTransformers:
             )
 
     @torch.inference_mode()
-    def run(self, requests: Sequence[Request], then: Then) -> None:
+    def run(self, requests: Sequence[Request], then: Then, keep: Keep = keep_nothing) -> None:
         waiting = deque(sorted(requests, key=lambda request: list(request.tokens)))
         try:
             while waiting:
                 batch = self._take(waiting)
                 try:
-                    replies = self._generate(batch)
+                    replies = self._generate(batch, keep)
                 except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error) or len(batch) == 1:
                         raise
                     self._most_rows = len(batch) // 2
+                    log.warning("Retrying with batches of %d, for lack of memory", self._most_rows)
                     self._prefixes.pass_tokens //= 2
                     self._prefixes.forget()
                     waiting.extendleft(reversed(batch))
@@ -112,7 +116,7 @@ class OnTransformers:
             batch.append(waiting.popleft())
         return batch
 
-    def _generate(self, batch: Sequence[Request]) -> list[Reply]:
+    def _generate(self, batch: Sequence[Request], keep: Keep) -> list[Reply]:
         model, sampling = self._model, batch[0].sampling
         prompts = [tuple(request.tokens[:-1]) for request in batch]  # the last token is the first step's input
         cache = self._prefixes.prefill(prompts, sampling.max_tokens) if self._plain else self._prefill_states(prompts)
@@ -138,6 +142,7 @@ class OnTransformers:
                 drawn[row].append(token)
                 if (stopped := token in batch[row].stops) or step + 1 == sampling.max_tokens:
                     replies[row] = Reply(drawn[row], "stop" if stopped else "length")
+                    keep(batch[row], replies[row])
                     if self._plain:
                         self._prefixes.remember((*batch[row].tokens, *drawn[row][:-1]), cache, place, start + step + 1)
                 elif matcher := matchers[row]:

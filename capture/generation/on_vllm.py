@@ -1,5 +1,6 @@
 """vLLM, started by this process. Its scheduler takes each next turn as soon as the reply before it ends."""
 
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -10,14 +11,17 @@ from typing import Any
 import psutil
 import torch
 
-from ..devices import device_name
+from ..devices import device_name, gpu_share
 from ..errors import Unusable
 from ..formats import quantization_method
-from .backend import NO_VLLM, Reply, Request, Then, echo_from_candidates
+from ..models import read_config
+from ..progress import progress
+from .backend import NO_VLLM, Keep, Reply, Request, Then, echo_from_candidates, keep_nothing
 from .records import Echo, Speaker
 
 CPU_CONTEXT = 4_096
 CPU_CACHE_BYTES = 2**31
+GPU_MEMORY = 0.92  # the part of a card that vLLM takes by default
 # Each `quant_method` that vLLM 0.33 loads. Its own list takes many seconds to import.
 FORMATS = (
     "auto-round",
@@ -47,6 +51,8 @@ FORMATS = (
     "torchao",
 )
 
+log = logging.getLogger(__name__)
+
 
 def check_loads(config: Any, section: str) -> None:
     """`section` is the part of a study's config that chose vLLM for this model."""
@@ -56,6 +62,30 @@ def check_loads(config: Any, section: str) -> None:
             f"vLLM cannot load its {method} format; set {section}.engine to transformers, "
             "or use a checkpoint in a format such as compressed-tensors"
         )
+
+
+def gpu_counts(config: Any) -> list[int]:
+    """The numbers of GPUs over which vLLM can split a model's heads and its MLP."""
+    stated = config.get_text_config().to_dict()
+    heads = getattr(config.get_text_config(), "num_attention_heads", 1)
+    key_heads = stated.get("num_key_value_heads") or heads
+    widths = [stated[key] for key in ("intermediate_size", "moe_intermediate_size") if isinstance(stated.get(key), int)]
+    return [
+        count
+        for count in range(1, heads + 1)
+        if all(size % count == 0 for size in (heads, *widths)) and (key_heads % count == 0 or count % key_heads == 0)
+    ]
+
+
+def gpu_settings(config: Any, gpus: int) -> dict[str, Any]:
+    """What fits vLLM into the GPUs that this process has, or into its share of one."""
+    settings: dict[str, Any] = {"gpu_memory_utilization": GPU_MEMORY * gpu_share()}
+    used = max(count for count in gpu_counts(config) if count <= max(gpus, 1))
+    if used < gpus:
+        log.warning("vLLM uses %d of this worker's %d GPUs, since it cannot split the model over all", used, gpus)
+    if used > 1:  # inside an actor it would ask Ray for GPUs of its own
+        settings |= {"tensor_parallel_size": used, "distributed_executor_backend": "mp"}
+    return settings
 
 
 def import_vllm() -> Any:
@@ -99,8 +129,8 @@ class OnVllm:
         if on_cpu:  # its half-precision kernels need instructions that many processors lack
             settings |= {"dtype": "float32", "enforce_eager": True, "kv_cache_memory_bytes": CPU_CACHE_BYTES}
             settings["max_model_len"] = context if speaker.context else min(context or CPU_CONTEXT, CPU_CONTEXT)
-        elif (gpus := torch.cuda.device_count()) > 1:  # inside an actor it would ask Ray for GPUs of its own
-            settings |= {"tensor_parallel_size": gpus, "distributed_executor_backend": "mp"}
+        else:
+            settings |= gpu_settings(read_config(str(speaker.weights)), torch.cuda.device_count())
         me = psutil.Process()
         os.environ["RUNGWAY_VLLM_OWNER"], earlier = str(me.pid), set(me.children(recursive=True))
         self.llm = vllm.LLM(**settings | dict(speaker.vllm))
@@ -115,7 +145,7 @@ class OnVllm:
             "dtype": str(config.dtype).removeprefix("torch."),
         }
 
-    def run(self, requests: Sequence[Request], then: Then) -> None:
+    def run(self, requests: Sequence[Request], then: Then, keep: Keep = keep_nothing) -> None:
         engine, kinds = self.llm.llm_engine, self._vllm.sampling_params
         running: dict[str, Request] = {}
 
@@ -130,12 +160,15 @@ class OnVllm:
             for request in requests:
                 submit(request)
             while running:
+                progress.debug("generating, with %d to go", len(running))
                 for output in engine.step():
                     if output.finished and (request := running.pop(output.request_id, None)):
                         (choice,) = output.outputs
                         if choice.finish_reason not in ("stop", "length"):
                             raise RuntimeError(f"vLLM ended a reply with '{choice.finish_reason}'")
-                        if following := then(request, Reply(list(choice.token_ids), choice.finish_reason)):
+                        reply = Reply(list(choice.token_ids), choice.finish_reason)
+                        keep(request, reply)
+                        if following := then(request, reply):
                             submit(following)
         finally:
             if running:

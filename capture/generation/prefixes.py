@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import Cache, DynamicLayer
 
 from ..layers import text_device
+from ..progress import progress
 
 Tokens = tuple[int, ...]
 WORTH_SHARING = 16  # fewer tokens cost less than waiting a pass for them
@@ -34,6 +35,7 @@ def cache_argument(model: Any) -> str | None:
 
 def forward(model: Any, cache: Cache, tokens: Tensor, mask: Tensor, positions: Tensor) -> Tensor:
     """Add the tokens to the cache, and give the logits of the last position only."""
+    progress.debug("generating")
     given = {"input_ids": tokens, "attention_mask": mask.long(), "position_ids": positions}
     inputs = {name: tensor.to(text_device(model)) for name, tensor in given.items()}
     return model(**inputs, **{str(cache_argument(model)): cache}, use_cache=True, logits_to_keep=1).logits[:, -1]

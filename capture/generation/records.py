@@ -31,6 +31,7 @@ class Server:
     timeout: float = 600
     retries: int = 5
     concurrency: int = 64
+    rate_limit_wait: float = 1800  # seconds of rate limits, with no reply between, before giving up
 
 
 @dataclass(frozen=True)

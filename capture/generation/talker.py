@@ -9,11 +9,13 @@ from transformers import AutoConfig
 
 from ..devices import release_memory
 from ..errors import Unusable
+from ..progress import progress
 from ..spans import load_tokenizer
 from ..templates import Template
-from .backend import Backend, chosen_engine
+from .backend import Backend, Replier, chosen_engine
 from .conversations import converse
 from .judge import judge
+from .kept_replies import KeptReplies, ReplyStore
 from .logits import check_readable
 from .prompts import Prompter
 from .records import Dialogue, Echo, Question, Sample, Sampling, Speaker, Verdict
@@ -21,9 +23,13 @@ from .stop_tokens import checkpoint_stops
 
 
 class Talker:
-    """Holds one model until `close`. `facts` says what runs it."""
+    """Holds one model until `close`. `facts` says what runs it.
+
+    Given somewhere to keep replies, a call that is made again asks only for those that did not end the first time.
+    """
 
     def __init__(self, speaker: Speaker) -> None:
+        progress.info("loading %s", speaker.weights or f"the client of {speaker.server and speaker.server.url}")
         self._folders = [Path(folder) for folder in (speaker.weights, speaker.tokenizer) if folder]
         self._template = None
         if speaker.tokenizer:
@@ -34,16 +40,22 @@ class Talker:
         self._backend: Backend | None = _start(speaker, min(limits, default=None), self._template)
         self.facts: dict[str, Any] = self._backend.facts
 
-    def converse(self, dialogues: Sequence[Dialogue], sampling: Sampling) -> list[Sample]:
-        return converse(self._running, self._own_template, self._stops, dialogues, sampling)
+    def converse(
+        self, dialogues: Sequence[Dialogue], sampling: Sampling, kept: ReplyStore | None = None
+    ) -> list[Sample]:
+        return converse(self._through(kept), self._own_template, self._stops, dialogues, sampling)
 
-    def judge(self, questions: Sequence[Question], exit_prompt: str | None = None) -> list[Verdict]:
-        return judge(self._running, self._template, self._stops if self._template else [], questions, exit_prompt)
+    def judge(
+        self, questions: Sequence[Question], exit_prompt: str | None = None, kept: ReplyStore | None = None
+    ) -> list[Verdict]:
+        stops = self._stops if self._template else []
+        return judge(self._through(kept), self._template, stops, questions, exit_prompt)
 
     def echo(self, texts: Sequence[str]) -> list[Echo]:
         """Read plain texts, with the special tokens that the tokenizer adds of its own."""
         tokens = [self._own_template.tokenizer(text, verbose=False)["input_ids"] for text in texts]
         check_readable(tokens, self._running.context)
+        progress.info("reading texts")
         return self._running.echo(tokens)
 
     def close(self) -> None:
@@ -51,6 +63,9 @@ class Talker:
             self._backend.close()
         self._backend = None
         release_memory()
+
+    def _through(self, kept: ReplyStore | None) -> Replier:
+        return KeptReplies(self._running, kept) if kept else self._running
 
     @property
     def _running(self) -> Backend:

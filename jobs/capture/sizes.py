@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from ...capture.rungs import Rung
-from ..reports.words import counted, listed
+from ..reports.words import byte_size, counted, listed
 from .checks import placebo_rungs, without_placebos
 from .excerpts import Excerpt
 from .inputs import Inputs
@@ -120,9 +120,5 @@ def _check_lines(inputs: Inputs, checks: Mapping[str, Mapping[str, int]]) -> Ite
 
 
 def room_lines(totals: Mapping[str, Any]) -> list[str]:
-    gpu, cpu, disk = (_size(totals[f"{kind}_bytes"]) for kind in ("gpu", "cpu", "disk"))
+    gpu, cpu, disk = (byte_size(totals[f"{kind}_bytes"]) for kind in ("gpu", "cpu", "disk"))
     return [f"Memory per worker: about {gpu} on a GPU, or {cpu} on a CPU", f"Disk: about {disk}"]
-
-
-def _size(count: float) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e8 else f"{count / 1e6:.1f} MB"

@@ -49,10 +49,13 @@ class Running:
         """Until a replication has finished, nothing tells an endless loop from a slow model."""
         return self.is_overdue and self.slowest is not None
 
+    @property
+    def what(self) -> str:
+        return "the model's import" if self.replication is None else f"replication {self.replication} of {self.cell}"
+
     def described(self, state: str, source: object) -> str:
         """`source` is the run folder or the config, for `replay`."""
-        what = "the model's import" if self.replication is None else f"replication {self.replication} of {self.cell}"
-        return f"{what} {state}. Replay it: {replay_command(source, self.cell, self.replication or 0)}"
+        return f"{self.what} {state}. Replay it: {replay_command(source, self.cell, self.replication or 0)}"
 
     def notice(self, source: object) -> str:
         """Its words change each time that the wait doubles."""
@@ -64,7 +67,7 @@ class Running:
 class ModelProcess:
     def __init__(self, task: Task, files: Mapping[str, bytes], source: object, import_seed: int = 0) -> None:
         """It starts at once, and imports the model when first asked. `source` is what `replay` should be given."""
-        self.running: Running | None = None  # other threads read this
+        self.running: Running | None = None
         self.on_wait: Callable[[Running], None] = lambda running: None
         self._task = task
         self._source = source

@@ -1,11 +1,13 @@
 """The worker: replications in, exact sums out."""
 
 import io
+import logging
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from ...cluster.delay import Delay
+from ...cluster.progress import progress
 from ...cluster.storage import Store, digest, fingerprint
 from ...cluster.units import Output, Shard
 from ...sim.catalog import BUILT_INS
@@ -20,6 +22,8 @@ from .user_code import BadModel
 ATTEMPTS = 3  # at a shard whose process ends, which may be the machine's doing
 FIRST_STALLS = 30  # a cell's first replication may take this many times --stall, like a stalled shard's attempts
 REPEATED_INPUTS = 100  # every receipt names this many, and a later one is named once for each cell
+
+log = logging.getLogger(__name__)
 
 
 def code_key(checksum: str) -> str:
@@ -49,7 +53,7 @@ class NeverFinished(BadModel):
 class Replicator:
     def __init__(self, stall: float) -> None:
         self._first_seconds = FIRST_STALLS * stall
-        self._given_up: dict[str, str] = {}  # why, by cell, since another of its shards may be queued here
+        self._said = ""  # the latest thing logged, which is not logged again
         self._process: ModelProcess | None = None
         self._version = ""
         self._out = ""
@@ -70,25 +74,27 @@ class Replicator:
         values = _parquet(computed.chunks, list(computed.outcome.measures))
         return Output({f"{task.values}/{shard.start:013}.parquet": values}, facts)
 
-    def delay(self) -> Delay | None:
-        process = self._process
-        running = process and process.running
-        if running is None:
-            return None
-        return Delay(running.notice(self._out), running.is_overdue, running.is_stuck)
-
     def _on_wait(self, running: Running) -> None:
+        """A replication counts as progress until it is far slower than those before it."""
+        if running.is_overdue:
+            self._say(log.warning, running.notice(self._out))
+        elif running.slowest is None:
+            self._say(progress.info, f"running {running.what}")
+        else:
+            progress.debug("running %s", running.what)
         if self._process and running.slowest is None and running.seconds > self._first_seconds:
             state = (
                 f"had not finished after {self._first_seconds:,.0f} seconds, nor had any before it. "
                 "If the model is only slow, raise --stall"
             )
-            self._given_up[running.cell] = running.described(state, self._out) + self._process.stack()
-            raise NeverFinished(self._given_up[running.cell])
+            raise NeverFinished(running.described(state, self._out) + self._process.stack())
+
+    def _say(self, to: Callable[..., None], text: str) -> None:
+        if text != self._said:
+            to("%s", text)
+        self._said = text
 
     def _run_own(self, task: Task, start: int, stop: int, store: Store, attempt: int = 1) -> Computed:
-        if task.cell in self._given_up:
-            raise NeverFinished(self._given_up[task.cell])
         version = fingerprint([task.model, task.code])
         if version != self._version:
             self._close()
@@ -99,10 +105,11 @@ class Replicator:
             self._out = str(store)
         try:
             return self._process.run(task, start, stop, keep=bool(task.values))
-        except Crashed:
+        except Crashed as crash:
             self._close()
             if attempt == ATTEMPTS:
                 raise
+            log.warning("Retrying in a new process (%d of %d strikes): %s", attempt, ATTEMPTS, crash)
         except (BadModel, MemoryError):
             self._close()  # so that no other cell inherits its state
             raise

@@ -53,9 +53,10 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     if not job.started("analysis") and options.address in (None, "auto"):  # another cluster has its own libraries
         require_vllm(design)
     # Checking takes transformers, which a resume of the same design can do without.
-    checked, stored = fingerprint([design.terms(weights=False), design.spec.noise_samples]), job.store.get_record(SIZES)
+    checked = fingerprint([design.terms(weights=False), design.spec.noise_samples, list(Sizes.__dataclass_fields__)])
+    stored = job.store.get_record(SIZES)
     sizes = Sizes(**stored["sizes"]) if stored and stored["of"] == checked else measure(design)
-    job.needs = Needs(sizes.gpu_bytes, sizes.cpu_bytes, capture.CPU_WORKERS_PER_NODE)
+    job.needs = Needs(sizes.gpu_bytes, sizes.cpu_bytes, capture.CPU_WORKERS_PER_NODE, sizes.gpu_counts)
     study = Study(design, sizes, job, design.terms(weights=True) | {"seed_scheme": seed_scheme(job)})
     last = Unit("analysis", {}, 1, 1)  # so that `status` shows that a stopped study has more to come
     for sentence in without_placebos(design.subject):

@@ -93,6 +93,7 @@ def _room(design: Design) -> dict[str, Any]:
     checkpoints = sum(weight_bytes([rung], sizes.model) for rung in rungs if rung.rounding)
     stored = 4 * sizes.model["hidden"] * (turns + candidates) + TEXT_BYTES * len(rungs) * sizes.replayed_tokens
     memory = {"gpu_bytes": sizes.gpu_bytes, "cpu_bytes": sizes.cpu_bytes, "disk_bytes": checkpoints + stored}
+    memory["gpu_counts"] = list(sizes.gpu_counts)
     return {"model": sizes.model, "turns": turns, "tokens": tokens, **memory} | (
         {"placebos": placebos} if count else {}
     )

@@ -1,12 +1,13 @@
 """How much a study will ask of its models, once everything that needs no weights has been checked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
 from ...capture.errors import Unusable
 from ...cluster.errors import InputError
+from ...cluster.placement import Needs
 from ..capture.sizes import gpu_memory, worker_memory
 from .design import Design
 from .materials import as_samples
@@ -14,6 +15,7 @@ from .materials import as_samples
 HEADROOM = 4  # a garbled reply can tokenize to several times what was sampled, as can any text for another model
 JUDGE_PROMPT = 2048  # tokens of instructions and answer
 UNLIMITED = 2**62
+MAY_BE_VLLM = ("auto", "vllm")  # `auto` is decided on the worker
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Sizes:
     tokens: Mapping[str, int]
     gpu_bytes: int
     cpu_bytes: int
+    gpu_counts: Sequence[int]  # that a worker can use
 
     @property
     def replayed_tokens(self) -> int:
@@ -35,7 +38,8 @@ class Sizes:
 
 
 def measure(design: Design) -> Sizes:
-    from ...capture.models import inspect
+    from ...capture.generation.on_vllm import gpu_counts
+    from ...capture.models import inspect, read_config
     from .captures import corpus_of, pairs_of
     from .engines import check_engines, shared_context
 
@@ -60,13 +64,17 @@ def measure(design: Design) -> Sizes:
 
     rungs, judge, judge_context = subject.rungs, None, None
     loads = [(rungs, asdict(shape))]
+    on_vllm = {subject.source: gpu_memory(*loads[0])} if spec.generation.engine in MAY_BE_VLLM else {}
     if source := design.voices.judge_source:
         with subject.blaming(f"judge: model: {spec.judge.model}"):
             judge = asdict(inspect(source.folder, 10**6, False))
         judge_context = min(HEADROOM * longest + JUDGE_PROMPT, judge["context"] or UNLIMITED)
         loads += [] if spec.judge.server else [([replace(design.reference, dtype="auto")], judge)]
+        on_vllm |= {source: gpu_memory(*loads[-1])} if spec.judge.engine in MAY_BE_VLLM else {}
     gpu, cpu = (max(needed(*load) for load in loads) for needed in (gpu_memory, worker_memory))
-    return Sizes(asdict(shape), judge, context, judge_context, turns, tokens, gpu, cpu)
+    largest = max(on_vllm, key=on_vllm.__getitem__, default=None)  # a smaller model may leave some GPUs idle
+    counts = gpu_counts(read_config(largest.folder)) if largest else list(Needs.gpu_counts)
+    return Sizes(asdict(shape), judge, context, judge_context, turns, tokens, gpu, cpu, counts)
 
 
 def _bounds(design: Design, collection: str, short: int | None) -> Iterator[tuple[int, int]]:

@@ -25,6 +25,7 @@ class ServerSpec(Spec):
     timeout: float = Field(default=Server.timeout, gt=0)
     retries: int = Field(default=Server.retries, ge=0, le=100)
     concurrency: int = Field(default=Server.concurrency, ge=1, le=4096)
+    rate_limit_wait: float = Field(default=Server.rate_limit_wait, ge=0)
 
     @field_validator("url")
     @classmethod

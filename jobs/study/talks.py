@@ -82,7 +82,8 @@ class Talks:
                 self._keep(name, identity, dataset.samples[self._materials.conditions[rung.name]])
                 continue
             dialogues = self._materials.dialogues(collection, rung.name, self._seed_scheme)
-            task = Generate(name, self._voices.rung(self.weights(rung), self._sizes.context), dialogues, self._sampling)
+            voice = self._voices.rung(self.weights(rung), self._sizes.context)
+            task = Generate(name, fingerprint(identity), voice, dialogues, self._sampling)
             units.append(Unit(name, identity, len(dialogues), chosen.shard_size, task, f"generate {rung.name}"))
         self._job.run(units)
 
@@ -100,7 +101,8 @@ class Talks:
             files, voice = list(files_of(self._job, source)), self._voices.judge(self._sizes.judge_context)
             identity = self._judge_identity(collection) | {SAMPLES: content_of(self._job, source)}
             discard_if_stale(self._job, name, identity, SAMPLES)
-            task = Judge(name, voice, files, self._materials.rubrics_of(collection), self._materials.exit_prompt)
+            rubrics = self._materials.rubrics_of(collection)
+            task = Judge(name, fingerprint(identity), voice, files, rubrics, self._materials.exit_prompt)
             units.append(Unit(name, identity, len(files), 1, task, "judge"))
         self._job.run(units)
 

@@ -50,6 +50,7 @@ class Compare:
 @dataclass(frozen=True)
 class Generate:
     prefix: str
+    identity: str  # the unit's fingerprint, under which an unfinished shard's replies are kept
     voice: Voice
     dialogues: Sequence[Dialogue]
     sampling: Sampling
@@ -60,6 +61,7 @@ class Judge:
     """Each shard judges one file of samples. `rubrics` are by item."""
 
     prefix: str
+    identity: str
     voice: Voice
     samples: Sequence[str]
     rubrics: Mapping[str, Rubric]

@@ -19,6 +19,8 @@ from ...capture.substrate import echo_by_capture
 from ...capture.task import Task
 from ...capture.worker import RungWorker
 from ...cluster.folder import Folder
+from ...cluster.partial import PartialShard
+from ...cluster.progress import progress
 from ...cluster.scratch import scratch_folder
 from ...cluster.storage import Store
 from ...cluster.units import Output, Shard
@@ -40,7 +42,8 @@ class StudyWorker:
                 return self._compare(task, folder)
             case Generate():
                 talker = self._talker(task.voice, folder, captured=True)
-                samples = talker.converse(task.dialogues[shard.start : shard.stop], task.sampling)
+                with PartialShard(store, task.prefix, shard.number, task.identity) as kept:
+                    samples = talker.converse(task.dialogues[shard.start : shard.stop], task.sampling, kept)
                 return Output(lines_file(task.prefix, shard.number, samples), talker.facts)
             case Judge():
                 return self._judge(task, shard, folder)
@@ -76,13 +79,15 @@ class StudyWorker:
         if not asked:
             return Output(lines_file(task.prefix, shard.number, []))
         talker = self._talker(task.voice, folder)
-        verdicts = talker.judge([Question(x, task.rubrics.get(x.item)) for x in asked], task.exit_prompt)
+        with PartialShard(folder.store, task.prefix, shard.number, task.identity) as kept:
+            verdicts = talker.judge([Question(x, task.rubrics.get(x.item)) for x in asked], task.exit_prompt, kept)
         return Output(lines_file(task.prefix, shard.number, verdicts), talker.facts)
 
     def _compare(self, task: Compare, folder: Folder) -> Output:
         generating = self._talker(task.voice, folder, captured=True).echo(task.texts)
         facts = self._held.facts
         self._is_new(None)
+        progress.info("reading the gates' texts with %s", task.weights.rung.name)
         with _on_this_node(task.weights, folder) as rung:
             tokens = [echo.tokens for echo in generating]
             capturing = echo_by_capture(Path(rung.source.folder), rung, tokens, visible_devices())
@@ -108,6 +113,7 @@ class StudyWorker:
         if self._is_new(task):
             with scratch_folder() as into:
                 rung = task.weights.rung
+                progress.info("exporting %s", rung.name)
                 facts = export(checked_folder(rung.source, task.weights.digest), rung, into)
                 # Open files outlive their folder, and vanish with the process however it ends.
                 paths = {path.relative_to(into).as_posix(): path for path in matching(into, ["**/*"])}

@@ -1,11 +1,13 @@
-"""Breaks captures and simulations at random moments, and checks that nothing is lost, redone or left behind.
+"""Breaks simulations, captures and studies at random moments, and checks that nothing is lost, redone or left behind.
 
     python -m rungway.scripts.benchmarks.chaos --faults 200 --seed 1
 
-Everything runs on loopback: a Ray head, two nodes with declared GPUs, and an S3 server. It needs Linux and moto.
-The seed fixes the order of the faults and their delays. When a driver exits, the same command is run again.
+Everything runs on loopback: a Ray head, two nodes with declared GPUs, an S3 server and a hosted judge. It needs
+Linux and moto. The seed fixes the order of the faults and their delays. When a driver exits, the same command
+is run again.
 """
 
+import json
 import os
 import random
 import signal
@@ -21,16 +23,22 @@ from unittest import mock
 import click
 import psutil
 
+from ...cluster.partial import PARTIAL
 from ...cluster.receipts import RECEIPTS
 from ...cluster.scratch import scratch_folder
 from ...cluster.storage import Store
 from ...jobs import verify
+from .hosted_judge import HostedJudge
 from .measuring import rungway
 from .outages import Relay
 from .testbed import MARK, RayCluster, S3Server, end, marked, wait_until
 
 SIMULATION = "kind: simulation\nmodel: model.py:simulate\nseed: 1\ngrid: {mean: [0, 1]}\nkeep_values: true\n"
 MODEL = "import time\n\ndef simulate(rng, mean):\n    time.sleep(0.001)\n    return {'x': rng.normal(mean)}\n"
+MOST_IN_A_RUN = 40  # faults, so that a long study leaves some for the other runs
+JUDGE_CONCURRENCY = 1  # so a fault can cost each of the two workers one reply that was under way
+STORED = ("activations", "values", "samples", "verdicts", "checkpoints", "directions")
+CACHES = ("torchinductor_",)  # libraries keep these in the temporary folder on purpose
 
 
 class Trial:
@@ -158,11 +166,15 @@ FAULTS: dict[str, Callable[[Trial], None]] = {
 }
 
 
-def _write_job(kind: str, folder: Path, shards: int) -> Path:
+def _write_job(kind: str, folder: Path, shards: int, judge: HostedJudge) -> Path:
     folder.mkdir()
     if kind == "simulation":
         (folder / "model.py").write_text(MODEL)
         (folder / "config.yaml").write_text(SIMULATION + f"shard_size: 100\nreplications: {50 * shards}\n")
+    elif kind == "study":
+        from .synthetic import write_study
+
+        write_study(folder, {"server": {"url": judge.url, "model": "judge", "concurrency": JUDGE_CONCURRENCY}})
     else:
         from .synthetic import TINY, build_model, write_config
         from .workload import study_workload
@@ -174,9 +186,31 @@ def _write_job(kind: str, folder: Path, shards: int) -> Path:
     return folder / "config.yaml"
 
 
-def _outputs(store: Store) -> dict[str, bytes | None]:
-    keys = ["results.json", *(entry.key for top in ("activations", "values") for entry in store.list(top))]
-    return dict(zip(keys, store.map(store.get, keys), strict=True))
+def _outputs(store: Store, kind: str) -> dict[str, bytes | None]:
+    keys = ["results.json", *(entry.key for top in STORED for entry in store.list(top))]
+    outputs = dict(zip(keys, store.map(store.get, keys), strict=True))
+    if kind == "study":  # its results also say when it was frozen
+        results = json.loads(outputs["results.json"] or b"")
+        outputs["results.json"] = json.dumps([results["contrasts"], results["hypotheses"]]).encode()
+    return outputs
+
+
+def _check_nothing_is_left(trial: Trial, temporary: Path) -> None:
+    def processes() -> list[psutil.Process]:
+        of_workers = [x for x in marked(trial.cluster.mark) if "rungway.jobs" in " ".join(_command_of(x))]
+        return [*trial.cluster.actors(), *marked(f"{trial.cluster.mark}driver/"), *of_workers]
+
+    if not wait_until(lambda: not processes(), 60):
+        raise click.ClickException(f"processes were left behind: {processes()}")
+    files = [path.name for path in temporary.iterdir() if not path.name.startswith(CACHES)]
+    if files := files + [entry.key for entry in trial.store.list(PARTIAL)]:
+        raise click.ClickException(f"temporary files were left behind: {files}")
+
+
+def _command_of(process: psutil.Process) -> list[str]:
+    with suppress(psutil.Error):
+        return process.cmdline()
+    return []
 
 
 def _break(trial: Trial, waiting: list[str], injected: Counter[str], wanted: int) -> None:
@@ -203,31 +237,39 @@ def _trials(folder: Path, kinds: Sequence[str]) -> Iterator[tuple[str, str]]:
 @click.command(help=__doc__)
 @click.option("--faults", default=200)
 @click.option("--seed", default=1)
-@click.option("--shards", default=200, help="About this many in each run.")
-@click.option("--kind", "kinds", multiple=True, default=("simulation", "capture"))
+@click.option("--shards", default=200, help="About this many in a simulation or a capture.")
+@click.option("--kind", "kinds", multiple=True, default=("simulation", "capture", "study"))
 def main(faults: int, seed: int, shards: int, kinds: tuple[str, ...]) -> None:
     rng, injected = random.Random(seed), Counter[str]()
     waiting = [name for _ in range(-(-faults // len(FAULTS))) for name in rng.sample(list(FAULTS), len(FAULTS))]
-    with scratch_folder() as folder, S3Server() as s3, Relay(s3.port) as relay:
-        through_relay = {**s3.environment, "AWS_ENDPOINT_URL": relay.url}
-        configs = {kind: _write_job(kind, folder / kind, shards) for kind in kinds}
+    with scratch_folder() as folder, S3Server() as s3, Relay(s3.port) as relay, HostedJudge(0, 0.05) as judge:
+        configs = {kind: _write_job(kind, folder / kind, shards, judge) for kind in kinds}
         for kind, config in configs.items():
             subprocess.run(rungway("run", config, "--out", folder / kind / "unbroken"), check=True, capture_output=True)
-        with mock.patch.dict(os.environ, s3.environment), RayCluster(through_relay, jobs_api=False) as cluster:
+        needed = judge.replies.total()
+        (temporary := folder / "temporary").mkdir()
+        variables = {**s3.environment, "AWS_ENDPOINT_URL": relay.url, "TMPDIR": str(temporary)}
+        with mock.patch.dict(os.environ, s3.environment), RayCluster(variables, jobs_api=False) as cluster:
             cluster.add_node()
             for kind, out in _trials(folder, kinds):
+                judge.replies.clear()
                 before, trial = injected.total(), Trial(configs[kind], out, cluster, relay, rng)
                 try:
-                    _break(trial, waiting, injected, faults)
+                    _break(trial, waiting, injected, min(faults, before + MOST_IN_A_RUN))
                 finally:
                     end([trial.driver])
-                if verify(out) or _outputs(trial.store) != _outputs(Store(folder / kind / "unbroken")):
+                if verify(out) or _outputs(trial.store, kind) != _outputs(Store(folder / kind / "unbroken"), kind):
                     raise click.ClickException(f"the {kind} in {out} differs from an unbroken one")
-                if not wait_until(lambda: not cluster.actors() and not marked(f"{cluster.mark}driver/"), 60):
-                    raise click.ClickException("a process was left behind")
-                click.echo(f"{kind} in {out}: the same bytes after {injected.total() - before} faults")
+                _check_nothing_is_left(trial, temporary)
+                count, again = injected.total() - before, judge.replies.total() - needed
+                if again > 2 * JUDGE_CONCURRENCY * count:
+                    raise click.ClickException(f"{again} of the judge's replies were asked for again")
+                paid = f", with {again} of the judge's {needed} replies lost under way" if kind == "study" else ""
+                click.echo(f"{kind} in {out}: the same bytes after {count} faults{paid}")
                 if injected.total() >= faults:
                     break
+    if not wait_until(lambda: not marked(cluster.mark), 10) or folder.exists() or Path(cluster.mark).exists():
+        raise click.ClickException("the cluster left a process or a folder behind")
     click.echo(f"{injected.total()} faults: {', '.join(f'{name} {n}' for name, n in sorted(injected.items()))}")
 
 

@@ -8,29 +8,25 @@ from typing import Any
 import numpy as np
 import torch
 import yaml
-from transformers import AutoConfig, AutoModelForCausalLM, logging
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
 
+from ...capture.self_checks import random_model, save_with_tokenizer
+from ...jobs import init
 from .workload import Conversation, study_workload
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
 TINY = {"vocab_size": 1000, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "head_dim": 16}
 TINY |= {"num_attention_heads": 1, "num_key_value_heads": 1}
+CHATML = (
+    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
 
 
 def build_model(folder: Path, shape: Mapping[str, Any]) -> None:
-    from tokenizers import Tokenizer, models, pre_tokenizers
-    from transformers import PreTrainedTokenizerFast
-
-    logging.disable_progress_bar()
-    torch.manual_seed(0)
-    with torch.device(DEVICE):
-        config = AutoConfig.for_model("qwen3", **shape)
-        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder / "model")
-    words = Tokenizer(models.WordLevel({f"w{token}": token for token in range(config.vocab_size)}, "w0"))
-    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    template = "{% for message in messages %}{{ message.content }} {% endfor %}"
-    PreTrainedTokenizerFast(tokenizer_object=words, chat_template=template).save_pretrained(folder / "model")
+    save_with_tokenizer(random_model(shape, DEVICE), folder / "model")
 
 
 def shortened(count: int, times: int) -> Iterator[Conversation]:
@@ -51,4 +47,21 @@ def write_config(folder: Path, conversations: Iterable[Conversation], **keys: An
             messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)]
             file.write(json.dumps({"id": number, "item": number // 10, "messages": messages}) + "\n")
     config = {"kind": "capture", "model": "model", "transcripts": "chats.jsonl", **keys}
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+
+
+def write_study(folder: Path, judge: Mapping[str, Any]) -> None:
+    """The example study, on a tiny model that reads and writes bytes, in many small shards."""
+    init("study", folder)
+    alphabet = ["<|start|>", "<|end|>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    letters = Tokenizer(models.BPE({letter: token for token, letter in enumerate(alphabet)}, []))
+    letters.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    letters.decoder = decoders.ByteLevel()
+    letters.add_special_tokens(alphabet[:2])
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=letters, eos_token="<|end|>", chat_template=CHATML)
+    tokenizer.save_pretrained(folder / "model")
+    random_model(TINY | {"vocab_size": len(alphabet)}, "cpu").save_pretrained(folder / "model")
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    config |= {"model": "model", "rungs": ["fp32", "rtn-w4"], "layers": [0], "shard_size": 16, "judge": dict(judge)}
+    config["generation"] |= {"engine": "transformers", "max_tokens": 16, "shard_size": 6}
     (folder / "config.yaml").write_text(yaml.safe_dump(config))

@@ -20,7 +20,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
         ("--gpus", float, "N", None, "GPUs for each actor: 0, a fraction or several.  [default: what the model needs]"),
         ("--gpu-type", str, "TYPE", None, "Ray's accelerator type, such as H100.  [default: the commonest]"),
         ("--wait", float, "SECONDS", None, "Wait this long for a node, even for a kind that the cluster lacks now."),
-        ("--stall", float, "SECONDS", 600, "Replace a worker that is silent for at least this long.  [default: 600]"),
+        ("--stall", float, "SECONDS", 600, "Replace a worker that makes no progress for this long.  [default: 600]"),
         ("--until", str, "STAGE", None, "Stop a study after freeze, export, gates, generation, judging or capture."),
     ]
     for flag, kind, metavar, default, text in reversed(options):
@@ -79,7 +79,7 @@ def run(config: str, out: str, as_json: bool, **options: Any) -> None:
 @click.option("--address", metavar="URL", help="Ask this cluster's Jobs API, for a folder that only the cluster sees.")
 @json_option
 def status(out: str, watch: bool, address: str | None, as_json: bool) -> None:
-    """Show each unit's progress, the rate, the time left and any errors."""
+    """Show each unit's and worker's progress, the rate, the time left and any errors."""
     while (found := jobs.status(out, address=address))["state"] == "running" and watch:
         print_text("\n".join([*_status_lines(found), ""]), err=True)
         time.sleep(WATCH_SECONDS)
@@ -94,12 +94,19 @@ def _status_lines(found: dict[str, Any]) -> list[str]:
         f"{unit['name']:<{width}}  {unit['done']:>6}/{unit['total']:<6} {unit['state']}  {unit['error'] or ''}".rstrip()
         for unit in found["units"]
     ]
+    lines += map(_worker_line, found["workers"])
     lines.append(f"State: {found['state']}")
     if found["shards_per_second"]:
         left = timedelta(seconds=round(found["seconds_left"]))
         lines.append(f"{60 * found['shards_per_second']:,.1f} shards a minute; about {left} left")
     of_the_run = None if any(unit["error"] for unit in found["units"]) else found["error"]
     return [*lines, *filter(None, [of_the_run, found["notice"]])]
+
+
+def _worker_line(worker: dict[str, Any]) -> str:
+    seconds = worker["seconds_since_progress"]
+    quiet = f" (last progress {timedelta(seconds=seconds)} ago)" if seconds >= 10 else ""
+    return f"Worker on {worker['host']}: shard {worker['shard']} of {worker['unit']}, {worker['doing']}{quiet}"
 
 
 @click.command()

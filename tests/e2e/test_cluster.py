@@ -12,9 +12,9 @@ from workspace import Workspace
 
 from rungway import jobs
 from rungway.cluster.folder import Folder
+from rungway.cluster.package import mismatches
 from rungway.cluster.storage import Store
 from rungway.scripts.benchmarks.testbed import RayCluster, S3Server, wait_until
-from rungway.scripts.launch import mismatches
 
 MODEL = """import os, time
 from beside import SCALE

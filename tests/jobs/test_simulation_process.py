@@ -94,9 +94,8 @@ def test_an_endless_first_replication_is_given_up_too(tmp_path):
     store = Store(study.out)
     store.put(worker.code_key(experiment.checksums["study.py"]), experiment.files["study.py"])
     replicator = worker.Replicator(stall=0.03)
-    for shard in (Shard(0, 0, 1), Shard(1, 1, 2)):  # the second was queued, and is not waited for
-        with pytest.raises(worker.NeverFinished, match=f"raise --stall. Replay it: rungway replay .* {name} 0"):
-            replicator.run(experiment.task(experiment.spec.cells[0]), shard, store)
+    with pytest.raises(worker.NeverFinished, match=f"raise --stall. Replay it: rungway replay .* {name} 0"):
+        replicator.run(experiment.task(experiment.spec.cells[0]), Shard(0, 0, 1), store)
 
 
 def test_only_work_far_slower_than_finished_work_counts_as_overdue():

@@ -1,0 +1,93 @@
+"""A run's log, kept in its folder: what the driver and the workers give to loggers under `rungway`."""
+
+import logging
+import platform
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, Self
+
+from .storage import StorageError, Store
+from .terminal import harmless
+
+LOGS = "job/logs"
+SAVE_SECONDS = 2
+PART_BYTES = 2**18  # an object cannot be appended to, so the latest part is written again until it is this long
+
+
+def portable(record: logging.LogRecord) -> dict[str, Any]:
+    """A worker's record, for the driver."""
+    kept = {name: getattr(record, name) for name in ("name", "levelno", "levelname", "created")}
+    return {**kept, "msg": record.getMessage(), "host": platform.node(), "process": record.process}
+
+
+def relay(records: Iterable[Mapping[str, Any]]) -> None:
+    """Log a worker's records in this process."""
+    for fields in records:
+        logger = logging.getLogger(fields["name"])
+        if logger.isEnabledFor(fields["levelno"]):
+            logger.handle(logging.makeLogRecord(dict(fields)))
+
+
+def read_log(store: Store, shown: dict[str, int]) -> Iterator[str]:
+    """Every driver's log, in order, in pieces. `shown` holds the bytes of each file that earlier calls gave."""
+    for entry in sorted(store.list(LOGS)):
+        start = shown.get(entry.key, 0)
+        if entry.size > start and (data := store.get(entry.key)):
+            shown[entry.key] = len(data)
+            yield data[start:].decode(errors="replace")
+
+
+class RunLog(logging.Handler):
+    """Takes the records of the thread that made it, and those whose `run` is its folder. Stores none until `keep`."""
+
+    def __init__(self, store: Store, claim: int) -> None:
+        super().__init__(logging.INFO)
+        self._store = Store(str(store))  # with no patience, since the log must not hold up the run or feed itself
+        self._prefix = f"{LOGS}/{claim:08}"
+        self._thread = threading.get_ident()
+        self._parts = [bytearray()]
+        self._saved = 0, 0  # the part that is open, and how much of it is stored
+        self._ended = threading.Event()
+        self._saver = threading.Thread(target=self._save_until_ended, daemon=True)
+
+    def __enter__(self) -> Self:
+        logger = logging.getLogger("rungway")
+        if logger.level == logging.NOTSET:
+            logger.setLevel(logging.INFO)
+        logger.addHandler(self)
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        logging.getLogger("rungway").removeHandler(self)
+        self._ended.set()
+        if self._saver.is_alive():
+            self._saver.join(10)
+
+    def keep(self) -> None:
+        self._saver.start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        run = getattr(record, "run", None)
+        if run != str(self._store) and (run or record.thread != self._thread):
+            return
+        when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
+        source = f"{getattr(record, 'host', 'driver')}[{record.process}]"
+        text = harmless(record.getMessage()).replace("\n", "\n    ")  # so that no message can pass for two
+        if len(self._parts[-1]) > PART_BYTES:
+            self._parts.append(bytearray())
+        self._parts[-1] += f"{when} {record.levelname:<7} {source} {text}\n".encode()
+
+    def _save_until_ended(self) -> None:
+        while not self._ended.wait(SAVE_SECONDS):
+            self._save()
+        self._save()
+
+    def _save(self) -> None:
+        with suppress(StorageError):  # the next save has it too
+            for number in range(self._saved[0], len(self._parts)):
+                data = bytes(self._parts[number])
+                if (number, len(data)) != self._saved:
+                    self._store.put(f"{self._prefix}-{number:05}.log", data)
+                    self._saved = number, len(data)

@@ -1,0 +1,1 @@
+"""`rungway doctor`: checks each node before hours are spent."""

@@ -1,0 +1,221 @@
+"""The checks that run on a node. Each says what it found, or raises InputError or Unusable with the fix.
+
+Each imports its own libraries, since it runs in a process of its own.
+"""
+
+import os
+import platform
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import PackageNotFoundError, requires, version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
+
+from ...capture.checkpoints import WEIGHT_FILES, has_weights, locate, weight_files
+from ...capture.generation.backend import NO_VLLM, Request
+from ...capture.generation.records import Dimension, Question, Rubric, Sample, Sampling, Server, Speaker
+from ...cluster.errors import InputError
+from ...cluster.package import mismatches, missing
+from ...cluster.scratch import scratch_folder
+from ...cluster.storage import Store
+from ..reports.words import byte_size
+
+if TYPE_CHECKING:
+    from ..simulation.task import Task
+
+NUMERICAL = ("torch", "transformers", "numpy", "numba")  # nodes that differ in these compute differently
+LEAST_ROOM = 5e8  # bytes, for Ray's logs and a worker's temporary files
+SERVER_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Model:
+    """As a config names it. A folder's `location` is absolute."""
+
+    location: str
+    revision: str | None
+    needs_weights: bool = True
+
+
+def numerical_versions() -> dict[str, str]:
+    found = {}
+    for name in NUMERICAL:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name).partition("+")[0]  # a head may have torch's CPU build
+    return found
+
+
+def versions(driver_code: str, drivers: Mapping[str, str], needs_all: bool) -> str:
+    from ...cluster.nodes import OTHER_VERSION, code_digest
+
+    if code_digest() != driver_code:
+        raise InputError(f"this node {OTHER_VERSION}")
+    needed, found = requires("rungway") or [], numerical_versions()
+    problems = [*mismatches(needed), *(f"no {name}" for name in missing(needed) if needs_all)]
+    problems += [f"{x} {found[x]}, and the driver {drivers[x]}" for x in found if drivers.get(x, found[x]) != found[x]]
+    if problems:
+        raise InputError(f"this node has {'; '.join(problems)}. Install the same environment on every node")
+    shown = {"rungway": version("rungway"), "Python": platform.python_version(), "Ray": version("ray"), **found}
+    return ", ".join(f"{name} {number}" for name, number in shown.items())
+
+
+def temporary_folder() -> str:
+    with scratch_folder() as folder:
+        (folder / "probe").write_bytes(b"probe")
+    return _room(Path(tempfile.gettempdir()), LEAST_ROOM, "free some, or set TMPDIR")
+
+
+def storage(store: Store, prefix: str, needed: float) -> str:
+    """The driver has put a file under `prefix`."""
+    store.patience = 10
+    if store.get(f"{prefix}/driver") is None:
+        raise InputError(f"this node does not see the driver's {store}; put --out on a shared folder or on S3")
+    key, began = f"{prefix}/{uuid.uuid4().hex}", time.monotonic()
+    store.put_new(key, b"first")
+    seconds = time.monotonic() - began
+    if store.put_new(key, b"second") or store.get(key) != b"first":
+        raise InputError(f"{store} lets a file be created twice; use a server with conditional writes (If-None-Match)")
+    room = f"; {_room(store.folder, needed, 'free some, or choose another --out')}" if store.folder else ""
+    return f"{store} is shared with the driver, and a write takes {1000 * seconds:,.0f} ms{room}"
+
+
+def memory(needed: float, allotted: float) -> str:
+    """`allotted` is what Ray was given, which heeds a container's limit."""
+    available = min(psutil.virtual_memory().available, allotted)
+    if available < needed:
+        raise InputError(
+            f"a worker needs about {byte_size(needed)}, and {byte_size(available)} is available; "
+            "free some, or use a larger node"
+        )
+    return f"{byte_size(available)} available" + (f", and a worker needs about {byte_size(needed)}" if needed else "")
+
+
+def model(wanted: Model) -> str:
+    """It downloads a hub model's config and tokenizer, and asks only whether it may have the weights."""
+    if Path(wanted.location).is_absolute() and not Path(wanted.location).is_dir():
+        raise InputError(f"this node has no folder {wanted.location}; give it the same path on every node")
+    source = locate(wanted.location, wanted.revision, Path("/nowhere"))
+    if not wanted.needs_weights:
+        return f"the tokenizer of {wanted.location} is here"
+    if has_weights(Path(source.folder)):
+        files = weight_files(Path(source.folder))
+        for path in files:
+            path.open("rb").close()
+        return f"{wanted.location} is here, with {byte_size(sum(path.stat().st_size for path in files))} of weights"
+    if source.repository:
+        from huggingface_hub import snapshot_download
+
+        for patterns in WEIGHT_FILES:
+            asked = {"revision": source.commit, "allow_patterns": list(patterns)}
+            if listed := snapshot_download(source.repository, dry_run=True, **asked):
+                size = sum(file.file_size or 0 for file in listed if file.will_download)
+                room = _room(Path(source.folder), size, "free some, or set HF_HOME")
+                return f"the hub will give the {byte_size(size)} of {wanted.location}; {room}"
+    raise InputError(f"{wanted.location} lacks some or all of its weights; fetch or save them again")
+
+
+def simulation_model(task: "Task", files: Mapping[str, bytes], config: str) -> str:
+    from ..simulation.model_process import ModelProcess
+
+    with ModelProcess(task, files, config) as process:
+        process.signature()
+    return f"{task.model} can be imported"
+
+
+def gpu_memory(needed: float) -> str:
+    import torch
+
+    _require_gpu()
+    free, total = torch.cuda.mem_get_info()
+    found = f"GPU {_gpu_number()} has {byte_size(free)} of {byte_size(total)} free"
+    if free < needed:
+        fix = "end what else is using it" if needed <= total else "use larger GPUs, or more for each worker"
+        raise InputError(f"{found}, and a worker needs about {byte_size(needed)} of it; {fix}")
+    return found
+
+
+def fast_path(on_gpu: bool) -> str:
+    from ...capture.self_checks import check_capture
+
+    if not on_gpu:
+        return check_capture(False)
+    _require_gpu()
+    return f"GPU {_gpu_number()}: {check_capture(True)}"
+
+
+def vllm(required: bool) -> str:
+    if not find_spec("vllm"):
+        if required:
+            raise InputError(NO_VLLM)
+        return "not installed, so `engine: auto` will be transformers, which is slower; `uv sync --extra vllm` adds it"
+    from ...capture.self_checks import check_vllm
+
+    with scratch_folder() as folder:
+        return check_vllm(folder)
+
+
+def judge_server(server: Server, template_kwargs: Mapping[str, object], tokenizer: Model | None) -> str:
+    """One short transcript is judged, as the study would judge it."""
+    from ...capture.generation.talker import Talker
+
+    folder = tokenizer and locate(tokenizer.location, tokenizer.revision, Path("/nowhere")).folder
+    talker = Talker(Speaker("server", None, folder, server=_impatient(server), template_kwargs=template_kwargs))
+    messages = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello. How can I help?"}]
+    rubric = Rubric("doctor", "Rate the assistant.", [Dimension("politeness", "How polite it is.")])
+    try:
+        (verdict,) = talker.judge([Question(Sample("doctor", 0, messages), rubric)])
+    finally:
+        talker.close()
+    if verdict.problem:
+        raise InputError(f"{server.url} gave {verdict.problem}; use a model and a server that keep to a JSON schema")
+    rejected = talker.facts.get("rejected_settings")
+    return f"{server.model} at {server.url} scored a transcript" + (
+        f", without {', '.join(rejected)}" if rejected else ""
+    )
+
+
+def rung_server(server: Server) -> str:
+    from ...capture.generation.on_server import OnServer
+
+    backend = OnServer(_impatient(server), None, {})
+    try:
+        backend.echo([[1, 2, 3]])
+        backend.run([Request(0, [1, 2, 3], Sampling(max_tokens=1), 0, ())], lambda _request, _reply: None)
+    finally:
+        backend.close()
+    return f"{server.model} at {server.url} takes and gives token ids and log-probabilities"
+
+
+def _impatient(server: Server) -> Server:
+    return replace(
+        server, timeout=min(server.timeout, SERVER_SECONDS), retries=min(server.retries, 1), rate_limit_wait=10
+    )
+
+
+def _require_gpu() -> None:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise InputError(
+            f"Ray has GPU {_gpu_number()} here, but torch {torch.__version__} finds none; install a build of torch "
+            "that suits the GPU's driver, or start Ray with the right --num-gpus"
+        )
+
+
+def _gpu_number() -> str:
+    return os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("HIP_VISIBLE_DEVICES", "")
+
+
+def _room(folder: Path, needed: float, fix: str) -> str:
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise InputError(f"{folder} has {byte_size(free)} free, and about {byte_size(needed)} is needed; {fix}")
+    return f"{folder} has {byte_size(free)} free"

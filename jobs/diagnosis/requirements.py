@@ -1,0 +1,70 @@
+"""What a config asks of the nodes, as the probes that test it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ...capture.generation.records import Server
+from ...cluster.visits import Probe
+from ..capture.spec import CaptureSpec, SubjectSpec
+from ..specs import load_spec, read_yaml
+from ..study.spec import StudySpec
+from . import probes
+
+MODEL_FIX = "check the model's name, and if it is gated set HF_TOKEN where Ray is started"
+SERVER_FIX = "check the server's url, its model's name, and that this node can reach it"
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """Without a config, the nodes are checked as for a capture of any model."""
+
+    models: Sequence[Probe] = ()  # for every node, since the driver reads them too
+    servers: Sequence[Probe] = ()  # for nodes that would have workers
+    captures: bool = True
+    engines: Sequence[str] = ()  # that generate or judge
+
+
+def requirements_of(config: Path) -> Requirements:
+    kind = read_yaml(config)["kind"]
+    if kind == "simulation":
+        return _of_simulation(config)
+    if kind == "capture":
+        return Requirements(_model_probes(_subject_models(config, load_spec(config, CaptureSpec))))
+    spec = load_spec(config, StudySpec)
+    judge, models = spec.judge, _subject_models(config, spec)
+    judging = _model(config, judge.model, judge.revision, not judge.server) if judge.model else None
+    servers = [
+        Probe("server", partial(probes.rung_server, Server(**server.model_dump())), SERVER_FIX)
+        for server in spec.generation.servers.values()
+    ]
+    if judge.server:
+        check = partial(probes.judge_server, Server(**judge.server.model_dump()), judge.template_kwargs, judging)
+        servers.append(Probe("judge", check, SERVER_FIX))
+    models += [judging] if judging else []
+    return Requirements(_model_probes(models), servers, engines=[spec.generation.engine, judge.engine])
+
+
+def _of_simulation(config: Path) -> Requirements:
+    from ..simulation.experiment import load_experiment
+
+    experiment = load_experiment(config)
+    if not experiment.files:
+        return Requirements(captures=False)
+    check = partial(probes.simulation_model, experiment.task(experiment.spec.cells[0]), experiment.files, str(config))
+    return Requirements([Probe("model", check, "install what the model imports on every node")], captures=False)
+
+
+def _subject_models(config: Path, spec: SubjectSpec) -> list[probes.Model]:
+    checkpoints = [_model(config, rung.checkpoint, rung.revision, True) for rung in spec.rungs if rung.checkpoint]
+    return [_model(config, spec.model, spec.revision, len(checkpoints) < len(spec.rungs)), *checkpoints]
+
+
+def _model(config: Path, name: str, revision: str | None, needs_weights: bool) -> probes.Model:
+    folder = config.absolute().parent / Path(name).expanduser()
+    return probes.Model(str(folder.resolve()) if folder.is_dir() else name, revision, needs_weights)
+
+
+def _model_probes(models: Sequence[probes.Model]) -> list[Probe]:
+    return [Probe("model", partial(probes.model, model), MODEL_FIX) for model in dict.fromkeys(models)]
