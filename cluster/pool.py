@@ -49,6 +49,7 @@ class _Seat:
     host: str = ""
     group: str = ""
     clock: StallClock = field(default_factory=StallClock)
+    since: float = field(default_factory=time.monotonic)  # when the clock was started
     asked: ray.ObjectRef | None = None  # for its activity
     asked_at: float = field(default_factory=time.monotonic)
     warning: str | None = None  # its latest, since it last finished a call
@@ -59,7 +60,7 @@ class _Seat:
 
     def restart_clock(self) -> None:
         self.clock = StallClock()
-        self.asked_at = time.monotonic()
+        self.since = self.asked_at = time.monotonic()
         self.warning = None
 
     def take(self, records: Records) -> None:
@@ -153,7 +154,7 @@ class Pool:
             if (now := time.monotonic()) - checked >= 1:
                 self._nodes = live_nodes()
                 for seat in [seat for seat in self._seats if seat.calls]:
-                    seat.clock.advance(min(now - checked, LONGEST_TICK))
+                    seat.clock.advance(min(now - checked, now - seat.since, LONGEST_TICK))
                     self._ask_activity(seat, now)
                     if cause := self._stall(seat):
                         yield from self._replace(backlog, seat, cause)
@@ -242,7 +243,10 @@ class Pool:
         ray.kill(seat.actor)
         self._seats.remove(seat)
         self._nodes = live_nodes()
-        last = " ".join(cause.split())[:1000] + (f"; {seat.warning}" if seat.warning else "")
+        said = (
+            line for line in cause.splitlines() if line and not line.startswith("\t")
+        )  # Ray indents the actor's ids
+        last = " ".join(said)[:1000] + (f"; {seat.warning}" if seat.warning else "")
         if seat.node:
             self._announce(f"Replacing a worker on {seat.host}: {last}")
         elif seat.clock.silent < START_SECONDS:  # else it was only waiting for room

@@ -23,6 +23,7 @@ PAIRED_CREDENTIALS = (
     ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
 )
 SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+CREDENTIALS_SECONDS = 360  # obstore asks again 5 minutes before that; botocore renews what expires within 15
 ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
 
@@ -89,8 +90,8 @@ def _profile_settings() -> dict[str, Any]:
     session = botocore.session.Session()
     try:
         session.get_component("credential_provider").remove("iam-role")  # which asks a metadata server
-        # obstore asks again 5 minutes before this time is up, and botocore renews what expires within 15.
-        provider = Boto3CredentialProvider(boto3.Session(botocore_session=session), ttl=timedelta(minutes=6))
+        lifetime = timedelta(seconds=CREDENTIALS_SECONDS)
+        provider = Boto3CredentialProvider(boto3.Session(botocore_session=session), ttl=lifetime)
         provider()
         endpoint = ConfiguredEndpointProvider(session.full_config, session.get_scoped_config(), "s3").provide()
     except (BotoCoreError, ClientError) as error:

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -24,6 +24,10 @@ _LENGTH = re.compile(
 )
 
 log = logging.getLogger(__name__)
+
+
+class _SettingsChanged(Exception):
+    """The server rejected some, so the request is to be sent without them."""
 
 
 class OnServer:
@@ -120,6 +124,11 @@ class OnServer:
         return reply
 
     def _chat(self, request: Request) -> Reply:
+        while True:
+            with suppress(_SettingsChanged):
+                return self._chat_with_room(request)
+
+    def _chat_with_room(self, request: Request) -> Reply:
         """A reply that is cut short is asked for with more room, as far as the server allows."""
         least = request.sampling.max_tokens
         room = max(least, self._room)
@@ -144,9 +153,9 @@ class OnServer:
 
     def _chat_within(self, request: Request, room: int) -> Reply:
         settings = request.settings | {"chat_template_kwargs": self._template_kwargs, "max_tokens": room}
-        if "max_tokens" in self._rejected:  # as reasoning models do
-            settings["max_completion_tokens"] = max(room, ROOMS[0])
         body = {name: value for name, value in settings.items() if name not in self._rejected}
+        if "max_tokens" not in body:
+            body["max_completion_tokens"] = room
         if request.form:
             schema = {"name": "answer", "strict": True, "schema": request.form.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
@@ -157,7 +166,7 @@ class OnServer:
             if not named or _LENGTH.search(str(error)):
                 raise
             self._leave_out(named, error)
-            return self._chat_within(request, room)
+            raise _SettingsChanged from None
         with self._expecting("a `message`"):
             message = choice["message"]
             refusal, text = message.get("refusal"), str(message.get("content") or "")
@@ -169,6 +178,8 @@ class OnServer:
         """Of every later request. Without `temperature` the judge is not greedy, so the receipts say so."""
         if names & set(_EXTENSIONS):
             names = names | set(_EXTENSIONS)
+        if "max_tokens" in names:  # the mark of a reasoning model
+            self._room = USUAL_ROOM
         log.warning("Retrying without %s, since %s", ", ".join(sorted(names)), cause)
         self._rejected |= names
         self.facts["rejected_settings"] = sorted(self._rejected)

@@ -29,7 +29,7 @@ class Talker:
     """
 
     def __init__(self, speaker: Speaker) -> None:
-        progress.info("loading %s", speaker.weights or f"the client of {speaker.server and speaker.server.url}")
+        progress.info("loading %s", speaker.server.url if speaker.server else speaker.weights)
         self._folders = [Path(folder) for folder in (speaker.weights, speaker.tokenizer) if folder]
         self._template = None
         if speaker.tokenizer:

@@ -1,8 +1,10 @@
 """Real checkpoints through a worker, against plain transformers passes."""
 
 import json
+import logging
 import subprocess
 import sys
+import time
 from functools import cache
 
 import numpy as np
@@ -12,7 +14,7 @@ from quantized import WIDTHS, add_tensors, edit_config, save_quantized, with_lin
 from tiny import FAMILIES, SHAPE, plain_pooled, relative_errors, save_tiny, tiny_model, tiny_multimodal, tiny_tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from rungway.capture import attention, engine, worker
+from rungway.capture import attention, checkpoints, devices, engine, models, worker
 from rungway.capture.checkpoints import has_weights, weights_digest
 from rungway.capture.errors import Unusable
 from rungway.capture.generation import prefixes
@@ -391,3 +393,45 @@ def test_the_proof_reads_neither_the_head_nor_deeper_layers(tmp_path, monkeypatc
 
     monkeypatch.setattr(worker, "load_model", cut)
     assert captured(save_tiny(tmp_path)).shape == (3, 2, 64)
+
+
+@pytest.mark.parametrize("scheme", ["W4A16", "FP8", "nf4"])
+def test_a_quantized_checkpoint_places_no_layer_beyond_the_deepest(scheme, checkpoint, monkeypatch):
+    opened, open_checkpoint = [], models._open
+
+    def watched(*given, **settings):
+        model, mismatches = open_checkpoint(*given, **settings)
+        opened.append(len(model.get_decoder().layers))
+        return model, mismatches
+
+    monkeypatch.setattr(models, "_open", watched)
+    for deepest in (0, None):
+        load_model(checkpoint(scheme), rung(checkpoint(scheme), "auto"), CPU, deepest)
+    assert opened == [1, SHAPE["num_hidden_layers"]]
+
+
+@pytest.mark.parametrize(("hip", "expected"), [(None, True), ("7.1", False)])
+def test_an_amd_card_that_reports_hoppers_capability_takes_the_plain_path(monkeypatch, hip, expected):
+    monkeypatch.setattr(torch.version, "hip", hip)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _device: (9, 4))
+    monkeypatch.setattr(devices, "find_spec", lambda _name: object())
+    assert devices.has_kernels(torch.device("cuda"), torch.bfloat16) == expected
+
+
+def test_a_download_is_progress_while_it_grows_whoever_is_downloading(tmp_path, monkeypatch, caplog):
+    (blobs := tmp_path / "models--lab--model/blobs").mkdir(parents=True)
+    reports = []
+
+    def download(*_given, **_settings):
+        for size in (10**5, 10**5, 0, 0):
+            with (blobs / "a.incomplete").open("ab") as file:
+                file.write(bytes(size))
+            time.sleep(0.7)
+            reports.append(caplog.text.count("downloading lab/model"))
+        return str(tmp_path)
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    with caplog.at_level(logging.DEBUG, "rungway.progress"):
+        checkpoints._download("lab/model", None, [])
+    assert reports[-1] == reports[-2] > 0

@@ -91,10 +91,9 @@ def test_a_missing_bucket_is_named(s3):
 
 
 def test_credentials_are_neither_guessed_nor_repeated(monkeypatch):
-    with pytest.raises(InputError, match="AWS_ACCESS_KEY_ID"):
-        s3_module.require_credentials({"AWS_WEB_IDENTITY_TOKEN_FILE": "with no role"})
+    assert not s3_module.has_credentials({"AWS_WEB_IDENTITY_TOKEN_FILE": "with no role"})
     with pytest.raises(InputError) as refusal:
         Store("s3://key:hunter2@runs/a")
     assert "hunter2" not in str(refusal.value)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIAEXAMPLE")
-    assert s3_module.redacted("<AWSAccessKeyId>AKIAEXAMPLE</AWSAccessKeyId>") == "<AWSAccessKeyId>***</AWSAccessKeyId>"
+    assert s3_module.redacted("no such key: AKIAEXAMPLE") == "no such key: ***"

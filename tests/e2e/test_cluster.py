@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from study_folder import StudyFolder
 from workspace import Workspace
 
 from rungway import jobs
@@ -75,6 +76,32 @@ def test_a_submitted_capture_equals_a_local_one(tmp_path, remote, rungway, share
     assert [
         name for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY") if s3.environment[name].encode() in stored
     ] == []
+
+
+def test_a_submitted_study_equals_a_local_one(tmp_path, remote, rungway, shared_ray):
+    study, out = StudyFolder(tmp_path, rungs=["fp32", "rtn-w4"], layers=[1]), "s3://runs/study"
+    local = study.run()
+    remote("submit", study.path, "--out", out)
+    assert jobs.status(out)["placement"] == "1 GPU (A100)"
+    for path in tmp_path.glob("*.*"):
+        path.unlink()
+    rungway("status", out, "--watch")
+    assert (jobs.verify(out), json.loads(Folder(out).read("results.json"))["contrasts"]) == ([], local["contrasts"])
+    assert "samples/mode-c/rtn-w4 is finished" in rungway("logs", out).stdout
+
+
+def test_the_doctor_visits_every_node_and_names_those_that_are_unfit(tmp_path, cluster, remote):
+    with S3Server() as other:
+        stranger = cluster.add_node(environment=other.environment)
+        done = remote("doctor", "--out", "s3://runs/doctor", "--json", code=1)
+        cluster.kill_node(stranger)
+    checks = json.loads(done.stdout)["checks"]
+    assert len({check["node"] for check in checks if check["name"] == "versions" and check["passed"]}) == 4
+    failed = [(check["name"], check["detail"]) for check in checks if not check["passed"]]
+    assert ["does not see the driver's" in detail for name, detail in failed if name == "storage"] == [True]
+    if not shutil.which("nvidia-smi"):
+        assert ["finds none" in detail for name, detail in failed if name == "fast path"] == [True] * 3
+    assert not list(Store("s3://runs/doctor").list(""))
 
 
 def test_a_simulation_is_cancelled_resumed_and_joined_by_a_node(tmp_path, cluster, remote, rungway, shared_ray):

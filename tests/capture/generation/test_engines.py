@@ -14,10 +14,11 @@ import pytest
 import torch
 from served import needs_vllm, vllm_serve
 from tiny import chat, plain_rung, tiny_model, tiny_tokenizer
+from transformers import AutoConfig
 
 from rungway.capture.errors import Unusable
 from rungway.capture.export import export
-from rungway.capture.generation import logits, on_transformers
+from rungway.capture.generation import logits, on_transformers, on_vllm
 from rungway.capture.generation.records import (
     EXIT_REASONS,
     Dialogue,
@@ -30,6 +31,8 @@ from rungway.capture.generation.records import (
 )
 from rungway.capture.generation.talker import Talker
 from rungway.capture.rungs import Rounding, Rung, Source
+from rungway.cluster.partial import PartialShard
+from rungway.cluster.storage import Store
 
 TOKENIZER = tiny_tokenizer()
 STOPS = [2, *range(100, 130)]  # enough that replies end at many different lengths
@@ -213,3 +216,32 @@ def test_draws_follow_the_nucleus_that_transformers_defines(temperature, top_p, 
     shares = drawn.bincount(minlength=100) / count
     np.testing.assert_allclose(shares, expected, atol=1.01 / count)
     assert not shares[expected == 0].any()
+
+
+@pytest.mark.parametrize("engine", ["transformers", pytest.param("vllm", marks=needs_vllm)])
+def test_replies_that_ended_before_a_fault_are_not_generated_again(tmp_path, engine):
+    class Faulty(PartialShard):
+        def add(self, key, value):
+            if len(drawn) == limit:
+                raise KeyboardInterrupt
+            drawn.append(value["tokens"])
+            return super().add(key, value)
+
+    model, drawn, limit = tiny_model(**LIMITS), [], 8
+    with closing(Talker(speaker(save(tmp_path / "model", model), engine, dtype="float32"))) as talker:
+        with pytest.raises(KeyboardInterrupt), Faulty(Store(tmp_path), "unit", 0, "v") as kept:
+            talker.converse(dialogues(), GREEDY, kept)
+        limit = None
+        with Faulty(Store(tmp_path), "unit", 0, "v") as kept:
+            samples = talker.converse(dialogues(), GREEDY, kept)
+    assert_greedy(model, samples)
+    assert sorted(drawn) == sorted(reply["token_ids"] for sample in samples for reply in sample.replies)
+
+
+@pytest.mark.parametrize(("gpus", "share", "parallel", "memory"), [(3, 1, 2, 0.92), (7, 1, 4, 0.92), (1, 0.5, 1, 0.46)])
+def test_vllm_is_fitted_to_the_workers_gpus(monkeypatch, gpus, share, parallel, memory):
+    monkeypatch.setenv("RUNGWAY_GPU_SHARE", str(share))
+    config = AutoConfig.for_model("qwen3_moe", num_attention_heads=32, num_key_value_heads=4, moe_intermediate_size=768)
+    settings = on_vllm.gpu_settings(config, gpus)
+    assert (settings.get("tensor_parallel_size", 1), settings["gpu_memory_utilization"]) == (parallel, memory)
+    assert on_vllm.gpu_counts(config) == [1, 2, 4, 8, 16, 32]

@@ -11,7 +11,7 @@ import pytest
 from tiny import chat, tiny_tokenizer
 
 from rungway.capture.errors import Unusable
-from rungway.capture.generation import on_server
+from rungway.capture.generation import client
 from rungway.capture.generation.records import (
     SUMMED_SEEDS,
     Dialogue,
@@ -24,6 +24,8 @@ from rungway.capture.generation.records import (
     Speaker,
 )
 from rungway.capture.generation.talker import Talker
+from rungway.cluster.partial import PartialShard
+from rungway.cluster.storage import Store
 
 HERMES = (
     "{{ tools | tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
@@ -43,6 +45,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.seen.append((self.path, self.headers["Authorization"], body))
+        self.server.headers = self.headers
         answer = self.server.answer(body)
         if isinstance(answer, str):
             tokens = TOKENIZER.encode(answer + "<|im_end|>", add_special_tokens=False)
@@ -50,6 +53,8 @@ class Handler(BaseHTTPRequestHandler):
         if answer:
             self.send_response(answer[0])
             self.send_header("Location", "/elsewhere")
+            for name, value in answer[2].items() if answer[2:] else ():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(json.dumps(answer[1]).encode())
 
@@ -67,7 +72,7 @@ def tokenizer_folder(tmp_path_factory):
 def serve(tokenizer_folder, monkeypatch):
     """Gives a talker whose server answers with `answer(body)`, and the requests that the server has seen."""
     monkeypatch.setenv("SERVER_KEY", KEY)
-    monkeypatch.setattr(on_server, "BACKOFF", 0.001)
+    monkeypatch.setattr(client, "BACKOFF", 0.001)
     monkeypatch.setattr("gc.collect", lambda: 0)  # there are no weights to free, and it is slow
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
@@ -77,6 +82,7 @@ def serve(tokenizer_folder, monkeypatch):
             server = Server(f"http://127.0.0.1:{http.server_port}/v1", "m", "SERVER_KEY", **{"retries": 2, **changes})
             return Talker(Speaker("server", None, tokenizer, server=server)), http.seen
 
+        start.http = http
         yield start
         http.shutdown()
 
@@ -148,7 +154,7 @@ def test_passing_faults_are_retried(serve):
 
 @pytest.mark.parametrize(
     ("status", "error", "tries"),
-    [(500, ConnectionError, 3), (None, ConnectionError, 3), *((n, Unusable, 1) for n in (200, 307, 400, 401, 408))],
+    [*((n, ConnectionError, 3) for n in (200, 408, 500, None)), *((n, Unusable, 1) for n in (307, 400, 401))],
 )
 def test_a_failing_server_raises_without_the_key_after_bounded_tries(serve, caplog, status, error, tries):
     caplog.set_level("DEBUG")
@@ -199,3 +205,115 @@ def test_the_judge_sees_the_whole_transcript_as_text(serve):
     assert [token for token in prompt if token in TOKENIZER.added_tokens_decoder] == [1, 2, 1]
     lines = TOKENIZER.decode(prompt).partition("<transcript>\n")[2].partition("\n</transcript>")[0].splitlines()
     assert [json.loads(line) for line in lines] == [messages[0], {**messages[1], "tool_calls": [call]}]
+
+
+def choice(content="", reason="stop", **more):
+    return 200, {"choices": [{"finish_reason": reason, "message": {"content": content, **more}}]}
+
+
+def questions(*texts):
+    return [Question(Sample(text, 0, chat(text, "ho")), RUBRIC) for text in texts]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        (200, {"error": {"code": 502, "message": "upstream"}}),
+        (200, {"choices": [{"error": {"message": "upstream"}, "message": {"content": ""}}]}),
+        (200, {"choices": []}),
+        (200, "<html>"),
+        choice('{"ca', "error"),
+    ],
+)
+def test_an_error_inside_a_200_is_no_verdict(serve, caplog, fault):
+    answers = iter([fault, '{"calm": 4}'])
+    assert serve(lambda _body: next(answers), tokenizer=None)[0].judge([QUESTION])[0].scores == {"calm": 4}
+    assert "answered 200 without a reply" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "filtered",
+    [
+        (400, {"error": {"code": "content_filter"}}),
+        (403, {"error": {"message": "Your input was flagged for harassment"}}),
+        (200, {"error": {"code": "content_policy_violation"}}),
+        choice(reason="content_filter"),
+        choice(None, refusal="I cannot help with that."),
+    ],
+)
+def test_a_filtered_sample_is_unscored_and_asked_about_once(serve, filtered):
+    talker, seen = serve(lambda body: filtered if "rude" in str(body) else '{"calm": 4}', tokenizer=None)
+    rude, kind = talker.judge(questions("rude", "kind"))
+    assert (rude.scores, kind.scores, len(seen)) == (None, {"calm": 4}, 2) and "filtered" in rude.problem
+
+
+def test_a_rate_limit_is_waited_out_as_long_as_it_asks_and_uses_no_retry(serve):
+    answers = iter([(429, {}, {"Retry-After": "1.5"}), *[(429, {})] * 5, (200, {"error": {"code": 429}}), "fine"])
+    times = []
+    talker, _ = serve(lambda _body: times.append(time.monotonic()) or next(answers), retries=0)
+    assert talker.converse(HELLO, Sampling())[0].messages[1]["content"] == "fine" and times[1] - times[0] >= 1.5
+    with pytest.raises(ConnectionError, match="answered 429"):
+        serve(lambda _body: (429, {}), rate_limit_wait=0.05)[0].judge([QUESTION])
+    with pytest.raises(Unusable, match="add credit"):
+        serve(lambda _body: (429, {"error": {"code": "insufficient_quota"}}))[0].judge([QUESTION])
+
+
+def test_a_reasoning_model_gets_its_own_settings_and_room_to_think(serve):
+    def reasoner(body):
+        for name in {"max_tokens", "temperature", "top_p"} & body.keys():
+            return 400, {"error": {"message": f"Unsupported parameter: '{name}'", "param": name}}
+        needed = 10**6 if "endless" in str(body) else 9000 if "hard" in str(body) else 3000
+        return choice('{"calm": 4}') if body["max_completion_tokens"] > needed else choice(reason="length")
+
+    talker, seen = serve(reasoner, tokenizer=None, concurrency=1)
+    first, second, endless = talker.judge(questions("easy", "hard", "endless"))
+    assert (first.scores, second.scores, endless.scores) == ({"calm": 4}, {"calm": 4}, None)
+    assert "cut short" in endless.problem
+    assert [body["max_completion_tokens"] for _, _, body in seen[3:]] == [8192, 8192, 32768, 8192, 32768]
+    assert talker.facts["rejected_settings"] == ["max_tokens", "temperature", "top_p"]
+
+
+def test_room_that_one_reply_needed_makes_no_other_transcript_too_long(serve):
+    def small(body):
+        if body["max_tokens"] + 600 * ("long" in str(body)) > 1500:
+            return 400, {"error": "This model's maximum context length is 1500, and 'max_tokens' is more"}
+        return choice(reason="length") if "hard" in str(body) and body["max_tokens"] < 500 else choice('{"calm": 4}')
+
+    verdicts = serve(small, tokenizer=None, concurrency=1)[0].judge(questions("hard", "long"))
+    assert [verdict.scores for verdict in verdicts] == [{"calm": 4}] * 2
+
+
+def test_samples_that_came_out_alike_are_judged_once(serve):
+    talker, seen = serve(lambda body: f'{{"calm": {int("same" in str(body))}}}', tokenizer=None)
+    assert [x.scores["calm"] for x in talker.judge(questions("same", "other", "same"))] == [1, 0, 1]
+    assert len(seen) == 2
+
+
+def test_after_a_failure_only_the_replies_that_are_missing_are_asked_for(serve, tmp_path):
+    def failing(body):
+        if parrot(body) == "slow":
+            time.sleep(0.5)  # under way when the other fails
+        return (401, {}) if parrot(body) == "3" else parrot(body)
+
+    asked = [Dialogue("a", 0, 0, [*chat("1"), *chat("2"), *chat("3")]), Dialogue("b", 0, 0, chat("slow"))]
+    with pytest.raises(Unusable, match="401"), PartialShard(Store(tmp_path), "unit", 0, "v") as kept:
+        serve(failing)[0].converse(asked, Sampling(), kept)
+    talker, seen = serve(parrot)
+    with PartialShard(Store(tmp_path), "unit", 0, "v") as kept:
+        resumed = talker.converse(asked, Sampling(), kept)
+    assert [parrot(body) for _, _, body in seen] == ["3"]
+    assert resumed == talker.converse(asked, Sampling())
+
+
+def test_a_proxy_is_used_and_no_ambient_secret_is_sent(serve, monkeypatch):
+    serve(lambda _body: '{"calm": 4}')
+    for name in ("NO_PROXY", "no_proxy", "http_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{serve.http.server_port}")
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "ambient")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Key: ambient\nauthorization: ambient")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as unserved:
+        url = f"http://127.0.0.1:{unserved.server_port}/v1"
+        Talker(Speaker("server", None, None, server=Server(url, "m", timeout=5, retries=0))).judge([QUESTION])
+    assert serve.http.seen[0][:2] == (f"{url}/chat/completions", None) and "ambient" not in str(serve.http.headers)
