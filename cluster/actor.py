@@ -18,7 +18,6 @@ from .nodes import Admission
 from .placement import gpu_environment
 from .progress import Activity, Monitor
 from .receipts import Written, write_output
-from .scratch import remove_own, sweep
 from .units import Output, Shard
 
 DEPTH = 2  # calls in flight: one is written while the next is computed
@@ -39,6 +38,7 @@ class Raised:
 class Arrival(NamedTuple):
     node: str
     host: str
+    process: int
     objection: str | None  # why the node cannot take part
 
 
@@ -55,17 +55,12 @@ class Actor:
         self._worker = self._compute.submit(lambda: cloudpickle.loads(pickled_factory)())
 
     def arrive(self) -> tuple[Arrival, Records]:
-        arrival = Arrival(ray.get_runtime_context().get_node_id(), platform.node(), self._admission.objection())
+        node = ray.get_runtime_context().get_node_id()
+        arrival = Arrival(node, platform.node(), os.getpid(), self._admission.objection())
         return arrival, self._monitor.take_records()
 
     def activity(self) -> tuple[Activity, Records]:
         return self._monitor.activity(), self._monitor.take_records()
-
-    def leave(self) -> Records:
-        """Tidy the node, also of what lost workers left there. No later run may come to do it."""
-        remove_own()
-        sweep()
-        return self._monitor.take_records()
 
     def run(self, unit: str, task: bytes, shards: list[Shard]) -> tuple[list[Written | Raised], Records]:
         """Each shard's outcome, up to the first that raises. From then on, that is the outcome of all of `unit`."""

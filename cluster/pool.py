@@ -16,7 +16,7 @@ from .actor import DEPTH, Actor, Arrival, Raised, Records
 from .backlog import Backlog, Batch
 from .errors import WorkFailed
 from .logs import relay
-from .nodes import Admission, live_nodes
+from .nodes import Admission, live_nodes, tidy
 from .options import Options
 from .placement import Placement
 from .progress import StallClock
@@ -31,7 +31,6 @@ ASK_SECONDS = 3  # between questions to an actor whose shard goes on
 LONGEST_TICK = 2  # a longer gap between two checks was the driver's own
 ANSWER_SECONDS = 2  # added to --stall, for a question and its answer to travel
 START_SECONDS = 120
-LEAVE_SECONDS = 2
 WAIT_SECONDS = 12 * 3600
 
 Outcome = tuple[Unit, Shard, Written | Raised]
@@ -87,6 +86,7 @@ class Pool:
         self._nodes = live_nodes()
         self._strikes: dict[tuple[str, int], float] = {}  # of each shard that was queued again
         self._batches: dict[str, int] = {}
+        self._processes: dict[str, int] = {}  # the latest actor's, on each node that has had one
         self._failed_starts = 0
         self._rounds = 0  # calls of `outcomes`; a unit that failed in one may be tried in the next
         self._announced = ""
@@ -105,15 +105,10 @@ class Pool:
             self._seats.append(_Seat(actor, {actor.arrive.remote(): None}))
 
     def close(self) -> None:
-        try:
-            calls = [seat.actor.leave.remote() for seat in self._seats if seat.node]
-            for call in ray.wait(calls, num_returns=len(calls), timeout=LEAVE_SECONDS)[0]:
-                with suppress(ray.exceptions.RayError):
-                    records: Any = ray.get(call)
-                    relay(records)
-        finally:
-            for seat in (*self._seats, *self._barred):
-                ray.kill(seat.actor)
+        for seat in (*self._seats, *self._barred):
+            ray.kill(seat.actor)
+        if self._options.address:  # a private Ray is tidied as it ends
+            tidy(self._processes)
 
     def workers(self) -> list[dict[str, Any]]:
         """What each actor that has work is doing, for `status`."""
@@ -212,6 +207,7 @@ class Pool:
 
     def _seat(self, seat: _Seat, arrival: Arrival) -> None:
         seat.node, seat.host, self._failed_starts = arrival.node, arrival.host, 0
+        self._processes[arrival.node] = arrival.process
         if arrival.objection:
             self._seats.remove(seat)
             self._barred.append(seat)

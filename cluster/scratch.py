@@ -21,8 +21,6 @@ CONTENTS = "t"  # short, for the sake of sockets
 SHORT_PARENT = "/tmp"
 LONGEST_SOCKET_PARENT = 20  # a socket's whole path may have only about 100 characters, and Ray's own part has 64
 
-_own: set[Path] = set()
-
 
 @contextmanager
 def scratch_folder(*, for_sockets: bool = False) -> Iterator[Path]:
@@ -38,17 +36,9 @@ def scratch_folder(*, for_sockets: bool = False) -> Iterator[Path]:
                 fcntl.flock(owner, fcntl.LOCK_EX)
                 owner.write(_signature())
             (folder / CONTENTS).mkdir()
-            _own.add(folder)
             yield folder / CONTENTS
         finally:
-            _own.discard(folder)
             _remove(folder)
-
-
-def remove_own() -> None:
-    """For a process that is about to be killed."""
-    for folder in list(_own):
-        _remove(folder)
 
 
 def sweep() -> None:

@@ -202,7 +202,7 @@ def _check_nothing_is_left(trial: Trial, temporary: Path) -> None:
 
     if not wait_until(lambda: not processes(), 60):
         raise click.ClickException(f"processes were left behind: {processes()}")
-    files = [path.name for path in temporary.iterdir() if not path.name.startswith(CACHES)]
+    files = [str(x) for top in temporary.iterdir() if not top.name.startswith(CACHES) for x in (top, *top.rglob("*"))]
     if files := files + [entry.key for entry in trial.store.list(PARTIAL)]:
         raise click.ClickException(f"temporary files were left behind: {files}")
 

@@ -78,6 +78,7 @@ def test_a_submitted_capture_equals_a_local_one(tmp_path, remote, rungway, share
     ] == []
 
 
+@pytest.mark.slow
 def test_a_submitted_study_equals_a_local_one(tmp_path, remote, rungway, shared_ray):
     study, out = StudyFolder(tmp_path, rungs=["fp32", "rtn-w4"], layers=[1]), "s3://runs/study"
     local = study.run()

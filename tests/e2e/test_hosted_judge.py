@@ -42,6 +42,7 @@ def test_a_study_outlasts_a_hosted_judges_faults_and_pays_for_each_reply_once(tm
     assert jobs.status(study.out)["state"] == "complete" and not (study.out / "job/partial").exists()
 
 
+@pytest.mark.slow
 def test_a_worker_that_waits_on_a_slow_judge_stays_and_a_hung_one_goes_without_its_replies(tmp_path):
     with HostedJudge(reply_seconds=12) as judge:
         study = judged_study(tmp_path, judge, 1)
