@@ -11,7 +11,8 @@ export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=
 case ${1:-} in
 head)
     # A head asks cloud metadata servers unless its home holds this file.
-    ray_home=$(mktemp -d)
+    ray_home=${XDG_CACHE_HOME:-$HOME/.cache}/rungway/ray-home
+    mkdir -p "$ray_home"
     echo '{}' >"$ray_home/ray_bootstrap_config.yaml"
     PYTHONUSERBASE=$(python -m site --user-base || true)
     export PYTHONUSERBASE RUNGWAY_REAL_HOME=$HOME
