@@ -6,12 +6,12 @@ import secrets
 import signal
 import site
 import threading
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from unittest import mock
 
 import ray
@@ -28,6 +28,8 @@ _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, each worker would rebuild the environment
 }
 _REAL_HOME = "RUNGWAY_REAL_HOME"
+
+R = TypeVar("R")
 
 
 @dataclass
@@ -65,6 +67,23 @@ def connected(address: str | None) -> Iterator[None]:
             _connection.users -= 1
             if not _connection.users:
                 _connection.stack.close()
+
+
+def interruptibly(call: Callable[[], R], seconds: float | None = None) -> R:
+    """For a call to the head. While that is gone, Ray blocks for a minute, and no signal is handled on its thread.
+
+    Give it one call of Ray's only: a second, made after the connection has closed, would start a new Ray.
+    """
+    future: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future.result(seconds)
 
 
 def restore_home() -> None:

@@ -67,6 +67,7 @@ class Job(Folder):
         self.needs, self._kind, self._worker, self._options = needs, kind, worker, options
         self._stamp = json.dumps({"format": FORMAT, "kind": kind}).encode()
         self._stack = ExitStack()
+        self._ray = ExitStack()  # closed last, since leaving a cluster that is going down can take long
         self._admitted: dict[str, _Admitted] = {}
         self._receipts: deque[Future] = deque()
         self._progress: dict[str, Any] = {"units": {}, "started": time.time(), "ended": None, "error": None}
@@ -120,7 +121,7 @@ class Job(Folder):
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.store.patience = 0
-        with self._stack, suppress(*([WorkFailed] if error else [])):  # the first error is the one to tell
+        with self._ray, self._stack, suppress(*([WorkFailed] if error else [])):  # the first error is the one to tell
             if error is None:
                 log.info("The run ended")
             else:
@@ -190,9 +191,7 @@ class Job(Folder):
 
         begun = any(0 in x.left and self._progress["units"][name]["on_workers"] for name, x in self._admitted.items())
         began_on, claim = self.store.get_record(DEVICE) if begun else None, (self.store, self._lock.key)
-        pool = self._stack.enter_context(
-            staffed(self._worker, self.needs, self._options, claim, began_on, self._notify)
-        )
+        pool = self._ray.enter_context(staffed(self._worker, self.needs, self._options, claim, began_on, self._notify))
         self._replace({DEVICE: record(pool.placement.device)})
         self._progress["placement"] = str(pool.placement)
         self._save_progress()

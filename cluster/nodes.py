@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import psutil
@@ -14,7 +14,7 @@ import ray
 import ray.exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .connection import restore_home
+from .connection import interruptibly, restore_home
 from .errors import InputError, WorkFailed
 from .package import ROOT, WORKER_FOLDERS
 from .placement import Node
@@ -23,6 +23,7 @@ from .storage import Store
 
 SURVEY_SECONDS = 120
 TIDY_SECONDS = 10
+CLOSING_SECONDS = 4  # for the head to answer at the end of a run, when it may be gone
 OTHER_VERSION = "has another version of rungway; install the same one, or use `rungway submit`, which ships it"
 
 
@@ -55,7 +56,7 @@ class Admission:
 
 
 def live_nodes() -> dict[str, Node]:
-    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    return {node["NodeID"]: node["Resources"] for node in interruptibly(ray.nodes) if node["Alive"]}
 
 
 def survey(admission: Admission | None) -> dict[str, tuple[Node, str | None]]:
@@ -78,7 +79,7 @@ def survey(admission: Admission | None) -> dict[str, tuple[Node, str | None]]:
 
 def tidy(processes: Mapping[str, int]) -> None:
     """Remove the temporary folders of killed actors, given one's process id for each node. No later run may come."""
-    calls = [_on_node(node, _sweep_after, process) for node, process in processes.items()]
+    calls = [_on_node(node, _sweep_after, process, CLOSING_SECONDS) for node, process in processes.items()]
     ray.wait(calls, num_returns=len(calls), timeout=TIDY_SECONDS)
 
 
@@ -88,9 +89,10 @@ def local_gpu_memory() -> dict[str, float]:
     return {"gpu_memory": min(map(int, sizes)) * 2.0**20} if sizes and all(map(str.isdecimal, sizes)) else {}
 
 
-def _on_node(node: str, function: Callable[[Any], Any], argument: Any) -> Any:
+def _on_node(node: str, function: Callable[[Any], Any], argument: Any, seconds: float | None = None) -> Any:
     there = NodeAffinitySchedulingStrategy(node, soft=False)
-    return ray.remote(function).options(num_cpus=0, scheduling_strategy=there).remote(argument)
+    task = ray.remote(function).options(num_cpus=0, scheduling_strategy=there)
+    return interruptibly(partial(task.remote, argument), seconds)
 
 
 def _sweep_after(process: int) -> None:

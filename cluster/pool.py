@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import cloudpickle
@@ -14,9 +14,10 @@ import ray.exceptions
 
 from .actor import DEPTH, Actor, Arrival, Raised, Records
 from .backlog import Backlog, Batch
+from .connection import interruptibly
 from .errors import WorkFailed
 from .logs import relay
-from .nodes import Admission, live_nodes, tidy
+from .nodes import CLOSING_SECONDS, Admission, live_nodes, tidy
 from .options import Options
 from .placement import Placement
 from .progress import StallClock
@@ -101,14 +102,24 @@ class Pool:
         wanted = workers if workers and autoscaling else min(max(room, 1), workers or room or 1)
         while len(self._seats) < min(wanted, shards):
             actor_class = self._actor_class.options(**self.placement.demand, max_concurrency=DEPTH + 1)  # `activity`
-            actor: Any = actor_class.remote(self._admission, self._factory, self.placement.gpus)
+            actor: Any = interruptibly(partial(actor_class.remote, self._admission, self._factory, self.placement.gpus))
             self._seats.append(_Seat(actor, {actor.arrive.remote(): None}))
 
     def close(self) -> None:
-        for seat in (*self._seats, *self._barred):
-            ray.kill(seat.actor)
-        if self._options.address:  # a private Ray is tidied as it ends
-            tidy(self._processes)
+        with suppress(TimeoutError):  # the head is gone, and the actors go with it
+            for seat in (*self._seats, *self._barred):
+                interruptibly(partial(ray.kill, seat.actor), CLOSING_SECONDS)
+            if self._options.address:  # a private Ray is tidied as it ends
+                tidy(self._processes)
+
+    def await_node(self) -> None:
+        """Until the cluster has room for a worker. The actors that wait for it make an autoscaler add nodes."""
+        began = time.monotonic()
+        self.grow(self._options.workers or 1)
+        while not any(map(self.placement.room, self._nodes.values())):
+            self._wait_for_workers(time.monotonic() - began)
+            time.sleep(1)
+            self._nodes = live_nodes()
 
     def workers(self) -> list[dict[str, Any]]:
         """What each actor that has work is doing, for `status`."""
@@ -155,7 +166,10 @@ class Pool:
                         yield from self._replace(backlog, seat, cause)
                 checked = now
                 staffed = now if any(seat.node for seat in self._seats) else staffed
-                self._wait_for_workers(now - staffed)
+                if now - staffed < min(NOTICE_SECONDS, self._options.wait or WAIT_SECONDS):
+                    self._pass_on_a_warning()
+                else:
+                    self._wait_for_workers(now - staffed)
                 yield None
 
     def _hand_out(self, backlog: Backlog) -> None:
@@ -236,7 +250,7 @@ class Pool:
         return seat.clock.stall(self._options.stall * 2**strikes + ANSWER_SECONDS)
 
     def _replace(self, backlog: Backlog, seat: _Seat, cause: str) -> Iterator[Outcome]:
-        ray.kill(seat.actor)
+        interruptibly(partial(ray.kill, seat.actor))
         self._seats.remove(seat)
         self._nodes = live_nodes()
         said = (
@@ -265,10 +279,8 @@ class Pool:
 
     def _wait_for_workers(self, idle: float) -> None:
         limit = self._options.wait or WAIT_SECONDS
-        if idle < min(NOTICE_SECONDS, limit):
-            self._pass_on_a_warning()
-            return
-        free, room = ray.available_resources(), any(map(self.placement.room, self._nodes.values()))
+        free = interruptibly(ray.available_resources)
+        room = any(map(self.placement.room, self._nodes.values()))
         has = f"has {free.get('GPU', 0):g} GPU and {free.get('CPU', 0):g} CPU free" if room else "has no such node"
         problem = f"a worker needs {self.placement}, and the cluster {has}"
         if idle >= limit:

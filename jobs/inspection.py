@@ -29,12 +29,12 @@ def status(out: str | Path, *, address: str | None = None) -> dict[str, Any]:
 
 
 def await_start(out: str | Path, submission: str) -> None:
-    """Return once the status shows that this submission has placed its workers, or after 90 seconds."""
+    """Return once the status shows that this submission has its workers or waits for them, or after 90 s."""
     deadline = time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
         with suppress(InputError, WorkFailed):  # there is no run yet
             found = status(out)
-            if found["submission"] == submission and found["placement"]:
+            if found["submission"] == submission and (found["placement"] or found["notice"]):
                 return
         time.sleep(1)
 

@@ -5,7 +5,6 @@
 # hosted judge the name that the study gives as `key_variable`. Then, with the same RAY_AUTH_TOKEN:
 #   kubectl port-forward service/rungway-head-svc 8265
 #   rungway submit CONFIG --out s3://BUCKET/RUN --address http://127.0.0.1:8265 --gpu-type H100 --workers 4 --wait 3600
-# While there is no worker to look at, rungway takes the cluster to have only CPUs unless given --gpu-type or --gpus.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:

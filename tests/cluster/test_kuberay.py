@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import jsonschema
+import kubernetes_validate as kubernetes
 import pytest
 import yaml
 from ray._common.usage import usage_lib
@@ -104,6 +105,7 @@ both_autoscalers = pytest.mark.parametrize("added", [added_by_v1, added_by_v2])
     ("needs", "given", "nodes"),
     [
         pytest.param(CAPTURE, {"gpu_type": "H100"}, 3, id="type"),
+        pytest.param(CAPTURE, {}, 1, id="a first node to look at"),
         pytest.param(CAPTURE, {"gpus": 1}, 3, id="any GPU"),
         pytest.param(CAPTURE, {"gpus": 0.5, "gpu_type": "H100"}, 2, id="halves"),
         pytest.param(CAPTURE, {"began_on": "H100"}, 3, id="resumed"),
@@ -160,7 +162,6 @@ def test_the_head_asks_no_metadata_server(manifest, tmp_path):
 
 
 def test_kubernetes_knows_every_field_of_the_pods(manifest):
-    kubernetes = pytest.importorskip("kubernetes_validate", reason="needs the package kubernetes-validate")
     pods = [{"apiVersion": "v1", "kind": "Pod", **group(manifest)["template"]} for group in (head, workers)]
     for pod in pods:
         kubernetes.validate(pod, "1.34", strict=True)

@@ -5,9 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
+from conftest import RUNGWAY
 from study_folder import StudyFolder
 from workspace import Workspace
 
@@ -142,6 +144,21 @@ def test_refusals_reach_the_submitter(tmp_path, remote):
     refusal = remote("submit", config, "--out", tmp_path / "a; echo $(id)", "--gpu-type", "H100", "--in-place", code=2)
     assert "no node has room for a worker with 1 GPU (H100)" in refusal.stderr
     assert (tmp_path / "a; echo $(id)" / "run.json").exists()
+
+
+def test_a_capture_that_waits_for_its_first_node_gets_its_gpu_and_lets_go_when_the_head_is_lost(tmp_path):
+    space = Workspace(tmp_path, items=200, shard_size=1)
+    with RayCluster({"RAY_gcs_rpc_server_reconnect_timeout_s": "60"}, jobs_api=False) as empty:
+        command = [RUNGWAY, "run", space.path, "--out", space.out, "--address", empty.address, "--wait", "300"]
+        with subprocess.Popen(command, env={**os.environ, **empty.client}, stderr=subprocess.PIPE) as driver:
+            assert any(line.startswith(b"Waiting up to 300 seconds") for line in driver.stderr)
+            empty.add_node()
+            assert b"Each worker gets 1 GPU (A100)" in next(x for x in driver.stderr if x.startswith(b"Each"))
+            empty.kill_all()
+            time.sleep(2)
+            driver.terminate()
+            assert driver.wait() == 130
+    assert "The run stopped" in "".join(jobs.logs(space.out))
 
 
 def test_a_version_mismatch_is_named():
