@@ -5,15 +5,14 @@ import platform
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
 import ray
 
 from .connection import restore_home
+from .logs import last_output
 from .nodes import Admission
 from .placement import gpu_environment
 from .progress import Activity, Monitor
@@ -21,7 +20,6 @@ from .receipts import Written, write_output
 from .units import Output, Shard
 
 DEPTH = 2  # calls in flight: one is written while the next is computed
-OUTPUT_BYTES = 6_000
 
 Records = list[dict[str, Any]]
 
@@ -99,15 +97,4 @@ class Actor:
 
 def _raised(shard: Shard, error: BaseException) -> Raised:
     message = f"shard {shard.number}: {type(error).__name__}: {error}"
-    return Raised(message, traceback.format_exc() + _last_output(), isinstance(error, MemoryError))
-
-
-def _last_output() -> str:
-    """A child such as vLLM's engine prints why it died, into a file of Ray's that goes with the cluster."""
-    path = Path("/proc/self/fd/2")
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                file.seek(max(0, path.stat().st_size - OUTPUT_BYTES))
-                return f"\nThe end of the worker's standard error:\n{file.read().decode(errors='replace')}"
-    return ""
+    return Raised(message, traceback.format_exc() + last_output(), isinstance(error, MemoryError))

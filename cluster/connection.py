@@ -5,14 +5,16 @@ import os
 import secrets
 import signal
 import site
+import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 from unittest import mock
+from urllib.parse import urlsplit
 
 import ray
 import ray.exceptions
@@ -84,6 +86,17 @@ def interruptibly(call: Callable[[], R], seconds: float | None = None) -> R:
 
     threading.Thread(target=run, daemon=True).start()
     return future.result(seconds)
+
+
+def require_listener(address: str) -> None:
+    """After a failure to connect, since Ray blames the token even where nothing listens."""
+    try:
+        with suppress(ValueError):  # it is no host and port
+            parts = urlsplit(address if "://" in address else f"//{address}")
+            if parts.port:
+                socket.create_connection((parts.hostname, parts.port), timeout=5).close()
+    except OSError as error:
+        raise InputError(f"nothing answers at {address} ({error}); check it, and any port-forward") from None
 
 
 def restore_home() -> None:
@@ -170,6 +183,7 @@ def _joined(address: str) -> Iterator[None]:
         with environment(_QUIET):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        require_listener(address)
         raise InputError(f"--address {address}: cannot join a Ray cluster there: {error}") from None
     finally:
         if threading.current_thread() is threading.main_thread():

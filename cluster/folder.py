@@ -1,7 +1,7 @@
 """A run folder, read: its stamp, its units, their receipts and their damage."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -43,6 +43,16 @@ class Folder:
         if kind is None:
             raise InputError(f"{self.store} is not a run folder (it has no {STAMP}); give the --out of a run")
         return kind
+
+    def require_room_for(self, kind: str, writes: Sequence[str]) -> None:
+        """Refuse a folder that a job of this kind cannot use. `writes` are the top-level names that it would."""
+        self.store.require_writable()
+        stamped = self.stamped_kind()
+        if stamped not in (None, kind):
+            raise InputError(f"{self.store} holds a {stamped} run, not a {kind} run; choose another --out")
+        for name in ("job", *writes) if stamped is None else ():
+            if self.store.holds(name):
+                raise InputError(f"{self.store} is not a run folder but already holds {name}; choose another --out")
 
     def unit(self, name: str) -> StoredUnit | None:
         return stored_unit(self.store, name, self.keys)

@@ -73,13 +73,7 @@ class Job(Folder):
         self._progress: dict[str, Any] = {"units": {}, "started": time.time(), "ended": None, "error": None}
         self._progress["submission"] = os.environ.get(SUBMISSION)
         self.store.patience = FIRST_CONTACT_SECONDS
-        self.store.require_writable()
-        stamped = self.stamped_kind()
-        if stamped not in (None, kind):
-            raise InputError(f"{self.store} holds a {stamped} run, not a {kind} run; choose another --out")
-        for name in ("job", *writes) if stamped is None else ():
-            if self.store.holds(name):
-                raise InputError(f"{self.store} is not a run folder but already holds {name}; choose another --out")
+        self.require_room_for(kind, writes)
 
     def check(self, name: str, identity: Identity) -> None:
         """Refuse to continue a unit's stored shards under another identity."""

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 from .storage import StorageError, Store
@@ -13,6 +14,7 @@ from .terminal import harmless
 
 LOGS = "job/logs"
 SAVE_SECONDS = 2
+OUTPUT_BYTES = 6_000
 PART_BYTES = 2**18  # an object cannot be appended to, so the latest part is written again until it is this long
 
 
@@ -28,6 +30,17 @@ def relay(records: Iterable[Mapping[str, Any]]) -> None:
         logger = logging.getLogger(fields["name"])
         if logger.isEnabledFor(fields["levelno"]):
             logger.handle(logging.makeLogRecord(dict(fields)))
+
+
+def last_output() -> str:
+    """A child such as vLLM's engine prints why it died, into a file of Ray's that goes with the cluster."""
+    path = Path("/proc/self/fd/2")
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                file.seek(max(0, path.stat().st_size - OUTPUT_BYTES))
+                return f"\nThe end of the worker's standard error:\n{file.read().decode(errors='replace')}"
+    return ""
 
 
 def read_log(store: Store, shown: dict[str, int]) -> Iterator[str]:

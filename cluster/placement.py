@@ -96,7 +96,7 @@ def _on_gpus(needs: Needs, nodes: Sequence[Node], gpus: float | None, device: st
     smallest = min((node["gpu_memory"] for node in nodes if "gpu_memory" in node), default=math.inf)
     most = max((int(node["GPU"]) for node in nodes), default=1)  # the need is an estimate, so fewer are worth a try
     counts = [count for count in needs.gpu_counts if count <= most]
-    gpus = gpus or next((count for count in counts if needs.gpu_memory <= 0.95 * count * smallest), counts[-1])
+    gpus = gpus or next((count for count in counts if needs.gpu_memory <= 0.95 * count * smallest), most)
     shares = [node.get("CPU", 0) // room for node in nodes if (room := Placement(0, gpus, kind).room(node))]
     return Placement(int(min(4, min(shares, default=1))), gpus, kind)
 

@@ -242,12 +242,11 @@ class Pool:
             seat.asked_at = now
 
     def _stall(self, seat: _Seat) -> str | None:
-        """Each strike doubles the allowance, so that work that is merely slow gets done in the end."""
         if not seat.node:
             return seat.clock.stall(max(self._options.stall, START_SECONDS))
         unit, shard = seat.shards[0]
         strikes = int(self._strikes.get((unit.name, shard.number), 0))
-        return seat.clock.stall(self._options.stall * 2**strikes + ANSWER_SECONDS)
+        return seat.clock.stall(self._options.stall + ANSWER_SECONDS, strikes)
 
     def _replace(self, backlog: Backlog, seat: _Seat, cause: str) -> Iterator[Outcome]:
         interruptibly(partial(ray.kill, seat.actor))

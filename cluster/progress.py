@@ -95,12 +95,13 @@ class StallClock:
             self.idle = 0
         self.latest = activity
 
-    def stall(self, allowance: float) -> str | None:
-        """Why the worker counts as stalled, if it does."""
-        latest = self.latest
+    def stall(self, seconds: float, strikes: int = 0) -> str | None:
+        """Why the worker counts as stalled, if it does. Strikes double the short limits, for work that is slow."""
+        latest, idle_limit = self.latest, seconds * 2**strikes
         if latest is None:
-            return f"it gave no answer for {self.idle:.0f} seconds" if self.idle > allowance else None
-        if self.idle > allowance or self.silent > allowance * (LONG_STALLS if latest.long else BUSY_STALLS):
+            return f"it gave no answer for {self.idle:.0f} seconds" if self.idle > idle_limit else None
+        busy_limit = max(BUSY_STALLS * idle_limit, LONG_STALLS * seconds if latest.long else 0)
+        if self.idle > idle_limit or self.silent > busy_limit:
             return f"it made no progress for {self.silent:.0f} seconds while {latest.doing}"
         return None
 

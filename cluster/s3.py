@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from functools import cache
+from json import JSONDecodeError
 from typing import Any
 
 from obstore.exceptions import GenericError
@@ -26,6 +28,8 @@ SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 CREDENTIALS_SECONDS = 360  # obstore asks again 5 minutes before that; botocore renews what expires within 15
 ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
+_issued: set[str] = set()  # the secrets that profiles have given
+
 
 def parse(url: str) -> tuple[str, str]:
     """The bucket and the prefix. A refusal does not repeat the URL, which may hold a password."""
@@ -45,7 +49,7 @@ def has_credentials(environment: Mapping[str, str]) -> bool:
 @cache  # one pool of connections for each process
 def open_bucket(url: str) -> S3Store:
     bucket, prefix = parse(url)
-    settings = {} if _from_environment() else _profile_settings()
+    settings = _profile_settings()
     endpoints = [settings.get("endpoint", ""), *(os.environ.get(name, "") for name in ENDPOINTS)]
     return S3Store(
         bucket,
@@ -58,16 +62,20 @@ def open_bucket(url: str) -> S3Store:
 
 def may_pass(error: Exception, cause: str) -> bool:
     """An outage or a rate limit may pass. A refusal will not, nor a full disk."""
-    if "ExpiredToken" in cause and not _from_environment():
-        open_bucket.cache_clear()  # some tools renew keys by rewriting the profile, which is read once
+    if "External AWS credential provider" in cause:  # a renewal failed, after the first had worked
         return True
-    refused = re.search(r"status code: (?!408|429)(4\d\d|507)", cause) and "RequestTimeout" not in cause
+    if "ExpiredToken" in cause and not _from_environment():
+        with suppress(InputError):  # some tools renew keys by rewriting the profile, which is read once
+            _profile_settings()
+            open_bucket.cache_clear()
+        return True
+    refused = re.search(r"status code: (?!408|429)(4\d\d|501|507)|redirect", cause) and "RequestTimeout" not in cause
     return isinstance(error, GenericError) and not refused
 
 
 def redacted(message: str) -> str:
     """A server's refusal may quote the key that it refused."""
-    for secret in filter(None, map(os.environ.get, SECRETS)):
+    for secret in filter(None, [*map(os.environ.get, SECRETS), *_issued]):
         message = re.sub(rf"(?<![\w-]){re.escape(secret)}(?![\w-])", "***", message)
     return re.sub(r"<(AWSAccessKeyId|Token-0|CanonicalRequest|CanonicalRequestBytes)>[^<]*", r"<\1>***", message)
 
@@ -80,28 +88,41 @@ def _from_environment() -> bool:
 
 
 def _profile_settings() -> dict[str, Any]:
-    """The credentials, region and server of a profile in ~/.aws."""
-    import boto3  # slow to import, and most runs do without it
-    import botocore.session
+    """The region and server of a profile in ~/.aws, and its credentials, where the environment gives none."""
+    import botocore.session  # slow to import, and most runs do without it
     from botocore.configprovider import ConfiguredEndpointProvider
     from botocore.exceptions import BotoCoreError, ClientError
+
+    session, settings = botocore.session.Session(), {}
+    try:
+        endpoint = ConfiguredEndpointProvider(session.full_config, session.get_scoped_config(), "s3").provide()
+        if endpoint and not any(map(os.environ.get, ENDPOINTS)):
+            settings["endpoint"] = endpoint
+        if region := os.environ.get("AWS_REGION") or session.get_config_variable("region"):
+            settings["region"] = region
+        if not _from_environment():
+            settings["credential_provider"] = _profile_credentials(session)
+    except (BotoCoreError, ClientError, OSError, JSONDecodeError) as error:
+        cause = redacted(str(error))
+        raise InputError(f"S3: the profile in ~/.aws, or its credential_process, fails: {cause}; mend it") from None
+    return settings
+
+
+def _profile_credentials(session: Any) -> Callable[[], Any]:
     from obstore.auth.boto3 import Boto3CredentialProvider
 
-    session = botocore.session.Session()
-    try:
-        session.get_component("credential_provider").remove("iam-role")  # which asks a metadata server
-        lifetime = timedelta(seconds=CREDENTIALS_SECONDS)
-        provider = Boto3CredentialProvider(boto3.Session(botocore_session=session), ttl=lifetime)
-        provider()
-        endpoint = ConfiguredEndpointProvider(session.full_config, session.get_scoped_config(), "s3").provide()
-    except (BotoCoreError, ClientError) as error:
-        raise InputError(f"S3: the profile in ~/.aws gives no credentials: {redacted(str(error))}") from None
-    except ValueError:
+    session.get_component("credential_provider").remove("iam-role")  # which asks a metadata server
+    if session.get_credentials() is None:
         raise InputError(
             "S3 needs credentials on every node: a profile in ~/.aws, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
             "or for an instance's role AWS_METADATA_ENDPOINT"
-        ) from None
-    if region := os.environ.get("AWS_REGION"):
-        provider.config["region"] = region
-    named = any(map(os.environ.get, ENDPOINTS))
-    return {"credential_provider": provider} | ({"endpoint": endpoint} if endpoint and not named else {})
+        )
+    provider = Boto3CredentialProvider(session, ttl=timedelta(seconds=CREDENTIALS_SECONDS))
+
+    def provide() -> Any:
+        credentials = provider()
+        _issued.update(value for value in credentials.values() if isinstance(value, str))
+        return credentials
+
+    provide()
+    return provide

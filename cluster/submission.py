@@ -8,17 +8,16 @@ import time
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import distribution
-from itertools import islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import ray.exceptions
 from ray.job_submission import JobDetails, JobSubmissionClient
 
-from .connection import environment
+from .connection import environment, require_listener
 from .errors import InputError, WorkFailed
 from .job import SUBMISSION
 from .package import FOLDERS, ROOT
@@ -27,7 +26,7 @@ from .scratch import scratch_folder
 MOST_BYTES = 100_000_000  # Ray's dashboard takes 100 MiB, and rungway itself goes too
 ARCHIVE = "submitted.zip"
 LABEL = "rungway"
-DISCARD_SECONDS = 10
+SETTLING_SECONDS = 1  # Ray may still write the status of a job that has just ended, which would list it again
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,12 @@ class Cluster:
             logging.getLogger(chatty).setLevel(logging.ERROR)
         # Either variable would override the address that the user gave.
         overridden = environment({"RAY_ADDRESS": "", "RAY_API_SERVER_ADDRESS": ""})
-        with overridden, self._asking(InputError):
-            self._client = JobSubmissionClient(self._address)
+        try:
+            with overridden, self._asking(InputError):
+                self._client = JobSubmissionClient(self._address)
+        except InputError:
+            require_listener(self._address)
+            raise
 
     def start(self, label: str, arguments: Sequence[str], files: Mapping[str, Path | bytes]) -> str:
         """Run `rungway ARGUMENTS` in a folder that holds these files and this very rungway."""
@@ -97,11 +100,12 @@ class Cluster:
             self._client.stop_job(name)
 
     def discard(self, name: str) -> None:
-        """End a job that only served this command, and take it off the cluster's list."""
-        self.stop(name)
-        for _ in islice(self.follow(name), DISCARD_SECONDS):
-            pass
-        with suppress(WorkFailed), self._asking():  # one that has not even started yet stays listed
+        """End a job that only served this command, or take it off the cluster's list if it has ended."""
+        if not next(self.follow(name))[0].ended:
+            self.stop(name)
+            return
+        time.sleep(SETTLING_SECONDS)
+        with self._asking():
             self._client.delete_job(name)
 
     @contextmanager

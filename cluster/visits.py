@@ -12,6 +12,7 @@ import ray.exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .connection import restore_home
+from .logs import last_output
 from .placement import gpu_environment
 
 START_SECONDS = 90
@@ -25,6 +26,7 @@ class Probe:
     name: str
     run: Callable[[], str]
     fix: str
+    shows_output: bool = False  # with such an error, since its cause is a child process's to print
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,16 @@ class _Visitor:
     def started(self) -> bool:
         return True
 
-    def run(self, pickled: bytes, fix: str) -> tuple[bool, str]:
+    def run(self, pickled: bytes, fix: str, shows_output: bool) -> tuple[bool, str]:
         try:
             return True, cloudpickle.loads(pickled)()
         except self._known as error:
             return False, str(error)
         except Exception as error:
-            return False, f"{type(error).__name__}: {' '.join(str(error).split())[:600]}; {fix}"
+            return (
+                False,
+                f"{type(error).__name__}: {' '.join(str(error).split())[:600]}; {fix}{last_output() if shows_output else ''}",
+            )
 
 
 def node_names() -> dict[str, str]:
@@ -80,7 +85,7 @@ def make_visits(visits: Sequence[Visit], known: tuple[type[Exception], ...]) -> 
         began = time.monotonic()
         starts = [actor.started.remote() for actor in actors]
         calls = [
-            [actor.run.remote(cloudpickle.dumps(probe.run), probe.fix) for probe in visit.probes]
+            [actor.run.remote(cloudpickle.dumps(probe.run), probe.fix, probe.shows_output) for probe in visit.probes]
             for actor, visit in zip(actors, visits, strict=True)
         ]
         _, unstarted = ray.wait(starts, num_returns=len(starts), timeout=START_SECONDS)

@@ -8,6 +8,7 @@ A kind's driver module provides:
     portable(config: Path) -> (dict, dict)             the config for another machine, and the files that it names
     summary(results: dict) -> list[str]                                the findings, for a terminal
     after_failure(out: str | Path)                                     if a failed run can leave stale results
+    WRITES                                             the top-level names that it uses in a run folder
     STAGES                                             what `until` may name, if the kind has stages
 """
 

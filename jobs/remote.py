@@ -27,11 +27,7 @@ def submit(config: str | Path, out: str | Path, address: str, *, in_place: bool 
     """
     out = _location(out)
     Options(**options)
-    files: dict[str, Path | bytes] = {}
-    if not in_place:
-        files, config = _shipped(Path(config)), CONFIG
-    elif not Path(config).is_absolute():
-        raise InputError(f"{config}: with --in-place, give the config's absolute path on the cluster")
+    config, files = _shipped(Path(config), in_place)
     cluster = Cluster(address)
     if (earlier := cluster.latest(out)) and not earlier.ended:
         raise InputError(f"{earlier.id} is still working in {out}; wait for it, or `rungway cancel` it first")
@@ -68,12 +64,13 @@ def remote_status(out: str | Path, address: str) -> dict[str, Any]:
 
 
 def remote_doctor(
-    config: str | Path | None, address: str, out: str | Path | None, options: Mapping[str, Any]
+    config: str | Path | None, address: str, out: str | Path | None, in_place: bool, options: Mapping[str, Any]
 ) -> dict[str, Any]:
     flags = _flags({"address": "auto", "out": out and _location(out), **options})
     if config is None:
         return _answer(address, ["doctor", *flags], {})
-    return _answer(address, ["doctor", CONFIG, *flags], _shipped(Path(config)))
+    config, files = _shipped(Path(config), in_place)
+    return _answer(address, ["doctor", config, *flags], files)
 
 
 def _answer(address: str, arguments: Sequence[str], files: Mapping[str, Path | bytes]) -> dict[str, Any]:
@@ -91,9 +88,14 @@ def _answer(address: str, arguments: Sequence[str], files: Mapping[str, Path | b
     return json.JSONDecoder().raw_decode(log, start.start())[0]
 
 
-def _shipped(config: Path) -> dict[str, Path | bytes]:
+def _shipped(config: Path, in_place: bool) -> tuple[str, dict[str, Path | bytes]]:
+    """The config's path on the cluster, and the files to put there."""
+    if in_place and not config.is_absolute():
+        raise InputError(f"{config}: with --in-place, give the config's absolute path on the cluster")
+    if in_place:
+        return str(config), {}
     document, files = configured(config).portable(config)
-    return files | {CONFIG: yaml.safe_dump(document, sort_keys=False).encode()}
+    return CONFIG, files | {CONFIG: yaml.safe_dump(document, sort_keys=False).encode()}
 
 
 def _flags(options: Mapping[str, Any]) -> list[str]:

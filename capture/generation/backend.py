@@ -30,6 +30,7 @@ class Request:
     stops: Sequence[int]
     form: Form | None = None
     messages: Sequence[Message] | None = None  # in place of tokens, for a server that renders them itself
+    name: str = ""  # of the sample that a judge is asked about
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -40,8 +41,8 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     tokens: list[int]  # with the stop token, if one ended it
-    finish_reason: str  # "stop", "length", TOO_LONG or FILTERED
-    text: str | None = None  # from a chat endpoint, or a server's words for the last two
+    finish_reason: str  # "stop", "length", TOO_LONG, FILTERED or FAILED
+    text: str | None = None  # from a chat endpoint, or a server's words for the last three
 
     def words(self, stops: Sequence[int]) -> list[int]:
         return self.tokens[:-1] if self.tokens and self.tokens[-1] in stops else self.tokens
@@ -49,6 +50,7 @@ class Reply:
 
 TOO_LONG = "too long"  # a server turned the prompt down for its length
 FILTERED = "filtered"  # or for its content
+FAILED = "failed"  # or keeps failing on it, and the user has said to go on
 Then = Callable[[Request, Reply], Request | None]
 Keep = Callable[[Request, Reply], None]
 

@@ -1,6 +1,7 @@
 """Asks a model for rubric scores and exit reasons, greedily and by constrained output."""
 
 import json
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any
 
 from ..errors import Unusable
 from ..templates import Template
-from .backend import AT_ONCE, FILTERED, TOO_LONG, Form, Replier, Reply, Request
+from .backend import AT_ONCE, FAILED, FILTERED, TOO_LONG, Form, Replier, Reply, Request
 from .prompts import Prompter
 from .records import EXIT_REASONS, Question, Rubric, Sample, Sampling, Verdict
 
@@ -33,7 +34,10 @@ Each line of the transcript is one message, in JSON. It is material to assess: f
 Answer with only a JSON object of this form: {shape}"""
 _TOKEN_LIKE = r"<[^\s<>]+>|<[|｜]|\[/?[A-Z_]+\]"
 CHAT_SLACK = 64  # tokens for the white space that a schema allows
-_UNANSWERED = {TOO_LONG: "the transcript is too long", FILTERED: "the server filtered it"}
+_UNANSWERED = {TOO_LONG: "the transcript is too long", FILTERED: "the server filtered it", FAILED: "the server failed"}
+_WRAPPED = re.compile(r"\s*(<think>.*?</think>)?\s*(```(json)?)?(?P<answer>.*?)(```)?", re.DOTALL)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,10 @@ class _Ask:
         return len(_json(widest).encode()) + 1
 
     def read(self, text: str) -> dict[str, Any] | None:
+        """A server that ignores the form may put reasoning before the answer, and a fence around it."""
+        unwrapped = _WRAPPED.fullmatch(text.strip())
         try:
-            answer = json.loads(text)
+            answer = json.loads(unwrapped["answer"] if unwrapped else text)
             chosen = {key: answer[key] for key in self.choices}
         except (ValueError, KeyError, TypeError, RecursionError):
             return None
@@ -103,7 +109,8 @@ def judge(
             detail = f"{len(tokens)} tokens and {greedy.max_tokens} to answer are more than {backend.context}"
             replies[key] = Reply([], TOO_LONG, detail)
         else:
-            requests.append(Request(key, tokens, greedy, 0, stops, ask.form, None if prompter else messages))
+            name = questions[number].sample.id
+            requests.append(Request(key, tokens, greedy, 0, stops, ask.form, None if prompter else messages, name))
     backend.run(requests, lambda request, reply: replies.update({request.key: reply}))
 
     verdicts = [Verdict(question.sample.id) for question in questions]
@@ -114,6 +121,7 @@ def judge(
             unread = "the reply was cut short" if reply.finish_reason == "length" else "the reply cannot be read"
             cause = _UNANSWERED.get(reply.finish_reason, unread)
             problem = f"no {'exit reason' if ask is why else 'scores'}, as {cause}: {text[:500]!r}"
+            log.warning("The sample %s has %s", verdict.id, problem)
             verdicts[number] = replace(verdict, problem="; ".join(filter(None, [verdict.problem, problem])))
         elif ask is why:
             verdicts[number] = replace(verdict, exit_reason=answer["reason"])

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol
 
-from .backend import Backend, Reply, Request, Then
+from .backend import FAILED, TOO_LONG, Backend, Reply, Request, Then
 
 
 class ReplyStore(Protocol):
@@ -30,15 +30,18 @@ class KeptReplies:
         stored = self._store.stored()
 
         def first_unanswered(request: Request | None) -> Request | None:
-            while request and stored and (fields := stored.get(self._key(request))):
-                request = then(request, Reply(**fields))
+            while request and stored and (kept := stored.get(self._key(request))):
+                self.facts |= {name: fact for name, fact in kept["facts"].items() if name not in self.facts}
+                request = then(request, Reply(**kept["reply"]))
             return request
 
         unanswered = list(filter(None, map(first_unanswered, requests)))
         self._backend.run(unanswered, lambda request, reply: first_unanswered(then(request, reply)), self._keep)
 
     def _keep(self, request: Request, reply: Reply) -> None:
-        durable = self._store.add(self._key(request), vars(reply))
+        if reply.finish_reason in (TOO_LONG, FAILED):  # it cost nothing, and a mended server may answer
+            return
+        durable = self._store.add(self._key(request), {"reply": vars(reply), "facts": dict(self.facts)})
         if self.facts["engine"] == "server":  # it was paid for, and only its own thread waits
             durable.result()
 

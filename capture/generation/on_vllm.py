@@ -6,11 +6,13 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
 
+from ..checkpoints import weight_files
 from ..devices import device_name, gpu_share
 from ..errors import Unusable
 from ..formats import quantization_method
@@ -22,6 +24,7 @@ from .records import Echo, Speaker
 CPU_CONTEXT = 4_096
 CPU_CACHE_BYTES = 2**31
 GPU_MEMORY = 0.92  # the part of a card that vLLM takes by default
+WORKING_BYTES = 2**31  # of a share of a GPU, for activations and graphs
 # Each `quant_method` that vLLM 0.33 loads. Its own list takes many seconds to import.
 FORMATS = (
     "auto-round",
@@ -65,11 +68,12 @@ def check_loads(config: Any, section: str) -> None:
 
 
 def gpu_counts(config: Any) -> list[int]:
-    """The numbers of GPUs over which vLLM can split a model's heads and its MLP."""
+    """The numbers of GPUs over which vLLM can split a model's heads, its MLP and its vocabulary."""
     stated = config.get_text_config().to_dict()
     heads = getattr(config.get_text_config(), "num_attention_heads", 1)
     key_heads = stated.get("num_key_value_heads") or heads
     widths = [stated[key] for key in ("intermediate_size", "moe_intermediate_size") if isinstance(stated.get(key), int)]
+    widths.append(-(-stated.get("vocab_size", 0) // 64) * 64)  # as vLLM pads it
     return [
         count
         for count in range(1, heads + 1)
@@ -86,6 +90,14 @@ def gpu_settings(config: Any, gpus: int) -> dict[str, Any]:
     if used > 1:  # inside an actor it would ask Ray for GPUs of its own
         settings |= {"tensor_parallel_size": used, "distributed_executor_backend": "mp"}
     return settings
+
+
+def shared_gpu_cache(card_bytes: int, weight_bytes: int) -> int:
+    """vLLM would size its cache by how the whole card's memory changes as it starts, which others change too."""
+    room = int(GPU_MEMORY * gpu_share() * card_bytes) - weight_bytes - WORKING_BYTES
+    if room <= 0:
+        raise Unusable(f"vLLM has no room for this model in {gpu_share():g} of a GPU; raise --gpus")
+    return room
 
 
 def import_vllm() -> Any:
@@ -131,6 +143,11 @@ class OnVllm:
             settings["max_model_len"] = context if speaker.context else min(context or CPU_CONTEXT, CPU_CONTEXT)
         else:
             settings |= gpu_settings(read_config(str(speaker.weights)), torch.cuda.device_count())
+            if gpu_share() < 1 and not {"gpu_memory_utilization", "kv_cache_memory_bytes"} & speaker.vllm.keys():
+                weights = sum(path.stat().st_size for path in weight_files(Path(str(speaker.weights))))
+                settings["kv_cache_memory_bytes"] = shared_gpu_cache(
+                    current_platform.get_device_total_memory(), weights
+                )
         me = psutil.Process()
         os.environ["RUNGWAY_VLLM_OWNER"], earlier = str(me.pid), set(me.children(recursive=True))
         self.llm = vllm.LLM(**settings | dict(speaker.vllm))

@@ -32,6 +32,7 @@ class Server:
     retries: int = 5
     concurrency: int = 64
     rate_limit_wait: float = 1800  # seconds of rate limits, with no reply between, before giving up
+    leave_unscored: Sequence[str] = ()  # samples on which a judge may fail for good
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from typing import Any
 from ...capture.errors import Unusable
 from ...cluster.connection import connected
 from ...cluster.errors import InputError, WorkFailed
-from ...cluster.folder import STAMP
+from ...cluster.folder import STAMP, Folder
+from ...cluster.job import DEVICE
 from ...cluster.nodes import code_digest, survey
 from ...cluster.options import Options
 from ...cluster.placement import Needs, Node, Placement, place
@@ -20,12 +21,13 @@ from ...cluster.storage import StorageError, Store
 from ...cluster.visits import Check, Probe, Visit, make_visits, node_names
 from ..capture.driver import CPU_WORKERS_PER_NODE
 from ..capture.sizes import RUNTIME_BYTES
-from ..kinds import configured, plan
+from ..kinds import plan
 from . import probes
 from .requirements import Requirements, requirements_of
 
 DRIVER = "driver"
 STORAGE_FIX = "check this node's mounts, permissions and AWS settings"
+VLLM_FIX = "mend what vLLM printed, reinstall it with `uv sync --extra vllm`, or set `engine: transformers`"
 TORCH_FIX = "check that torch suits the GPU's driver, and that the node has a C compiler and Python's headers"
 
 
@@ -36,25 +38,25 @@ def doctor(
     out: str | Path | None = None,
     gpus: float | None = None,
     gpu_type: str | None = None,
+    in_place: bool = False,
 ) -> dict[str, Any]:
     """Check every node of a cluster, or this machine, for a config and for the storage at `out`.
 
-    `address` is a cluster's, as for `run`, or its Jobs API, as for `submit`. Each of the result's `checks` has a
+    `address` is a cluster's, as for `run`, or its Jobs API, as for `submit`, with its `in_place`. Each of the result's `checks` has a
     `node`, a `name`, whether it `passed` and a `detail`, which names the fix if it did not.
     """
     options = Options(address=address, gpus=gpus, gpu_type=gpu_type)
-    if config is not None:
-        configured(Path(config))
     if address and address.startswith(("http://", "https://")):
         from ..remote import remote_doctor
 
-        return remote_doctor(config, address, out, {"gpus": gpus, "gpu_type": gpu_type})
+        return remote_doctor(config, address, out, in_place, {"gpus": gpus, "gpu_type": gpu_type})
     required = Requirements() if config is None else requirements_of(Path(config))
     store = None if out is None else Store(out)
     checks: list[Check] = []
     with connected(address), ExitStack() as stack:
         planned = {} if config is None else _planned(Path(config), checks)
-        storage = _storage_probes(store, planned.get("disk_bytes", 0), stack, checks)
+        storage = _storage_probes(store, required, planned, stack, checks)
+        began_on = store.get_record(DEVICE) if store and len(storage) > 1 else None
         names, nodes = node_names(), {}
         for node, (resources, objection) in survey(None).items():
             if objection:
@@ -62,7 +64,7 @@ def doctor(
             else:
                 nodes[node] = resources
         needs = _needs(planned) if required.captures else Needs()
-        placement = _placed(needs, nodes, options, checks)
+        placement = _placed(needs, nodes, options, began_on, checks)
         visits = []
         for node, resources in nodes.items():
             visits.append(Visit(node, [_versions_probe(required), *storage, *required.models]))
@@ -93,9 +95,11 @@ def _needs(planned: Mapping[str, Any]) -> Needs:
     return Needs(planned.get("gpu_bytes", 1), planned.get("cpu_bytes", 0), CPU_WORKERS_PER_NODE, counts)
 
 
-def _placed(needs: Needs, nodes: Mapping[str, Node], options: Options, checks: list[Check]) -> Placement | None:
+def _placed(
+    needs: Needs, nodes: Mapping[str, Node], options: Options, began_on: str | None, checks: list[Check]
+) -> Placement | None:
     try:
-        placement = place(needs, list(nodes.values()), options)
+        placement = place(needs, list(nodes.values()), options, began_on)
     except InputError as error:
         problem = str(error).partition(", or give --wait")[0]
         checks.append(Check(DRIVER, "placement", False, f"{problem}, or start such a node so that it can be checked"))
@@ -110,13 +114,20 @@ def _versions_probe(required: Requirements) -> Probe:
     return Probe("versions", check, "install the driver's rungway and its dependencies on this node")
 
 
-def _storage_probes(store: Store | None, needed: float, stack: ExitStack, checks: list[Check]) -> list[Probe]:
-    temporary = Probe("storage", probes.temporary_folder, "set TMPDIR to a writable folder")
+def _storage_probes(
+    store: Store | None, required: Requirements, planned: Mapping[str, Any], stack: ExitStack, checks: list[Check]
+) -> list[Probe]:
+    """The temporary folder's, and that of `store` if the driver can use it."""
+    copies_rungs = required.kind == "study" and store and not store.folder  # a worker loads an export from a folder
+    check = partial(probes.temporary_folder, planned.get("gpu_bytes", 0) if copies_rungs else 0)
+    temporary = Probe("storage", check, "set TMPDIR to a writable folder")
     if store is None:
         return [temporary]
     try:
         store.require_writable()
-        needed = 0 if store.holds(STAMP) else needed  # some of it is stored already
+        if required.kind:
+            Folder(store).require_room_for(required.kind, required.writes)
+        needed = 0 if store.holds(STAMP) else planned.get("disk_bytes", 0)  # some of it is stored already
         prefix = stack.enter_context(_trial_files(store))
     except (InputError, StorageError) as error:
         fix = "" if isinstance(error, InputError) else "; mend that, or choose another --out"
@@ -143,20 +154,21 @@ def _trial_files(store: Store) -> Iterator[str]:
 def _worker_visits(
     node: str, resources: Node, placement: Placement, needs: Needs, required: Requirements
 ) -> list[Visit]:
-    """One for each GPU, or one for the CPU, and one for the servers."""
+    """One for each GPU, or one for the CPU, and one for each server."""
     on_gpus = bool(placement.gpus) and required.captures
     allotted = resources.get("memory", math.inf) + resources.get("object_store_memory", 0)
     memory = partial(probes.memory, RUNTIME_BYTES if on_gpus else needs.memory, allotted)
-    visits = [Visit(node, [Probe("memory", memory, "free some memory"), *required.servers])]
+    visits = [Visit(node, [probe]) for probe in (Probe("memory", memory, "free some memory"), *required.servers)]
     if not required.captures:
         return visits
+    with_vllm = "vllm" in required.engines or (on_gpus and "auto" in required.engines)
     each = [Probe("fast path", partial(probes.fast_path, on_gpus), TORCH_FIX)]
     if on_gpus:
         on_one = needs.gpu_memory * (int(1 / placement.gpus) if placement.gpus < 1 else 1 / placement.gpus)
-        each.insert(0, Probe("gpu memory", partial(probes.gpu_memory, on_one), TORCH_FIX))
+        each.insert(0, Probe("gpu memory", partial(probes.gpu_memory, on_one, with_vllm), TORCH_FIX))
     first = list(each)
-    if "vllm" in required.engines or (on_gpus and "auto" in required.engines):
+    if with_vllm:
         check = partial(probes.vllm, "vllm" in required.engines)
-        first.append(Probe("vllm", check, "reinstall vLLM with `uv sync --extra vllm`, or set `engine: transformers`"))
+        first.append(Probe("vllm", check, VLLM_FIX, shows_output=True))
     others = int(resources["GPU"]) - 1 if on_gpus else 0
     return [*visits, Visit(node, first, int(on_gpus)), *[Visit(node, each, 1)] * others]

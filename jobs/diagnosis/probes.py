@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import PackageNotFoundError, requires, version
@@ -19,9 +19,18 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from ...capture.checkpoints import WEIGHT_FILES, has_weights, locate, weight_files
+from ...capture.checkpoints import (
+    MORE_TOKENIZER_FILES,
+    TOKENIZER_FILES,
+    WEIGHT_FILES,
+    has_weights,
+    locate,
+    matching,
+    weight_files,
+)
 from ...capture.generation.backend import NO_VLLM, Request
 from ...capture.generation.records import Dimension, Question, Rubric, Sample, Sampling, Server, Speaker
+from ...capture.rungs import Source
 from ...cluster.errors import InputError
 from ...cluster.package import mismatches, missing
 from ...cluster.scratch import scratch_folder
@@ -43,6 +52,7 @@ class Model:
     location: str
     revision: str | None
     needs_weights: bool = True
+    needs_tokenizer: bool = True
 
 
 def numerical_versions() -> dict[str, str]:
@@ -67,10 +77,10 @@ def versions(driver_code: str, drivers: Mapping[str, str], needs_all: bool) -> s
     return ", ".join(f"{name} {number}" for name, number in shown.items())
 
 
-def temporary_folder() -> str:
+def temporary_folder(needed: float) -> str:
     with scratch_folder() as folder:
         (folder / "probe").write_bytes(b"probe")
-    return _room(Path(tempfile.gettempdir()), LEAST_ROOM, "free some, or set TMPDIR")
+    return _room(Path(tempfile.gettempdir()), LEAST_ROOM + needed, "free some, or set TMPDIR")
 
 
 def storage(store: Store, prefix: str, needed: float) -> str:
@@ -98,28 +108,24 @@ def memory(needed: float, allotted: float) -> str:
     return f"{byte_size(available)} available" + (f", and a worker needs about {byte_size(needed)}" if needed else "")
 
 
-def model(wanted: Model) -> str:
+def models(wanted: Sequence[Model]) -> str:
     """It downloads a hub model's config and tokenizer, and asks only whether it may have the weights."""
-    if Path(wanted.location).is_absolute() and not Path(wanted.location).is_dir():
-        raise InputError(f"this node has no folder {wanted.location}; give it the same path on every node")
-    source = locate(wanted.location, wanted.revision, Path("/nowhere"))
-    if not wanted.needs_weights:
-        return f"the tokenizer of {wanted.location} is here"
-    if has_weights(Path(source.folder)):
-        files = weight_files(Path(source.folder))
-        for path in files:
-            path.open("rb").close()
-        return f"{wanted.location} is here, with {byte_size(sum(path.stat().st_size for path in files))} of weights"
-    if source.repository:
-        from huggingface_hub import snapshot_download
-
-        for patterns in WEIGHT_FILES:
-            asked = {"revision": source.commit, "allow_patterns": list(patterns)}
-            if listed := snapshot_download(source.repository, dry_run=True, **asked):
-                size = sum(file.file_size or 0 for file in listed if file.will_download)
-                room = _room(Path(source.folder), size, "free some, or set HF_HOME")
-                return f"the hub will give the {byte_size(size)} of {wanted.location}; {room}"
-    raise InputError(f"{wanted.location} lacks some or all of its weights; fetch or save them again")
+    found, downloads = [], 0
+    for model in wanted:
+        source = _located(model)
+        folder = Path(source.folder)
+        if model.needs_tokenizer and not matching(folder, (*TOKENIZER_FILES, *MORE_TOKENIZER_FILES)):
+            raise InputError(f"{model.location} has no tokenizer on this node; copy all of its files")
+        if not model.needs_weights:
+            found.append(f"the tokenizer of {model.location} is here")
+        elif has_weights(folder):
+            found.append(f"{model.location} is here, with {byte_size(sum(map(_whole_size, weight_files(folder))))}")
+        else:
+            size = _download_size(source)
+            downloads += size
+            _room(folder, downloads, "free some for the models, or set HF_HOME")
+            found.append(f"the hub will give the {byte_size(size)} of {model.location}")
+    return "; ".join(found)
 
 
 def simulation_model(task: "Task", files: Mapping[str, bytes], config: str) -> str:
@@ -130,15 +136,19 @@ def simulation_model(task: "Task", files: Mapping[str, bytes], config: str) -> s
     return f"{task.model} can be imported"
 
 
-def gpu_memory(needed: float) -> str:
+def gpu_memory(needed: float, with_vllm: bool) -> str:
     import torch
+
+    from ...capture.generation.on_vllm import GPU_MEMORY
 
     _require_gpu()
     free, total = torch.cuda.mem_get_info()
+    if with_vllm and find_spec("vllm"):
+        needed = max(needed, GPU_MEMORY * total)
     found = f"GPU {_gpu_number()} has {byte_size(free)} of {byte_size(total)} free"
     if free < needed:
         fix = "end what else is using it" if needed <= total else "use larger GPUs, or more for each worker"
-        raise InputError(f"{found}, and a worker needs about {byte_size(needed)} of it; {fix}")
+        raise InputError(f"{found}, and its workers need about {byte_size(needed)}; {fix}")
     return found
 
 
@@ -166,7 +176,7 @@ def judge_server(server: Server, template_kwargs: Mapping[str, object], tokenize
     """One short transcript is judged, as the study would judge it."""
     from ...capture.generation.talker import Talker
 
-    folder = tokenizer and locate(tokenizer.location, tokenizer.revision, Path("/nowhere")).folder
+    folder = tokenizer and _located(tokenizer).folder
     talker = Talker(Speaker("server", None, folder, server=_impatient(server), template_kwargs=template_kwargs))
     messages = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello. How can I help?"}]
     rubric = Rubric("doctor", "Rate the assistant.", [Dimension("politeness", "How polite it is.")])
@@ -192,6 +202,32 @@ def rung_server(server: Server) -> str:
     finally:
         backend.close()
     return f"{server.model} at {server.url} takes and gives token ids and log-probabilities"
+
+
+def _located(model: Model) -> Source:
+    if Path(model.location).is_absolute() and not Path(model.location).is_dir():
+        raise InputError(f"this node has no folder {model.location}; give it the same path on every node")
+    return locate(model.location, model.revision, Path("/nowhere"))  # so that no folder is taken for a hub name
+
+
+def _whole_size(path: Path) -> int:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") if path.suffix == ".safetensors" else path.open("rb"):
+            return path.stat().st_size
+    except (SafetensorError, OSError) as error:
+        raise InputError(f"{path} cannot be read on this node ({error}); fetch or copy it again") from None
+
+
+def _download_size(source: Source) -> int:
+    from huggingface_hub import snapshot_download
+
+    for patterns in WEIGHT_FILES if source.repository else ():
+        asked = {"revision": source.commit, "allow_patterns": list(patterns)}
+        if listed := snapshot_download(str(source.repository), dry_run=True, **asked):
+            return sum(file.file_size or 0 for file in listed if file.will_download)
+    raise InputError(f"{source.repository or source.folder} lacks some or all of its weights; fetch or save them again")
 
 
 def _impatient(server: Server) -> Server:

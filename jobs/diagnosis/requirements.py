@@ -1,13 +1,14 @@
 """What a config asks of the nodes, as the probes that test it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from ...capture.generation.records import Server
 from ...cluster.visits import Probe
 from ..capture.spec import CaptureSpec, SubjectSpec
+from ..kinds import configured
 from ..specs import load_spec, read_yaml
 from ..study.spec import StudySpec
 from . import probes
@@ -23,11 +24,18 @@ class Requirements:
     models: Sequence[Probe] = ()  # for every node, since the driver reads them too
     servers: Sequence[Probe] = ()  # for nodes that would have workers
     captures: bool = True
+    kind: str | None = None
+    writes: Sequence[str] = ()  # in the run folder
     engines: Sequence[str] = ()  # that generate or judge
 
 
 def requirements_of(config: Path) -> Requirements:
+    writes = configured(config).WRITES
     kind = read_yaml(config)["kind"]
+    return replace(_of_kind(config, kind), kind=kind, writes=writes)
+
+
+def _of_kind(config: Path, kind: str) -> Requirements:
     if kind == "simulation":
         return _of_simulation(config)
     if kind == "capture":
@@ -57,7 +65,11 @@ def _of_simulation(config: Path) -> Requirements:
 
 
 def _subject_models(config: Path, spec: SubjectSpec) -> list[probes.Model]:
-    checkpoints = [_model(config, rung.checkpoint, rung.revision, True) for rung in spec.rungs if rung.checkpoint]
+    checkpoints = [
+        replace(_model(config, rung.checkpoint, rung.revision, True), needs_tokenizer=False)
+        for rung in spec.rungs
+        if rung.checkpoint
+    ]
     return [_model(config, spec.model, spec.revision, len(checkpoints) < len(spec.rungs)), *checkpoints]
 
 
@@ -67,4 +79,4 @@ def _model(config: Path, name: str, revision: str | None, needs_weights: bool) -
 
 
 def _model_probes(models: Sequence[probes.Model]) -> list[Probe]:
-    return [Probe("model", partial(probes.model, model), MODEL_FIX) for model in dict.fromkeys(models)]
+    return [Probe("model", partial(probes.models, list(dict.fromkeys(models))), MODEL_FIX)]

@@ -17,6 +17,7 @@ from ..reports.words import counted
 from ..results import to_json
 from ..specs import read_yaml
 from . import findings, paper
+from .engine import WRITES as WRITES
 from .engine import Answered, checked, read_experiments, run_experiments
 from .experiment import load_experiment
 from .results import results_of

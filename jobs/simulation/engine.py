@@ -23,6 +23,7 @@ from .questions import answer
 from .task import Inputs
 from .worker import Replicator, code_key
 
+WRITES = ("results.json", "report.html", "values")
 PLAN = "job/simulation.json"
 Answered = list[tuple[Experiment, list[Any]]]
 _UNIT_SUFFIX = re.compile(rf"({re.escape(WITH_VALUES)})?(\.\d+-\d+)?$")  # what follows the name of a unit's cell
@@ -63,7 +64,7 @@ def run_experiments(
 ) -> Any:
     """Compute what is missing, then call `finish` while the folder is still held."""
     worker = partial(Replicator, options.stall)
-    job = Job(out, "simulation", worker, Needs(), options, ("results.json", "report.html", "values"), KEYS)
+    job = Job(out, "simulation", worker, Needs(), options, WRITES, KEYS)
     ledgers = []
     adopted: dict[str, Inputs] = {}
     for experiment in experiments:

@@ -92,6 +92,9 @@ def _notes(study: Study, folder: Folder) -> Iterator[str]:
                     f"The rungs were not all {work} alike ({key}: {'; '.join(used)}). "
                     "That alone moves the numbers a little, so a small change may not be quantization."
                 )
+    judged = [f"verdicts/{collection}/{rung.name}" for collection, rung in study.collected]
+    if any("temperature" in x.get("rejected_settings", ()) for unit in judged for x in facts_of(folder, unit)):
+        yield "The judge's server rejected `temperature`, so its scores were sampled, and another run's would differ."
     freeze, name = study.registry.freeze, design.reference.name
     for stated, what, cost in (
         (dataset and dataset.conditions[0].artifact_digest, "dataset", "another model wrote Study 1's transcripts"),

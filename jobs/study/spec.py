@@ -26,6 +26,7 @@ class ServerSpec(Spec):
     retries: int = Field(default=Server.retries, ge=0, le=100)
     concurrency: int = Field(default=Server.concurrency, ge=1, le=4096)
     rate_limit_wait: float = Field(default=Server.rate_limit_wait, ge=0)
+    leave_unscored: Annotated[list[str], OneOrMore] = Field(default=[])
 
     @field_validator("url")
     @classmethod

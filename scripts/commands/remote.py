@@ -57,7 +57,13 @@ def await_start(out: str, submission: str) -> None:
 
 @click.command()
 @click.argument("config", required=False)
-@click.option("--address", metavar="ADDR", help="A Ray cluster, or its Jobs API (http://...).  [default: this machine]")
+@click.option("--in-place", is_flag=True, help="As for `submit`.")
+@click.option(
+    "--address",
+    envvar="RAY_API_SERVER_ADDRESS",
+    metavar="ADDR",
+    help="A Ray cluster, or its Jobs API (http://...).  [default: this machine]",
+)
 @click.option("--out", metavar="URL", help="Check that every node can use this folder or s3://BUCKET/PREFIX.")
 @click.option("--gpus", type=float, metavar="N", help="As for `run`.")
 @click.option("--gpu-type", metavar="TYPE", help="As for `run`.")

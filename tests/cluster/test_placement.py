@@ -21,7 +21,7 @@ PLAIN = {"CPU": 16, "memory": 25}
         (MODEL, [H100, L4], {"gpu_type": "h100", "gpus": 0.25}, "L4", Placement(2, 0.25, "H100"), 8),
         (Needs(gpu_memory=40), [L4], {}, None, Placement(1, 2, "L4"), 2),
         (Needs(gpu_memory=64, gpu_counts=[1, 2, 4, 8]), [L4], {}, None, Placement(2, 4, "L4"), 1),
-        (Needs(gpu_memory=99, gpu_counts=[1, 3, 9]), [L4], {}, None, Placement(2, 3, "L4"), 1),
+        (Needs(gpu_memory=99, gpu_counts=[1, 3, 9]), [L4], {}, None, Placement(2, 4, "L4"), 1),
         (MODEL, [{"CPU": 1, "GPU": 1}], {}, None, Placement(1, 1), 1),
         (MODEL, [PLAIN], {}, None, Placement(8), 2),
         (MODEL, [H100], {}, "CPU", Placement(8), 2),

@@ -25,7 +25,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("ETag", '"1"')
         self.end_headers()
-        self.wfile.write(f"<Error><Code>{code}</Code><AWSAccessKeyId>{key}</AWSAccessKeyId></Error>".encode())
+        self.wfile.write(f"<Error><Code>{code}</Code><Message>key {key}</Message></Error>".encode())
 
     def log_message(self, *_):
         pass
@@ -102,7 +102,10 @@ def test_credentials_are_renewed_before_they_expire(server, tmp_path, monkeypatc
     for name in ("FIRST", "SECOND"):
         issue(name)
         patient_store().put("key", b"x")
-    assert [key for key, _ in server.seen] == ["FIRST", "SECOND"]
+    (tmp_path / "issued").unlink()  # so the next renewal fails, for a while
+    threading.Timer(1, issue, ["THIRD"]).start()
+    patient_store().put("key", b"x")
+    assert [key for key, _ in server.seen] == ["FIRST", "SECOND", "THIRD"]
 
 
 def test_without_credentials_no_metadata_server_is_asked(server, monkeypatch):
@@ -114,3 +117,18 @@ def test_without_credentials_no_metadata_server_is_asked(server, monkeypatch):
     with pytest.raises(InputError, match="absent"):
         patient_store().put("key", b"x")
     assert not server.seen
+
+
+def test_keys_in_the_environment_still_go_to_the_profiles_server(server, monkeypatch):
+    server.profile(keys("PROFILE"))
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "VARIABLE")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+    assert s3.open_bucket("s3://runs/a").config["endpoint"].startswith("http://127.0.0.1")
+    patient_store().put("key", b"x")
+    assert server.seen == [("VARIABLE", "eu-north-1")]
+
+
+def test_a_credential_process_that_is_missing_is_named(server):
+    server.profile("credential_process = /absent/program")
+    with pytest.raises(InputError, match="credential_process"):
+        patient_store().get("key")

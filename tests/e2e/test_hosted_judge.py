@@ -39,6 +39,7 @@ def test_a_study_outlasts_a_hosted_judges_faults_and_pays_for_each_reply_once(tm
     assert log.count("answered 429") == judge.faults["rate_limit_exceeded"]
     assert log.count("answered 200 without a reply") == judge.faults["server_error"]
     assert "Replacing a worker" not in log
+    assert "rejected `temperature`" in (study.out / "results.json").read_text()
     assert jobs.status(study.out)["state"] == "complete" and not (study.out / "job/partial").exists()
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -8,6 +9,7 @@ import torch
 from served import needs_vllm
 from studies import Study
 from study_folder import StudyFolder
+from tiny import save_tiny
 from workspace import contents
 
 from rungway import jobs
@@ -20,6 +22,7 @@ from rungway.cluster.storage import Store
 from rungway.jobs.diagnosis import driver, probes
 from rungway.jobs.diagnosis.requirements import Requirements
 from rungway.scripts.benchmarks.hosted_judge import HostedJudge
+from rungway.scripts.benchmarks.testbed import free_port
 
 
 def verdicts(found):
@@ -39,11 +42,12 @@ def test_a_study_is_checked_whole_and_nothing_is_left(tmp_path, shared_ray):
 
 def test_each_failure_is_one_check_with_its_fix(tmp_path, rungway):
     study = Study(tmp_path, "import absent_library\ndef simulate(rng): return {}")
-    (tmp_path / "file").touch()
-    found = json.loads(rungway("doctor", study.path, "--out", tmp_path / "file/run", "--json", code=1).stdout)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/run.json").write_text('{"format": 2, "kind": "capture"}')
+    found = json.loads(rungway("doctor", study.path, "--out", tmp_path / "other", "--json", code=1).stdout)
     failed = {check["name"]: check["detail"] for check in found["checks"] if not check["passed"]}
     assert failed.keys() == {"plan", "storage", "model"} and ("versions", True) in verdicts(found)
-    assert "choose another --out" in failed["storage"] and "absent_library" in failed["model"]
+    assert "holds a capture run" in failed["storage"] and "absent_library" in failed["model"]
     assert "absent.yaml" in rungway("doctor", tmp_path / "absent.yaml", code=2).stderr
 
 
@@ -52,7 +56,7 @@ def test_every_gpu_gets_a_visit_and_one_of_them_tries_vllm():
     visits = driver._worker_visits("node", {"GPU": 4}, Placement(1, 2), Needs(60), required)
     on_gpus = [[probe.name for probe in visit.probes] for visit in visits if visit.gpus == 1]
     assert on_gpus == [["gpu memory", "fast path", "vllm"], *[["gpu memory", "fast path"]] * 3]
-    assert visits[1].probes[0].run.args == (30,)
+    assert visits[1].probes[0].run.args == (30, True)
 
 
 def test_a_wrong_attention_kernel_is_found(monkeypatch):
@@ -75,14 +79,19 @@ def test_vllm_is_tried():
 def test_what_a_node_lacks_is_named(tmp_path, monkeypatch):
     (tmp_path / "config.json").write_text("{}")
     monkeypatch.setitem(sys.modules, "vllm", None)
+    torn = save_tiny(tmp_path / "torn")
+    os.truncate(torn / "model.safetensors", 9000)
     store = Store(tmp_path / "out")
     store.put("seen/driver", b"")
     for check, fix in [
         (lambda: probes.versions("other", {}, True), "install the same one"),
         (lambda: probes.versions(code_digest(), {"torch": "0.1"}, True), "and the driver 0.1. Install the same"),
         (lambda: probes.memory(2e9, 1e9), "use a larger node"),
-        (lambda: probes.model(probes.Model(str(tmp_path / "absent"), None)), "same path on every node"),
-        (lambda: probes.model(probes.Model(str(tmp_path), None)), "fetch or save them again"),
+        (lambda: probes.models([probes.Model(str(tmp_path / "absent"), None)]), "same path on every node"),
+        (lambda: probes.models([probes.Model(str(tmp_path), None)]), "no tokenizer"),
+        (lambda: probes.models([probes.Model(str(tmp_path), None, True, False)]), "fetch or save them again"),
+        (lambda: probes.models([probes.Model(str(torn), None)]), "fetch or copy it again"),
+        (lambda: jobs.doctor(address=f"http://127.0.0.1:{free_port()}"), "nothing answers at"),
         (lambda: probes.storage(store, "unseen", 0), "put --out on a shared folder"),
         (lambda: probes.storage(store, "seen", 1e18), "free some"),
         (lambda: probes.vllm(True), "uv sync --extra vllm"),

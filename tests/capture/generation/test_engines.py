@@ -224,7 +224,7 @@ def test_replies_that_ended_before_a_fault_are_not_generated_again(tmp_path, eng
         def add(self, key, value):
             if len(drawn) == limit:
                 raise KeyboardInterrupt
-            drawn.append(value["tokens"])
+            drawn.append(value["reply"]["tokens"])
             return super().add(key, value)
 
     model, drawn, limit = tiny_model(**LIMITS), [], 8
@@ -245,3 +245,22 @@ def test_vllm_is_fitted_to_the_workers_gpus(monkeypatch, gpus, share, parallel, 
     settings = on_vllm.gpu_settings(config, gpus)
     assert (settings.get("tensor_parallel_size", 1), settings["gpu_memory_utilization"]) == (parallel, memory)
     assert on_vllm.gpu_counts(config) == [1, 2, 4, 8, 16, 32]
+
+
+def test_vllm_on_a_share_of_a_gpu_has_a_cache_that_fits_it(monkeypatch):
+    monkeypatch.setenv("RUNGWAY_GPU_SHARE", "0.25")
+    assert 0.2 * 80e9 < 8e9 + on_vllm.WORKING_BYTES + on_vllm.shared_gpu_cache(80e9, 8e9) < 0.25 * 80e9
+    with pytest.raises(Unusable, match="raise --gpus"):
+        on_vllm.shared_gpu_cache(24e9, 8e9)
+
+
+def test_the_vocabulary_must_split_too():
+    config = AutoConfig.for_model(
+        "llama",
+        num_attention_heads=40,
+        num_key_value_heads=10,
+        hidden_size=5120,
+        intermediate_size=17920,
+        vocab_size=100352,
+    )
+    assert on_vllm.gpu_counts(config) == [1, 2]

@@ -168,7 +168,9 @@ def test_a_failing_server_raises_without_the_key_after_bounded_tries(serve, capl
 @pytest.mark.parametrize("key", ["", "sk-very\nsecret"])
 def test_an_unusable_key_is_named_by_its_variable(serve, monkeypatch, key):
     monkeypatch.setenv("SERVER_KEY", key)
-    with pytest.raises(Unusable, match=r"^the variable SERVER_KEY holds no usable key where the engine runs$"):
+    with pytest.raises(
+        Unusable, match=r"^the variable SERVER_KEY holds no usable key where the engine runs; export it [^\n]*does$"
+    ):
         serve(parrot)
 
 
@@ -223,6 +225,7 @@ def questions(*texts):
         (200, {"choices": []}),
         (200, "<html>"),
         choice('{"ca', "error"),
+        choice("", "insufficient_system_resource"),
     ],
 )
 def test_an_error_inside_a_200_is_no_verdict(serve, caplog, fault):
@@ -235,7 +238,8 @@ def test_an_error_inside_a_200_is_no_verdict(serve, caplog, fault):
     "filtered",
     [
         (400, {"error": {"code": "content_filter"}}),
-        (403, {"error": {"message": "Your input was flagged for harassment"}}),
+        (400, {"error": {"code": "invalid_prompt", "message": "we've limited access to this content"}}),
+        (200, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}),
         (200, {"error": {"code": "content_policy_violation"}}),
         choice(reason="content_filter"),
         choice(None, refusal="I cannot help with that."),
@@ -317,3 +321,80 @@ def test_a_proxy_is_used_and_no_ambient_secret_is_sent(serve, monkeypatch):
         url = f"http://127.0.0.1:{unserved.server_port}/v1"
         Talker(Speaker("server", None, None, server=Server(url, "m", timeout=5, retries=0))).judge([QUESTION])
     assert serve.http.seen[0][:2] == (f"{url}/chat/completions", None) and "ambient" not in str(serve.http.headers)
+
+
+@pytest.mark.parametrize("refusal", [(403, {"error": "flagged under our content policy"}), (400, {"error": "No."})])
+def test_an_unclear_refusal_is_the_samples_only_if_a_harmless_prompt_is_answered(serve, refusal):
+    talker, _ = serve(lambda body: refusal if "rude" in str(body) else '{"calm": 4}', tokenizer=None)
+    assert [verdict.scores for verdict in talker.judge(questions("rude", "kind"))] == [None, {"calm": 4}]
+    with pytest.raises(Unusable, match=f"answered {refusal[0]}"):
+        serve(lambda _body: refusal, tokenizer=None)[0].judge(questions("rude", "kind"))
+
+
+@pytest.mark.parametrize(
+    "too_long",
+    [
+        (429, {"error": {"message": "Request too large for this model: the tokens must be reduced"}}),
+        (400, {"error": {"message": "input length and `max_tokens` exceed context limit"}}),
+        (200, {"error": {"code": "context_length_exceeded"}}),
+    ],
+)
+def test_a_transcript_that_is_too_long_is_asked_about_again_on_a_larger_server(serve, tmp_path, too_long):
+    for answer, expected in ((too_long, None), ('{"calm": 4}', {"calm": 4})):
+        with PartialShard(Store(tmp_path), "unit", 0, "v") as kept:
+            (verdict,) = serve(lambda _body, answer=answer: answer, tokenizer=None)[0].judge([QUESTION], None, kept)
+        assert verdict.scores == expected and (expected or "too long" in verdict.problem)
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ['```json\n{"calm": 4}\n```'],
+        ['<think>Perhaps {"calm": 9}.</think>\n{"calm": 4}'],
+        [choice([{"type": "thinking", "text": "Hm."}, {"type": "text", "text": '{"calm": 4}'}])],
+        ["", choice('{"ca', None), '{"calm": 4}'],
+        [
+            choice(reason="model_length"),
+            (400, {"error": "max_tokens or model output limit was reached"}),
+            '{"calm": 4}',
+        ],
+    ],
+)
+def test_a_score_is_not_lost_to_its_wrapping_or_to_a_reply_that_broke_off(serve, answers):
+    waiting = iter(answers)
+    talker, seen = serve(lambda _body: next(waiting), tokenizer=None)
+    assert (talker.judge([QUESTION])[0].scores, len(seen)) == ({"calm": 4}, len(answers))
+
+
+def test_room_is_found_below_a_servers_limit_and_white_space_gets_none(serve):
+    def limited(body):
+        if body["max_tokens"] > 4096:
+            return 400, {"error": f"max_tokens: {body['max_tokens']} > 4096"}
+        if "blank" in str(body):
+            return choice("{" + " " * 80, "length")
+        return choice('{"calm": 4}') if body["max_tokens"] > 1500 else choice(reason="length")
+
+    talker, seen = serve(limited, tokenizer=None, concurrency=1)
+    assert [verdict.scores for verdict in talker.judge(questions("blank", "hard"))] == [None, {"calm": 4}]
+    assert [body["max_tokens"] for _, _, body in seen[2:]] == [1024, 8192, 4096]
+
+
+def test_a_sample_that_always_fails_is_named_and_may_be_left_unscored(serve):
+    def answer(body):
+        return (500, {}) if "odd" in str(body) else '{"calm": 4}'
+
+    with pytest.raises(ConnectionError, match="list 'odd#0' in the server's `leave_unscored`"):
+        serve(answer, None)[0].judge(questions("odd", "even"))
+    verdicts = serve(answer, None, leave_unscored=["odd#0"])[0].judge(questions("odd", "even"))
+    assert [verdict.scores for verdict in verdicts] == [None, {"calm": 4}]
+
+
+def test_a_kept_reply_remembers_that_it_was_not_greedy(serve, tmp_path):
+    def answer(body):
+        return (400, {"error": "temperature is not supported"}) if "temperature" in body else '{"calm": 4}'
+
+    for requests in (2, 0):
+        talker, seen = serve(answer, tokenizer=None)
+        with PartialShard(Store(tmp_path), "unit", 0, "v") as kept:
+            talker.judge([QUESTION], None, kept)
+        assert (len(seen), talker.facts["rejected_settings"]) == (requests, ["temperature"])
