@@ -59,10 +59,8 @@ class _Visitor:
         except self._known as error:
             return False, str(error)
         except Exception as error:
-            return (
-                False,
-                f"{type(error).__name__}: {' '.join(str(error).split())[:600]}; {fix}{last_output() if shows_output else ''}",
-            )
+            cause = " ".join(str(error).split())[:600]
+            return False, f"{type(error).__name__}: {cause}; {fix}{last_output() if shows_output else ''}"
 
 
 def node_names() -> dict[str, str]:

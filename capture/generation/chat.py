@@ -25,6 +25,7 @@ OPTIONAL = (
     *("max_tokens", "top_p", "presence_penalty", "frequency_penalty", "seed", "temperature", "response_format"),
 )
 _OUT_OF_ROOM = re.compile(r"output limit was reached")
+_TOO_MUCH_ROOM = re.compile(r"at most|less than|exceed|valid range|maximum", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +129,7 @@ class Chat:
         name = next((name for name in OPTIONAL if name in body and re.search(rf"\b{name}\b", str(error))), None)
         if name is None:
             raise error
-        if name == "max_tokens" and not re.search(r"max_completion_tokens|support|recogni[sz]ed", str(error)):
+        if name == "max_tokens" and _TOO_MUCH_ROOM.search(str(error)):
             raise TooLong(str(error))
         if name == "max_tokens":  # the mark of a reasoning model
             self._room = USUAL_ROOM

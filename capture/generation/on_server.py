@@ -95,7 +95,7 @@ class OnServer:
             if request.name in self._server.leave_unscored:
                 return Reply([], FAILED, str(error))
             fix = f"If only this sample fails, and always, list '{request.name}' in the server's `leave_unscored`"
-            raise ConnectionError(f"{error}. {fix}") from None
+            raise ConnectionError(f"{error}. {fix}") from error
 
     def _complete(self, request: Request) -> Reply:
         form = {"structured_outputs": {"regex": request.form.pattern}} if request.form else {}

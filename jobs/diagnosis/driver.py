@@ -42,8 +42,8 @@ def doctor(
 ) -> dict[str, Any]:
     """Check every node of a cluster, or this machine, for a config and for the storage at `out`.
 
-    `address` is a cluster's, as for `run`, or its Jobs API, as for `submit`, with its `in_place`. Each of the result's `checks` has a
-    `node`, a `name`, whether it `passed` and a `detail`, which names the fix if it did not.
+    `address` is a cluster's, as for `run`, or its Jobs API, as for `submit`, with its `in_place`. Each of the
+    result's `checks` has a `node`, a `name`, whether it `passed` and a `detail`, which names the fix if it did not.
     """
     options = Options(address=address, gpus=gpus, gpu_type=gpu_type)
     if address and address.startswith(("http://", "https://")):

@@ -182,6 +182,8 @@ def judge_server(server: Server, template_kwargs: Mapping[str, object], tokenize
     rubric = Rubric("doctor", "Rate the assistant.", [Dimension("politeness", "How polite it is.")])
     try:
         (verdict,) = talker.judge([Question(Sample("doctor", 0, messages), rubric)])
+    except ConnectionError as error:
+        raise ConnectionError(error.__cause__) from None  # without the advice on one sample
     finally:
         talker.close()
     if verdict.problem:

@@ -106,7 +106,7 @@ def test_a_judge_that_ignores_the_schema_fails():
             self.rfile.read(int(self.headers["Content-Length"]))
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(b'{"choices": [{"message": {"content": "Very polite!"}}]}')
+            self.wfile.write(b'{"choices": [{"finish_reason": "stop", "message": {"content": "Very polite!"}}]}')
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Chatty) as http:
         Thread(target=http.handle_request).start()
