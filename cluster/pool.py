@@ -252,9 +252,7 @@ class Pool:
         interruptibly(partial(ray.kill, seat.actor))
         self._seats.remove(seat)
         self._nodes = live_nodes()
-        said = (
-            line for line in cause.splitlines() if line and not line.startswith("\t")
-        )  # Ray indents the actor's ids
+        said = [line for line in cause.splitlines() if line and not line.startswith("\t")]  # without Ray's ids
         last = " ".join(said)[:1000] + (f"; {seat.warning}" if seat.warning else "")
         if seat.node:
             self._announce(f"Replacing a worker on {seat.host}: {last}")
