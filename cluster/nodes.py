@@ -96,7 +96,7 @@ def _on_node(node: str, function: Callable[[Any], Any], argument: Any, seconds: 
 
 
 def _sweep_after(process: int) -> None:
-    deadline = time.monotonic() + TIDY_SECONDS / 4
+    deadline = time.monotonic() + TIDY_SECONDS / 2
     while psutil.pid_exists(process) and time.monotonic() < deadline:
         time.sleep(0.05)
     sweep()

@@ -27,7 +27,7 @@ from ...cluster.partial import PARTIAL
 from ...cluster.receipts import RECEIPTS
 from ...cluster.scratch import scratch_folder
 from ...cluster.storage import Store
-from ...jobs import verify
+from ...jobs import status, verify
 from .hosted_judge import HostedJudge
 from .measuring import rungway
 from .outages import Relay
@@ -47,7 +47,7 @@ class Trial:
     def __init__(self, config: Path, out: str, cluster: RayCluster, relay: Relay, rng: random.Random) -> None:
         self.config, self.store, self.cluster, self.relay, self.rng = config, Store(out), cluster, relay, rng
         self.store.patience, self._receipts, self._refusals = 60, {}, 0
-        self.driver = self._start()
+        self.driver = self.start()
 
     def running(self) -> bool:
         """Whether there is still a run to break, after starting again whatever has exited."""
@@ -59,7 +59,7 @@ class Trial:
         if self._refusals > 3:
             raise click.ClickException(f"the run was refused:\n{self.config.with_name('log').read_text()[-2000:]}")
         if self.driver.poll():
-            self.driver = self._start()
+            self.driver = self.start()
         return self.driver.poll() is None
 
     def finished_shards(self) -> int:
@@ -84,7 +84,7 @@ class Trial:
             raise psutil.NoSuchProcess(0)
         return actors[int(self.rng.random() * len(actors))]
 
-    def _start(self) -> psutil.Popen:
+    def start(self) -> psutil.Popen:
         command = rungway("run", self.config, f"--out={self.store}", f"--address={self.cluster.address}", "--stall=4")
         environment = {**os.environ, **self.cluster.client, MARK: f"{self.cluster.mark}driver/"}
         with self.config.with_name("log").open("a") as log:
@@ -202,6 +202,8 @@ def _check_nothing_is_left(trial: Trial, temporary: Path) -> None:
 
     if not wait_until(lambda: not processes(), 60):
         raise click.ClickException(f"processes were left behind: {processes()}")
+    if not status(str(trial.store))["placement"]:  # it had no work left, and ended before a killed driver's actors did
+        trial.start().wait()
     files = [str(x) for top in temporary.iterdir() if not top.name.startswith(CACHES) for x in (top, *top.rglob("*"))]
     if files := files + [entry.key for entry in trial.store.list(PARTIAL)]:
         raise click.ClickException(f"temporary files were left behind: {files}")

@@ -146,6 +146,7 @@ def test_refusals_reach_the_submitter(tmp_path, remote):
     assert (tmp_path / "a; echo $(id)" / "run.json").exists()
 
 
+@pytest.mark.slow
 def test_a_capture_that_waits_for_its_first_node_gets_its_gpu_and_lets_go_when_the_head_is_lost(tmp_path):
     space = Workspace(tmp_path, items=200, shard_size=1)
     with RayCluster({"RAY_gcs_rpc_server_reconnect_timeout_s": "60"}, jobs_api=False) as empty:
@@ -167,6 +168,7 @@ def test_a_version_mismatch_is_named():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="limits other processes' resources")
 def test_a_short_chaos():
     chaos = [
