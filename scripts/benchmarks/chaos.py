@@ -242,6 +242,7 @@ def _trials(folder: Path, kinds: Sequence[str]) -> Iterator[tuple[str, str]]:
 @click.option("--shards", default=200, help="About this many in a simulation or a capture.")
 @click.option("--kind", "kinds", multiple=True, default=("simulation", "capture", "study"))
 def main(faults: int, seed: int, shards: int, kinds: tuple[str, ...]) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # started in the background, drivers would ignore Ctrl-C
     rng, injected = random.Random(seed), Counter[str]()
     waiting = [name for _ in range(-(-faults // len(FAULTS))) for name in rng.sample(list(FAULTS), len(FAULTS))]
     with scratch_folder() as folder, S3Server() as s3, Relay(s3.port) as relay, HostedJudge(0, 0.05) as judge:
