@@ -5,9 +5,11 @@ Each has an owner file, on which its process holds a lock that the system lets g
 
 import fcntl
 import os
+import re
 import shutil
 import socket
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -19,6 +21,7 @@ PREFIX = "rungway-"
 OWNER = ".rungway-owner"
 CONTENTS = "t"  # short, for the sake of sockets
 SHORT_PARENT = "/tmp"
+SETUP_SECONDS = 10  # far longer than it takes to make a folder and sign it
 LONGEST_SOCKET_PARENT = 20  # a socket's whole path may have only about 100 characters, and Ray's own part has 64
 
 
@@ -62,10 +65,21 @@ def _signature() -> bytes:
 def _remove_if_abandoned(folder: Path) -> None:
     if folder.is_symlink() or folder.stat().st_uid != os.getuid():
         return
+    if _was_never_set_up(folder):
+        (folder / OWNER).unlink(missing_ok=True)
+        folder.rmdir()
+        return
     with (folder / OWNER).open("r+b") as owner:
         fcntl.flock(owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if owner.read() == _signature():
             _remove(folder)
+
+
+def _was_never_set_up(folder: Path) -> bool:
+    """Its process died between making and signing it, so it holds no data."""
+    is_old = time.time() - folder.stat().st_mtime > SETUP_SECONDS
+    is_empty = all(path.name == OWNER and not path.stat().st_size for path in folder.iterdir())
+    return is_old and is_empty and bool(re.fullmatch(rf"{PREFIX}[a-z0-9_]{{8}}", folder.name))
 
 
 def _remove(folder: Path) -> None:

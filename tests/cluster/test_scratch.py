@@ -83,3 +83,16 @@ def test_a_sweep_ends_only_the_processes_of_the_dead_runs_ray(tmp_path):
         sweep()
         assert None not in (starting.poll(), agent.poll())
         assert {other.poll() for other in (of_another_ray, log_reader, with_the_option, with_the_home)} == {None}
+
+
+def test_a_folder_whose_process_died_before_signing_it_is_removed_once_it_is_old(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    bare, unsigned, young, in_use = (Path(tempfile.mkdtemp(prefix="rungway-")) for _ in range(4))
+    (users := tmp_path / "rungway-demo").mkdir()
+    for folder in (unsigned, in_use):
+        (folder / ".rungway-owner").touch()
+    (in_use / "t").mkdir()
+    for folder in (bare, unsigned, in_use, users):
+        os.utime(folder, (0, 0))
+    sweep()
+    assert set(tmp_path.iterdir()) == {young, in_use, users}
