@@ -84,7 +84,7 @@ class Actor:
     def _run(self, unit: str, task: bytes, shard: Shard) -> tuple[Output, float] | None:
         if unit in self._failed:
             return None
-        self._monitor.note("computing" if self._worker.done() else "importing its libraries", long=True)
+        self._monitor.note("computing", long=True)
         start = time.monotonic()
         try:
             output = self._worker.result().run(cloudpickle.loads(task), shard, self._store)
