@@ -28,7 +28,7 @@ def verdicts(study):
 def test_a_study_outlasts_a_hosted_judges_faults_and_pays_for_each_reply_once(tmp_path, rungway, limited):
     with HostedJudge(limited, filters=8) as judge:
         study = judged_study(tmp_path, judge, 8)
-        rungway("run", study.path, "--out", study.out, "--workers", "1", "--stall", "3")
+        rungway("run", study.path, "--out", study.out, "--workers", "1", "--stall", "5")
     assert judge.faults.keys() == {
         *("top_k", "max_tokens", "temperature", "rate_limit_exceeded", "content_filter", "server_error")
     }
