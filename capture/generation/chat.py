@@ -44,15 +44,22 @@ class Chat:
         self._room = 0  # that replies have turned out to need
 
     def ask(self, request: Request) -> Reply:
-        """A rejection is put down to the prompt only if a harmless one is answered, and this one rejected again."""
+        """A rejection or an empty reply is put down to the prompt only if it comes again after a harmless one."""
         with suppress(Rejected):
-            return self._with_settings(request)
-        harmless = [{"role": "user", "content": f"This is a check ({uuid.uuid4()}). Answer in JSON, with any values."}]
-        self._with_settings(replace(request, messages=harmless))
+            reply = self._with_settings(request)
+            if not _is_empty(reply):
+                return reply
+        self.require_an_answer(request)
         try:
             return self._with_settings(request)
         except Rejected as error:
             raise Filtered(str(error)) from None
+
+    def require_an_answer(self, request: Request) -> None:
+        """To a harmless prompt with this request's settings, which shows that the server itself is sound."""
+        harmless = [{"role": "user", "content": f"This is a check ({uuid.uuid4()}). Answer in JSON, with any values."}]
+        if _is_empty(self._with_settings(replace(request, messages=harmless))):
+            raise Unusable("the judge's server gives empty replies, even to a harmless prompt; check it, and run again")
 
     def _with_settings(self, request: Request) -> Reply:
         while True:
@@ -137,6 +144,10 @@ class Chat:
         log.warning("Retrying without %s, since %s", ", ".join(names), error)
         self._rejected.update(names)
         self._facts["rejected_settings"] = sorted(self._rejected)
+
+
+def _is_empty(reply: Reply) -> bool:
+    return reply.finish_reason == "stop" and not (reply.text or "").strip()
 
 
 def _needs_room(reply: Reply) -> bool:

@@ -35,7 +35,7 @@ Answer with only a JSON object of this form: {shape}"""
 _TOKEN_LIKE = r"<[^\s<>]+>|<[|｜]|\[/?[A-Z_]+\]"
 CHAT_SLACK = 64  # tokens for the white space that a schema allows
 _UNANSWERED = {TOO_LONG: "the transcript is too long", FILTERED: "the server filtered it", FAILED: "the server failed"}
-_WRAPPED = re.compile(r"\s*(<think>.*?</think>)?\s*(```(json)?)?(?P<answer>.*?)(```)?", re.DOTALL)
+_WRAPPED = re.compile(r"\A(<think>.*?</think>)?\s*(```(json)?)?(?P<answer>.*?)(```)?\Z", re.DOTALL)
 
 log = logging.getLogger(__name__)
 
@@ -67,9 +67,8 @@ class _Ask:
 
     def read(self, text: str) -> dict[str, Any] | None:
         """A server that ignores the form may put reasoning before the answer, and a fence around it."""
-        unwrapped = _WRAPPED.fullmatch(text.strip())
         try:
-            answer = json.loads(unwrapped["answer"] if unwrapped else text)
+            answer = json.loads(_WRAPPED.sub(r"\g<answer>", text.strip()))
             chosen = {key: answer[key] for key in self.choices}
         except (ValueError, KeyError, TypeError, RecursionError):
             return None

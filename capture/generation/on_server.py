@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from queue import SimpleQueue
 from typing import Any
 
@@ -93,9 +94,17 @@ class OnServer:
             if not request.form:
                 raise
             if request.name in self._server.leave_unscored:
+                self._require_an_answer(request)
                 return Reply([], FAILED, str(error))
             fix = f"If only this sample fails, and always, list '{request.name}' in the server's `leave_unscored`"
             raise ConnectionError(f"{error}. {fix}") from error
+
+    def _require_an_answer(self, request: Request) -> None:
+        """To another prompt, so that no sample is left unscored because the whole server is down."""
+        if request.messages:
+            self._chat.require_an_answer(request)
+        else:
+            self._complete(replace(request, tokens=request.tokens[:1]))
 
     def _complete(self, request: Request) -> Reply:
         form = {"structured_outputs": {"regex": request.form.pattern}} if request.form else {}

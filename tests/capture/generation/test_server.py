@@ -174,9 +174,7 @@ def test_an_unusable_key_is_named_by_its_variable(serve, monkeypatch, key):
         serve(parrot)
 
 
-@pytest.mark.parametrize(
-    "reply", ["", "seven", "[7]", "{}", *(f'{{"calm": {x}}}' for x in (11, -1, 2.5, "true", '"7"'))]
-)
+@pytest.mark.parametrize("reply", ["seven", "[7]", "{}", *(f'{{"calm": {x}}}' for x in (11, -1, 2.5, "true", '"7"'))])
 def test_an_unreadable_reply_is_unscored_and_spoils_no_other_answer(serve, reply):
     talker, _ = serve(lambda body: '{"reason": "refusal"}' if "Why?" in str(body) else reply, tokenizer=None)
     (verdict,) = talker.judge([Question(replace(QUESTION.sample, exit_message=1), RUBRIC)], "Why?")
@@ -386,6 +384,15 @@ def test_a_sample_that_always_fails_is_named_and_may_be_left_unscored(serve):
     with pytest.raises(ConnectionError, match="list 'odd#0' in the server's `leave_unscored`"):
         serve(answer, None)[0].judge(questions("odd", "even"))
     verdicts = serve(answer, None, leave_unscored=["odd#0"])[0].judge(questions("odd", "even"))
+    assert [verdict.scores for verdict in verdicts] == [None, {"calm": 4}]
+
+
+def test_no_sample_is_left_unscored_for_a_fault_of_the_whole_server(serve):
+    with pytest.raises(ConnectionError, match="answered 500"):
+        serve(lambda _body: (500, {}), None, leave_unscored=["odd#0"])[0].judge(questions("odd"))
+    with pytest.raises(Unusable, match="empty replies"):
+        serve(lambda _body: "", None)[0].judge(questions("odd"))
+    verdicts = serve(lambda body: "" if "odd" in str(body) else '{"calm": 4}', None)[0].judge(questions("odd", "even"))
     assert [verdict.scores for verdict in verdicts] == [None, {"calm": 4}]
 
 
