@@ -5,7 +5,6 @@ Each has an owner file, on which its process holds a lock that the system lets g
 
 import fcntl
 import os
-import re
 import shutil
 import socket
 import tempfile
@@ -18,11 +17,12 @@ from pathlib import Path
 import psutil
 
 PREFIX = "rungway-"
+SUFFIX = ".tmp"
 OWNER = ".rungway-owner"
 CONTENTS = "t"  # short, for the sake of sockets
 SHORT_PARENT = "/tmp"
 SETUP_SECONDS = 10  # far longer than it takes to make a folder and sign it
-LONGEST_SOCKET_PARENT = 20  # a socket's whole path may have only about 100 characters, and Ray's own part has 64
+LONGEST_SOCKET_PARENT = 16  # a socket's whole path may have only about 100 characters, and Ray's own part has 64
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def scratch_folder(*, for_sockets: bool = False) -> Iterator[Path]:
     parent = Path(tempfile.gettempdir()).resolve()
     if for_sockets and len(bytes(parent)) > LONGEST_SOCKET_PARENT:
         parent = Path(SHORT_PARENT).resolve()
-    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+    folder = Path(tempfile.mkdtemp(SUFFIX, PREFIX, parent))
     with (folder / OWNER).open("wb", buffering=0) as owner:
         try:
             with suppress(OSError):  # on a disk without locks it stays unsigned, so no sweep takes it for abandoned
@@ -79,7 +79,7 @@ def _was_never_set_up(folder: Path) -> bool:
     """Its process died between making and signing it, so it holds no data."""
     is_old = time.time() - folder.stat().st_mtime > SETUP_SECONDS
     is_empty = all(path.name == OWNER and not path.stat().st_size for path in folder.iterdir())
-    return is_old and is_empty and bool(re.fullmatch(rf"{PREFIX}[a-z0-9_]{{8}}", folder.name))
+    return is_old and is_empty and folder.match(f"{PREFIX}????????{SUFFIX}")
 
 
 def _remove(folder: Path) -> None:

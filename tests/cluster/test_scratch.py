@@ -87,8 +87,8 @@ def test_a_sweep_ends_only_the_processes_of_the_dead_runs_ray(tmp_path):
 
 def test_a_folder_whose_process_died_before_signing_it_is_removed_once_it_is_old(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    bare, unsigned, young, in_use = (Path(tempfile.mkdtemp(prefix="rungway-")) for _ in range(4))
-    (users := tmp_path / "rungway-demo").mkdir()
+    bare, unsigned, young, in_use = (Path(tempfile.mkdtemp(".tmp", "rungway-")) for _ in range(4))
+    (users := tmp_path / "rungway-analysis").mkdir()
     for folder in (unsigned, in_use):
         (folder / ".rungway-owner").touch()
     (in_use / "t").mkdir()
