@@ -60,6 +60,10 @@ head=$!
 trap 'kill "$head" 2>/dev/null && wait "$head" || true; rm -rf "$ray_folder" "$scratch"' EXIT
 until [[ -e $ray_folder/ray_current_cluster ]]; do
     kill -0 "$head" # ends the job if the head could not start
+    if ((SECONDS > 300)); then
+        echo "Ray's head has not started after 300 seconds" >&2
+        exit 1
+    fi
     sleep 1
 done
 
