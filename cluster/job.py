@@ -242,7 +242,8 @@ class Job(Folder):
         for shard, damage in self.audit(stored, unit.size):
             left[shard.number] = bool(damage)
             if damage:
-                log.warning("Redoing shard %d of %s: %s", shard.number, unit.name, "; ".join(damage))
+                of_run = {"run": str(self.store)}  # on S3 this is another thread than the log's
+                log.warning("Redoing shard %d of %s: %s", shard.number, unit.name, "; ".join(damage), extra=of_run)
                 self._discard_shard(unit.name, shard.number)
         return _Admitted(stored, left)
 

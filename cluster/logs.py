@@ -1,13 +1,12 @@
 """A run's log, kept in its folder: what the driver and the workers give to loggers under `rungway`."""
 
 import logging
-import platform
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from .storage import StorageError, Store
 from .terminal import harmless
@@ -16,20 +15,6 @@ LOGS = "job/logs"
 SAVE_SECONDS = 2
 OUTPUT_BYTES = 6_000
 PART_BYTES = 2**18  # an object cannot be appended to, so the latest part is written again until it is this long
-
-
-def portable(record: logging.LogRecord) -> dict[str, Any]:
-    """A worker's record, for the driver."""
-    kept = {name: getattr(record, name) for name in ("name", "levelno", "levelname", "created")}
-    return {**kept, "msg": record.getMessage(), "host": platform.node(), "process": record.process}
-
-
-def relay(records: Iterable[Mapping[str, Any]]) -> None:
-    """Log a worker's records in this process."""
-    for fields in records:
-        logger = logging.getLogger(fields["name"])
-        if logger.isEnabledFor(fields["levelno"]):
-            logger.handle(logging.makeLogRecord(dict(fields)))
 
 
 def last_output() -> str:
@@ -104,3 +89,5 @@ class RunLog(logging.Handler):
                 if (number, len(data)) != self._saved:
                     self._store.put(f"{self._prefix}-{number:05}.log", data)
                     self._saved = number, len(data)
+                if number:
+                    self._parts[number - 1].clear()  # it is stored whole

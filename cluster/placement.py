@@ -15,6 +15,14 @@ CPU = "CPU"
 Node = Mapping[str, float]  # Ray's resources, and `gpu_memory`: the bytes of one GPU, where known
 
 
+class NoRoom(InputError):
+    """No node can hold a worker. `problem` says so without the advice on --wait."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem}, or give --wait SECONDS if such a node will join")
+        self.problem = problem
+
+
 @dataclass(frozen=True)
 class Needs:
     """What one worker needs."""
@@ -82,10 +90,9 @@ def place(needs: Needs, nodes: Sequence[Node], options: Options, began_on: str |
     if options.wait is None and not any(map(placement.room, nodes)):
         has = ", ".join(f"{count} {kind}" for kind, count in found.items()) or "no GPU"
         why = f" (this run began on {began_on})" if device == began_on else ""
-        raise InputError(
+        raise NoRoom(
             f"no node has room for a worker with {placement}{why}; the cluster has {has} and "
-            f"{sum(node.get('CPU', 0) for node in nodes):g} CPU. Change --gpus or --gpu-type, "
-            "or give --wait SECONDS if such a node will join"
+            f"{sum(node.get('CPU', 0) for node in nodes):g} CPU. Change --gpus or --gpu-type"
         )
     return placement
 

@@ -16,11 +16,10 @@ from .actor import DEPTH, Actor, Arrival, Raised, Records
 from .backlog import Backlog, Batch
 from .connection import interruptibly
 from .errors import WorkFailed
-from .logs import relay
 from .nodes import CLOSING_SECONDS, Admission, live_nodes, tidy
 from .options import Options
 from .placement import Placement
-from .progress import StallClock
+from .progress import StallClock, relay
 from .receipts import Written
 from .units import Shard, Unit, Worker
 
@@ -49,7 +48,6 @@ class _Seat:
     host: str = ""
     group: str = ""
     clock: StallClock = field(default_factory=StallClock)
-    since: float = field(default_factory=time.monotonic)  # when the clock was started
     asked: ray.ObjectRef | None = None  # for its activity
     asked_at: float = field(default_factory=time.monotonic)
     warning: str | None = None  # its latest, since it last finished a call
@@ -60,7 +58,7 @@ class _Seat:
 
     def restart_clock(self) -> None:
         self.clock = StallClock()
-        self.since = self.asked_at = time.monotonic()
+        self.asked_at = time.monotonic()
         self.warning = None
 
     def take(self, records: Records) -> None:
@@ -160,7 +158,7 @@ class Pool:
             if (now := time.monotonic()) - checked >= 1:
                 self._nodes = live_nodes()
                 for seat in [seat for seat in self._seats if seat.calls]:
-                    seat.clock.advance(min(now - checked, now - seat.since, LONGEST_TICK))
+                    seat.clock.advance(min(now - checked, now - seat.clock.started, LONGEST_TICK))
                     self._ask_activity(seat, now)
                     if cause := self._stall(seat):
                         yield from self._replace(backlog, seat, cause)

@@ -5,15 +5,15 @@ step, after which another is soon due. One at INFO begins a long step that canno
 """
 
 import logging
+import platform
 import time
 from collections import deque
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import psutil
-
-from .logs import portable
 
 BUSY_STALLS = 3  # a worker that computes may go this many times --stall without a report,
 LONG_STALLS = 36  # or this many in a long step. A hang on a GPU often keeps a core busy
@@ -30,6 +30,20 @@ class Activity:
     reports: int  # since the worker started
     long: bool
     busy: bool  # whether it or its children computed or moved data since the last such answer
+
+
+def portable(record: logging.LogRecord) -> dict[str, Any]:
+    """A worker's record, for the driver."""
+    kept = {name: getattr(record, name) for name in ("name", "levelno", "levelname", "created")}
+    return {**kept, "msg": record.getMessage(), "host": platform.node(), "process": record.process}
+
+
+def relay(records: Iterable[Mapping[str, Any]]) -> None:
+    """Log a worker's records in this process."""
+    for fields in records:
+        logger = logging.getLogger(fields["name"])
+        if logger.isEnabledFor(fields["levelno"]):
+            logger.handle(logging.makeLogRecord(dict(fields)))
 
 
 class Monitor(logging.Handler):
@@ -79,6 +93,7 @@ class Monitor(logging.Handler):
 class StallClock:
     """The driver's side. It counts only the time that it is told of, so a suspended driver blames no worker."""
 
+    started: float = field(default_factory=time.monotonic)
     latest: Activity | None = None
     silent: float = 0  # seconds since a report
     idle: float = 0  # since a report or any sign of work

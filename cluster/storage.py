@@ -21,6 +21,7 @@ from obstore.store import LocalStore, ObjectStore
 
 from . import s3
 from .errors import InputError, WorkFailed
+from .progress import progress
 
 CONNECTIONS = 32
 S3_PAGE = 1000
@@ -29,7 +30,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 log = logging.getLogger(__name__)
-progress = logging.getLogger("rungway.progress")
 
 
 class Entry(NamedTuple):

@@ -11,7 +11,7 @@ import ray
 import ray.exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .connection import restore_home
+from .connection import interruptibly, restore_home
 from .logs import last_output
 from .placement import gpu_environment
 
@@ -65,7 +65,7 @@ class _Visitor:
 
 def node_names() -> dict[str, str]:
     """Each live node's host name, with the start of its id where hosts share one."""
-    hosts = {node["NodeID"]: node["NodeManagerHostname"] for node in ray.nodes() if node["Alive"]}
+    hosts = {node["NodeID"]: node["NodeManagerHostname"] for node in interruptibly(ray.nodes) if node["Alive"]}
     names = list(hosts.values())
     return {node: host if names.count(host) == 1 else f"{host}/{node[:6]}" for node, host in hosts.items()}
 

@@ -36,8 +36,9 @@ def submit(config: str | Path, out: str | Path, address: str, *, in_place: bool 
     waiter = cluster.start("status", ["await-start", out, name], {})
     deadline = time.monotonic() + START_SECONDS
     try:
-        both = zip(cluster.follow(name), cluster.follow(waiter), strict=False)
-        next(run for run, (waiting, _) in both if run[0].ended or waiting.ended or time.monotonic() > deadline)
+        for (run, _), (waiting, _) in zip(cluster.follow(name), cluster.follow(waiter), strict=False):
+            if run.ended or waiting.ended or time.monotonic() > deadline:
+                break
     finally:
         cluster.discard(waiter)
     return _checked(*next(cluster.follow(name)))

@@ -16,7 +16,7 @@ from ...cluster.folder import STAMP, Folder
 from ...cluster.job import DEVICE
 from ...cluster.nodes import code_digest, survey
 from ...cluster.options import Options
-from ...cluster.placement import Needs, Node, Placement, place
+from ...cluster.placement import Needs, Node, NoRoom, Placement, place
 from ...cluster.storage import StorageError, Store
 from ...cluster.visits import Check, Probe, Visit, make_visits, node_names
 from ..capture.driver import CPU_WORKERS_PER_NODE
@@ -55,8 +55,9 @@ def doctor(
     checks: list[Check] = []
     with connected(address), ExitStack() as stack:
         planned = {} if config is None else _planned(Path(config), checks)
-        storage = _storage_probes(store, required, planned, stack, checks)
-        began_on = store.get_record(DEVICE) if store and len(storage) > 1 else None
+        shared = _storage_probe(store, required, planned, stack, checks) if store else None
+        began_on = store.get_record(DEVICE) if store and shared else None
+        everywhere = [_versions_probe(required), _temporary_probe(store, required, planned), shared, *required.models]
         names, nodes = node_names(), {}
         for node, (resources, objection) in survey(None).items():
             if objection:
@@ -67,7 +68,7 @@ def doctor(
         placement = _placed(needs, nodes, options, began_on, checks)
         visits = []
         for node, resources in nodes.items():
-            visits.append(Visit(node, [_versions_probe(required), *storage, *required.models]))
+            visits.append(Visit(node, [probe for probe in everywhere if probe]))
             # Without a config there is no one placement, so every node that has room for any work is tried.
             own = placement if config else Placement(0, 1) if resources.get("GPU") and gpus != 0 else Placement(1)
             if own and own.room(resources):
@@ -100,9 +101,9 @@ def _placed(
 ) -> Placement | None:
     try:
         placement = place(needs, list(nodes.values()), options, began_on)
-    except InputError as error:
-        problem = str(error).partition(", or give --wait")[0]
-        checks.append(Check(DRIVER, "placement", False, f"{problem}, or start such a node so that it can be checked"))
+    except NoRoom as error:
+        detail = f"{error.problem}, or start such a node so that it can be checked"
+        checks.append(Check(DRIVER, "placement", False, detail))
         return None
     room = sum(map(placement.room, nodes.values()))
     checks.append(Check(DRIVER, "placement", True, f"each worker gets {placement}, and there is room for {room}"))
@@ -114,26 +115,28 @@ def _versions_probe(required: Requirements) -> Probe:
     return Probe("versions", check, "install the driver's rungway and its dependencies on this node")
 
 
-def _storage_probes(
-    store: Store | None, required: Requirements, planned: Mapping[str, Any], stack: ExitStack, checks: list[Check]
-) -> list[Probe]:
-    """The temporary folder's, and that of `store` if the driver can use it."""
+def _temporary_probe(store: Store | None, required: Requirements, planned: Mapping[str, Any]) -> Probe:
     copies_rungs = required.kind == "study" and store and not store.folder  # a worker loads an export from a folder
     check = partial(probes.temporary_folder, planned.get("gpu_bytes", 0) if copies_rungs else 0)
-    temporary = Probe("storage", check, "set TMPDIR to a writable folder")
-    if store is None:
-        return [temporary]
+    return Probe("storage", check, "set TMPDIR to a writable folder")
+
+
+def _storage_probe(
+    store: Store, required: Requirements, planned: Mapping[str, Any], stack: ExitStack, checks: list[Check]
+) -> Probe | None:
+    """None if even the driver cannot use the store."""
     try:
-        store.require_writable()
         if required.kind:
             Folder(store).require_room_for(required.kind, required.writes)
+        else:
+            store.require_writable()
         needed = 0 if store.holds(STAMP) else planned.get("disk_bytes", 0)  # some of it is stored already
         prefix = stack.enter_context(_trial_files(store))
     except (InputError, StorageError) as error:
         fix = "" if isinstance(error, InputError) else "; mend that, or choose another --out"
         checks.append(Check(DRIVER, "storage", False, f"{error}{fix}"))
-        return [temporary]
-    return [temporary, Probe("storage", partial(probes.storage, store, prefix, needed), STORAGE_FIX)]
+        return None
+    return Probe("storage", partial(probes.storage, store, prefix, needed), STORAGE_FIX)
 
 
 @contextmanager

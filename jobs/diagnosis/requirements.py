@@ -23,10 +23,13 @@ class Requirements:
 
     models: Sequence[Probe] = ()  # for every node, since the driver reads them too
     servers: Sequence[Probe] = ()  # for nodes that would have workers
-    captures: bool = True
     kind: str | None = None
     writes: Sequence[str] = ()  # in the run folder
     engines: Sequence[str] = ()  # that generate or judge
+
+    @property
+    def captures(self) -> bool:
+        return self.kind != "simulation"
 
 
 def requirements_of(config: Path) -> Requirements:
@@ -59,9 +62,9 @@ def _of_simulation(config: Path) -> Requirements:
 
     experiment = load_experiment(config)
     if not experiment.files:
-        return Requirements(captures=False)
+        return Requirements()
     check = partial(probes.simulation_model, experiment.task(experiment.spec.cells[0]), experiment.files, str(config))
-    return Requirements([Probe("model", check, "install what the model imports on every node")], captures=False)
+    return Requirements([Probe("model", check, "install what the model imports on every node")])
 
 
 def _subject_models(config: Path, spec: SubjectSpec) -> list[probes.Model]:

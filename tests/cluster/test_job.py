@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from rungway.cluster import lock
 from rungway.cluster.job import Job
+from rungway.cluster.logs import read_log
 from rungway.cluster.options import Options
 from rungway.cluster.placement import Needs
 from rungway.cluster.receipts import write_output
@@ -120,8 +121,8 @@ def test_an_exception_fails_its_unit_at_once_and_the_others_finish(bench):
     with pytest.raises(WorkFailed, match="a: shard 0: ZeroDivisionError: planted"):
         bench.run(bench.unit(size=300, raise_at=0), bench.unit("b"), workers=1)
     computed = bench.log.read_text().splitlines()
-    assert computed.count("a 0") == 1
-    assert len(computed) < 10
+    of_a = [shard for shard in computed if shard.startswith("a")]
+    assert of_a.index("a 0") == len(of_a) - 1  # not even the one that was queued behind it
     found = status(bench.out)
     assert (found["state"], [unit["state"] for unit in found["units"]]) == ("failed", ["failed", "complete"])
     assert "Traceback" in (bench.out / "job/errors/a.txt").read_text()
@@ -140,6 +141,16 @@ def test_damage_is_named_and_only_it_is_redone(bench):
     assert bench.run(bench.unit(size=15)) == ["a 0", "a 2", "a 3"]
     assert verify(bench.out) == []
     assert bench.rows() == [row**2 for row in range(15)]
+
+
+def test_a_shard_that_is_redone_on_s3_is_in_the_stored_log(tmp_path, s3):
+    bench = Bench(tmp_path)
+    bench.out = "s3://runs/redone"
+    for _ in range(2):
+        with bench.job() as job:
+            job.keep(bench.unit(), lambda shard: Output({f"a/{shard.number}": b"row"}))
+        job.store.delete("a/1")
+    assert "Redoing shard 1 of a: a/1 is missing" in "".join(read_log(job.store, {}))
 
 
 def test_a_half_written_file_without_a_receipt_is_not_accepted(bench):

@@ -72,6 +72,11 @@ def test_a_passing_refusal_is_retried_and_logged(server, caplog, status, code):
     assert re.search(f"Retrying in 0.5 s to write key: .*{code}", caplog.text) and "FIRST" not in caplog.text
 
 
+def test_a_key_that_a_refusal_quotes_is_hidden_even_if_it_is_not_known_here():
+    refusal = "<AWSAccessKeyId>OF_A_ROLE</AWSAccessKeyId><Token-0>abc</Token-0><Code>Denied</Code>"
+    assert s3.redacted(refusal) == "<AWSAccessKeyId>***</AWSAccessKeyId><Token-0>***</Token-0><Code>Denied</Code>"
+
+
 def test_another_refusal_is_final(server):
     server.profile(keys("FIRST"))
     server.answer = lambda _key: (400, "InvalidRequest")
