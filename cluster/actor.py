@@ -36,7 +36,6 @@ class Raised:
 class Arrival(NamedTuple):
     node: str
     host: str
-    process: int
     objection: str | None  # why the node cannot take part
 
 
@@ -54,7 +53,7 @@ class Actor:
 
     def arrive(self) -> tuple[Arrival, Records]:
         node = ray.get_runtime_context().get_node_id()
-        arrival = Arrival(node, platform.node(), os.getpid(), self._admission.objection())
+        arrival = Arrival(node, platform.node(), self._admission.objection())
         return arrival, self._monitor.take_records()
 
     def activity(self) -> tuple[Activity, Records]:

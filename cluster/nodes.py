@@ -3,13 +3,9 @@
 import hashlib
 import shutil
 import subprocess
-import time
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
-import psutil
 import ray
 import ray.exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -18,12 +14,9 @@ from .connection import interruptibly, restore_home
 from .errors import InputError, WorkFailed
 from .package import ROOT, WORKER_FOLDERS
 from .placement import Node
-from .scratch import sweep
 from .storage import Store
 
 SURVEY_SECONDS = 120
-TIDY_SECONDS = 10
-CLOSING_SECONDS = 4  # for the head to answer at the end of a run, when it may be gone
 OTHER_VERSION = "has another version of rungway; install the same one, or use `rungway submit`, which ships it"
 
 
@@ -62,7 +55,11 @@ def live_nodes() -> dict[str, Node]:
 def survey(admission: Admission | None) -> dict[str, tuple[Node, str | None]]:
     """By id, each node with its GPUs' memory, and any objection to it. One that dies meanwhile is left out."""
     nodes = live_nodes()
-    calls = {name: _on_node(name, _visit, admission) for name in nodes}
+    calls = {}
+    for name in nodes:
+        there = NodeAffinitySchedulingStrategy(name, soft=False)
+        visit = ray.remote(_visit).options(num_cpus=0, scheduling_strategy=there)
+        calls[name] = interruptibly(partial(visit.remote, admission))
     ray.wait(list(calls.values()), num_returns=len(calls), timeout=SURVEY_SECONDS)
     surveyed = {}
     for name, call in calls.items():
@@ -77,29 +74,10 @@ def survey(admission: Admission | None) -> dict[str, tuple[Node, str | None]]:
     return surveyed
 
 
-def tidy(processes: Mapping[str, int]) -> None:
-    """Remove the temporary folders of killed actors, given one's process id for each node. No later run may come."""
-    calls = [_on_node(node, _sweep_after, process, CLOSING_SECONDS) for node, process in processes.items()]
-    ray.wait(calls, num_returns=len(calls), timeout=TIDY_SECONDS)
-
-
 def local_gpu_memory() -> dict[str, float]:
     query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
     sizes = subprocess.run(query, capture_output=True, text=True).stdout.split() if shutil.which(query[0]) else []
     return {"gpu_memory": min(map(int, sizes)) * 2.0**20} if sizes and all(map(str.isdecimal, sizes)) else {}
-
-
-def _on_node(node: str, function: Callable[[Any], Any], argument: Any, seconds: float | None = None) -> Any:
-    there = NodeAffinitySchedulingStrategy(node, soft=False)
-    task = ray.remote(function).options(num_cpus=0, scheduling_strategy=there)
-    return interruptibly(partial(task.remote, argument), seconds)
-
-
-def _sweep_after(process: int) -> None:
-    deadline = time.monotonic() + TIDY_SECONDS / 2
-    while psutil.pid_exists(process) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    sweep()
 
 
 def _visit(admission: Admission | None) -> tuple[dict[str, float], str | None]:

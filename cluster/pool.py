@@ -16,7 +16,7 @@ from .actor import DEPTH, Actor, Arrival, Raised, Records
 from .backlog import Backlog, Batch
 from .connection import interruptibly
 from .errors import WorkFailed
-from .nodes import CLOSING_SECONDS, Admission, live_nodes, tidy
+from .nodes import Admission, live_nodes
 from .options import Options
 from .placement import Placement
 from .progress import StallClock, relay
@@ -31,6 +31,7 @@ ASK_SECONDS = 3  # between questions to an actor whose shard goes on
 LONGEST_TICK = 2  # a longer gap between two checks was the driver's own
 ANSWER_SECONDS = 2  # added to --stall, for a question and its answer to travel
 START_SECONDS = 120
+CLOSING_SECONDS = 4  # for the head to answer at the end of a run, when it may be gone
 WAIT_SECONDS = 12 * 3600
 
 Outcome = tuple[Unit, Shard, Written | Raised]
@@ -85,7 +86,6 @@ class Pool:
         self._nodes = live_nodes()
         self._strikes: dict[tuple[str, int], float] = {}  # of each shard that was queued again
         self._batches: dict[str, int] = {}
-        self._processes: dict[str, int] = {}  # the latest actor's, on each node that has had one
         self._failed_starts = 0
         self._rounds = 0  # calls of `outcomes`; a unit that failed in one may be tried in the next
         self._announced = ""
@@ -107,8 +107,6 @@ class Pool:
         with suppress(TimeoutError):  # the head is gone, and the actors go with it
             for seat in (*self._seats, *self._barred):
                 interruptibly(partial(ray.kill, seat.actor), CLOSING_SECONDS)
-            if self._options.address:  # a private Ray is tidied as it ends
-                tidy(self._processes)
 
     def await_node(self) -> None:
         """Until the cluster has room for a worker. The actors that wait for it make an autoscaler add nodes."""
@@ -219,7 +217,6 @@ class Pool:
 
     def _seat(self, seat: _Seat, arrival: Arrival) -> None:
         seat.node, seat.host, self._failed_starts = arrival.node, arrival.host, 0
-        self._processes[arrival.node] = arrival.process
         if arrival.objection:
             self._seats.remove(seat)
             self._barred.append(seat)

@@ -1,12 +1,15 @@
-"""Temporary folders that are removed on exit or, if their process was killed, by the next run.
+"""Temporary folders that are removed however their process ends.
 
-Each has an owner file, on which its process holds a lock that the system lets go however the process ends.
+Each has an owner file, on which its process holds a lock that the system lets go when it dies. A waiting shell then
+runs this file, which imports nothing of rungway's. If the whole machine went down, its next run sweeps up.
 """
 
 import fcntl
 import os
 import shutil
 import socket
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -24,6 +27,9 @@ SHORT_PARENT = "/tmp"
 SETUP_SECONDS = 10  # far longer than it takes to make a folder and sign it
 LONGEST_SOCKET_PARENT = 16  # a socket's whole path may have only about 100 characters, and Ray's own part has 64
 
+# In the background, since Ray ends an actor's children with it. Its input closes without a line if the owner dies.
+_SWEEPER = 'exec 3<&0; { read _ <&3 || exec "$@"; } &'
+
 
 @contextmanager
 def scratch_folder(*, for_sockets: bool = False) -> Iterator[Path]:
@@ -33,7 +39,7 @@ def scratch_folder(*, for_sockets: bool = False) -> Iterator[Path]:
     if for_sockets and len(bytes(parent)) > LONGEST_SOCKET_PARENT:
         parent = Path(SHORT_PARENT).resolve()
     folder = Path(tempfile.mkdtemp(SUFFIX, PREFIX, parent))
-    with (folder / OWNER).open("wb", buffering=0) as owner:
+    with _swept_if_killed(), (folder / OWNER).open("wb", buffering=0) as owner:
         try:
             with suppress(OSError):  # on a disk without locks it stays unsigned, so no sweep takes it for abandoned
                 fcntl.flock(owner, fcntl.LOCK_EX)
@@ -50,6 +56,20 @@ def sweep() -> None:
         for folder in Path(parent).resolve().glob(f"{PREFIX}*"):
             with suppress(OSError):  # it has no owner file, its lock is held, or another sweep was first
                 _remove_if_abandoned(folder)
+
+
+@contextmanager
+def _swept_if_killed() -> Iterator[None]:
+    command = ["/bin/sh", "-c", _SWEEPER, "sh", sys.executable, "-P", __file__]
+    quiet = subprocess.DEVNULL
+    shell = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True
+    )
+    shell.wait()
+    try:
+        yield
+    finally:
+        shell.communicate(b"\n")
 
 
 @cache
@@ -109,3 +129,7 @@ def _belongs_to_ray(process: psutil.Process, home: Path) -> bool:
         return any(file.path.startswith(session) for file in process.open_files())
     named = any(word.startswith("--") and f"={session}" in word for word in words)
     return named and process.environ().get("HOME") == str(home)
+
+
+if __name__ == "__main__":
+    sweep()

@@ -27,7 +27,7 @@ from ...cluster.partial import PARTIAL
 from ...cluster.receipts import RECEIPTS
 from ...cluster.scratch import scratch_folder
 from ...cluster.storage import Store
-from ...jobs import status, verify
+from ...jobs import verify
 from .hosted_judge import HostedJudge
 from .measuring import rungway
 from .outages import Relay
@@ -200,13 +200,16 @@ def _check_nothing_is_left(trial: Trial, temporary: Path) -> None:
         of_workers = [x for x in marked(trial.cluster.mark) if "rungway.jobs" in " ".join(_command_of(x))]
         return [*trial.cluster.actors(), *marked(f"{trial.cluster.mark}driver/"), *of_workers]
 
+    def files() -> list[str]:
+        """The driver's, and those of the nodes that are still there."""
+        found = [path for folder in (temporary, *map(Path, trial.cluster.nodes)) for path in folder.iterdir()]
+        left = [str(path) for path in found if not path.name.startswith(CACHES)]
+        return left + [entry.key for entry in trial.store.list(PARTIAL)]
+
     if not wait_until(lambda: not processes(), 60):
         raise click.ClickException(f"processes were left behind: {processes()}")
-    if not status(str(trial.store))["placement"]:  # it had no work left, and ended before a killed driver's actors did
-        trial.start().wait()
-    files = [str(x) for top in temporary.iterdir() if not top.name.startswith(CACHES) for x in (top, *top.rglob("*"))]
-    if files := files + [entry.key for entry in trial.store.list(PARTIAL)]:
-        raise click.ClickException(f"temporary files were left behind: {files}")
+    if not wait_until(lambda: not files(), 10):
+        raise click.ClickException(f"temporary files were left behind: {files()}")
 
 
 def _command_of(process: psutil.Process) -> list[str]:

@@ -87,7 +87,10 @@ class S3Server:
 
 
 class RayCluster:
-    """A head that takes no work, and nodes with one core and one declared GPU each."""
+    """A head that takes no work, and nodes with one core and one declared GPU each.
+
+    A node's mark is also its own temporary folder.
+    """
 
     def __init__(self, environment: Mapping[str, str], jobs_api: bool) -> None:
         self._stack = ExitStack()
@@ -137,7 +140,9 @@ class RayCluster:
 
     def _start(self, environment: Mapping[str, str], **settings: object) -> str:
         mark = f"{self.mark}node{next(self._numbers)}/"
-        log, variables = Path(f"{mark[:-1]}.log"), {**os.environ, **self._server, **environment, MARK: mark}
+        log = Path(f"{mark[:-1]}.log")
+        Path(mark).mkdir()
+        variables = {**os.environ, **self._server, "TMPDIR": mark, **environment, MARK: mark}
         settings |= {
             "object_store_memory": 10**8,
             "include_log_monitor": False,

@@ -8,6 +8,7 @@ import pytest
 
 from rungway.cluster import scratch
 from rungway.cluster.scratch import scratch_folder, sweep
+from rungway.scripts.benchmarks.testbed import wait_until
 
 HOLDER = """
 from rungway.cluster.scratch import scratch_folder
@@ -31,7 +32,8 @@ def waiting(code, *arguments, **options):
 
 
 def abandoned():
-    with waiting(HOLDER) as holder:
+    """As when the machine went down, and the waiting shell with it."""
+    with waiting(f"from rungway.cluster import scratch; scratch._SWEEPER = ''{HOLDER}") as holder:
         folder = Path(holder.stdout.readline().strip())
         sweep()
         assert (folder / "weights").exists()
@@ -47,6 +49,14 @@ def test_a_folder_is_empty_at_first_and_gone_after_an_error(tmp_path):
         assert (folder / "file").exists()
         raise KeyboardInterrupt
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_killed_process_leaves_no_folder():
+    with waiting(HOLDER) as holder:
+        folder = Path(holder.stdout.readline().strip())
+        assert (folder / "weights").exists()
+        holder.kill()
+    assert wait_until(lambda: not folder.parent.exists(), 30)
 
 
 def test_a_sweep_removes_only_what_this_users_dead_process_left_on_this_machine(tmp_path, monkeypatch):

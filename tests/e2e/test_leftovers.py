@@ -1,4 +1,4 @@
-"""What a killed run leaves is gone once the next one starts."""
+"""A killed run leaves nothing behind."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 from rungway.cluster.scratch import sweep
+from rungway.scripts.benchmarks.testbed import wait_until
 
 DRIVER = """
 import psutil, time
@@ -29,6 +30,5 @@ def test_the_agents_and_the_folder_of_a_killed_private_ray():
         sweep()
         assert (home / "ray_bootstrap_config.yaml").exists()
         driver.kill()
-    sweep()
-    assert not home.parent.exists()
+    assert wait_until(lambda: not home.parent.exists(), 30)
     assert [agent.is_running() and agent.status() != psutil.STATUS_ZOMBIE for agent in agents] == [False, False]

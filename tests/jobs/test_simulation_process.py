@@ -14,11 +14,11 @@ from studies import Study
 
 from rungway import jobs
 from rungway.cluster import pool
-from rungway.cluster.scratch import sweep
 from rungway.cluster.storage import Store
 from rungway.cluster.units import Shard
 from rungway.jobs.simulation import model_process, trial, worker
 from rungway.jobs.simulation.experiment import load_experiment
+from rungway.scripts.benchmarks.testbed import wait_until
 from rungway.sim.streams import generators
 
 ODD = """
@@ -158,9 +158,8 @@ def test_a_killed_trial_leaves_no_process_and_no_folder(tmp_path, monkeypatch):
     with subprocess.Popen(command, stderr=subprocess.PIPE) as planner:
         assert planner.stderr.readline().startswith(b"looping")
         children = psutil.Process(planner.pid).children(recursive=True)
+        assert any(temporary.iterdir())
         planner.kill()
-    assert any(temporary.iterdir())
     while any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children):
         time.sleep(0.1)
-    sweep()
-    assert not any(temporary.iterdir())
+    assert wait_until(lambda: not any(temporary.iterdir()), 30)
