@@ -18,8 +18,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .attention import Layout
 from .devices import upload
+from .pack_layout import PackLayout
 
 
 @triton.jit
@@ -91,7 +91,14 @@ def _attention(
 
 
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, out: Tensor, layout: Layout, scale: float, window: int, softcap: float
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    out: Tensor,
+    layout: PackLayout,
+    scale: float,
+    window: int,
+    softcap: float,
 ) -> None:
     """Fill `out`. Tensors are (row, head, channel)."""
     query, key, value = (x if x.stride(2) == 1 else x.contiguous() for x in (query, key, value))
@@ -113,7 +120,7 @@ def attend(
     )  # fmt: skip
 
 
-def _tiles(layout: Layout, group: int, pairs: int) -> np.ndarray:
+def _tiles(layout: PackLayout, group: int, pairs: int) -> np.ndarray:
     """A row for each tile: its first pair, and its sequence's first row, fresh rows, place in key_rows and length."""
     fresh, lengths = np.diff(layout.query_starts), np.diff(layout.key_starts)
     counts = -(-fresh * group // pairs)

@@ -7,6 +7,7 @@ import platform
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from .errors import Unreachable, Unusable
 from .progress import progress, reporting
@@ -73,9 +74,15 @@ def has_weights(folder: Path) -> bool:
     return bool(files)
 
 
+def stated_config(folder: Path) -> dict[str, Any]:
+    """What config.json says, read without transformers, which will name what is wrong with a broken one."""
+    with suppress(ValueError, TypeError):
+        return dict(json.loads((folder / "config.json").read_bytes()))
+    return {}
+
+
 def stated_dtype(folder: Path) -> str | None:
-    """The dtype that config.json gives, read without transformers."""
-    config = json.loads((folder / "config.json").read_bytes())
+    config = stated_config(folder)
     return config.get("dtype") or config.get("torch_dtype")
 
 

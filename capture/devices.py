@@ -1,6 +1,7 @@
 """What a device can do, and how work gets onto it."""
 
 import gc
+import math
 import os
 import platform
 from collections.abc import Callable, Iterator
@@ -15,17 +16,23 @@ _proven: set[tuple] = set()
 
 
 def visible_devices() -> list[torch.device]:
-    """The GPUs that this actor was given, or else the CPU."""
-    return [torch.device("cuda", n) for n in range(torch.cuda.device_count())] or [torch.device("cpu")]
+    """The GPUs that this worker was given, or else the CPU."""
+    return [torch.device("cuda", n) for n in range(gpu_count())] or [torch.device("cpu")]
+
+
+def gpu_count() -> int:
+    """A worker in its caller's process may see more than it was given."""
+    given = os.environ.get("RUNGWAY_GPUS")
+    return torch.cuda.device_count() if given is None else min(math.ceil(float(given)), torch.cuda.device_count())
 
 
 def gpu_share() -> float:
-    """How much of each of them is this actor's. Others may have the rest."""
-    return float(os.environ.get("RUNGWAY_GPU_SHARE", 1))
+    """How much of each of them is this worker's. Others may have the rest."""
+    return min(1.0, float(os.environ.get("RUNGWAY_GPUS", 1)))
 
 
 def free_memory(gpu: torch.device) -> int:
-    """The bytes that are free and within this actor's share."""
+    """The bytes that are free and within this worker's share."""
     free, total = torch.cuda.mem_get_info(gpu)
     return max(0, min(free, int(gpu_share() * total) - torch.cuda.memory_reserved(gpu)))
 

@@ -2,20 +2,22 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .attention import PACKED, Layout, laid_out
+from .attention import PACKED, laid_out
 from .devices import has_kernels, upload
 from .formats import has_schemes, quantizes_queries, rounds_activations
 from .gating import fuse_gating
-from .layers import WideProducts, compile_layer, decoder_layers, hidden_states, in_blocks, text_device
-from .packing import Pack, Replay, packs, padded_batches
-from .pooling import Captured, Reading, Wanted
+from .hooks import hooked
+from .layers import WideProducts, compile_layer, decoder_layers, in_blocks, text_device
+from .pack_layout import PackLayout
+from .packing import Pack, TokenSequence, packs, padded_batches
+from .pooling import Captured, CaptureOptions, Pooler
 from .progress import progress
 
 # Families whose attention is fully described by what they pass to the attention function. Each has a test.
@@ -42,10 +44,6 @@ log = logging.getLogger(__name__)
 
 def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
-
-
-class Reached(Exception):
-    """Ends a forward pass at the deepest layer wanted."""
 
 
 class Engine:
@@ -95,7 +93,7 @@ class Engine:
                 compile_layer(layer)
         if wanted:  # kernels are chosen for the first pack's size, so every process meets the same pack first
             progress.info("compiling the layers")
-            self.capture([Replay(np.full(256, token, np.int32), [(0, 1)]) for token in range(32)])
+            self.capture([TokenSequence(np.full(256, token, np.int32), [(0, 1)]) for token in range(32)])
 
     @property
     def kernels(self) -> str:
@@ -105,11 +103,11 @@ class Engine:
         steps = ["packed" if self.packed else "padded", "triton" * self._kernels, "compiled" * self.compiled]
         return ", ".join(filter(None, steps))
 
-    def capture(self, replays: Sequence[Replay], wanted: Wanted | None = None) -> Captured:
+    def capture(self, replays: Sequence[TokenSequence], options: CaptureOptions | None = None) -> Captured:
         """Raises FloatingPointError if any value is not finite. Out of memory halves the packs and goes on."""
         while True:
             try:
-                return self._capture(replays, wanted or Wanted())
+                return self._capture(replays, options or CaptureOptions())
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error) or self.pack_tokens <= max(len(replay.tokens) for replay in replays):
                     raise
@@ -117,23 +115,24 @@ class Engine:
                 log.warning("Retrying with packs of %d tokens, for lack of memory", self.pack_tokens)
 
     @torch.inference_mode()
-    def _capture(self, replays: Sequence[Replay], wanted: Wanted) -> Captured:
-        directions = None if wanted.directions is None else upload(wanted.directions, self.device)
-        readings = []
+    def _capture(self, replays: Sequence[TokenSequence], options: CaptureOptions) -> Captured:
+        directions = None if options.directions is None else upload(options.directions, self.device)
+        poolers = []
         for pack in self._packs(replays):
-            readings.append(Reading(pack, replays, wanted, directions, self.device))
-            self._forward(pack, readings[-1].take, readings[-1].rows() if self._blockwise else None)
+            poolers.append(Pooler(pack, replays, options, directions, self.device))
+            self._forward(pack, poolers[-1].take, poolers[-1].rows() if self._blockwise else None)
             progress.debug("capturing")
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)  # the only wait: packs queue up behind each other
         first_span = np.cumsum([0, *(len(replay.spans) for replay in replays)])
         shape = (first_span[-1], len(self.layers), self.decoder.config.hidden_size)
-        captured = Captured(np.empty(shape, np.float32), np.empty(shape, np.float32) if wanted.last else None)
-        while readings:
-            readings.pop().copy_into(captured, first_span)
+        single = {name: np.empty(shape, np.float32) for name in options.single_tokens}
+        captured = Captured(np.empty(shape, np.float32), single)
+        while poolers:
+            poolers.pop().copy_into(captured, first_span)
         return captured
 
-    def _packs(self, replays: Sequence[Replay]) -> Iterator[Pack]:
+    def _packs(self, replays: Sequence[TokenSequence]) -> Iterator[Pack]:
         # LongRoPE changes its frequencies for a whole pass once any position in it is beyond this length.
         rope = getattr(self.decoder.config, "rope_parameters", None) or {}
         switch = rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else np.inf
@@ -144,18 +143,7 @@ class Engine:
 
     def _forward(self, pack: Pack, take: Callable[[int, Tensor], None], read: Tensor | None = None) -> None:
         """Given `read`, the deepest layer's output is right in those rows alone."""
-
-        def hook(slot: int) -> Callable[..., None]:
-            def on_output(_layer: object, _inputs: object, output: Any) -> None:
-                take(slot, hidden_states(output).flatten(0, 1).to(self.device))
-                if self.layers[slot] == max(self.layers):
-                    raise Reached
-
-            return on_output
-
-        with ExitStack() as stack, suppress(Reached):
-            for slot, layer in enumerate(self.layers):
-                stack.enter_context(decoder_layers(self.decoder)[layer].register_forward_hook(hook(slot)))
+        with hooked(self.decoder, self.layers, lambda slot, x: take(slot, x.to(self.device))), ExitStack() as stack:
             for layer in decoder_layers(self.decoder) if self.device.type == "cpu" else ():  # a pack may take minutes
                 stack.enter_context(layer.register_forward_pre_hook(lambda *_given: progress.debug("capturing")))
             deepest = max(self.layers)
@@ -164,7 +152,7 @@ class Engine:
             if self._wide:
                 stack.enter_context(WideProducts())
             if self.packed:
-                stack.enter_context(laid_out(Layout(pack.paths, pack.fresh)))
+                stack.enter_context(laid_out(PackLayout(pack.paths, pack.fresh)))
                 positions = np.concatenate(
                     [np.arange(len(path) - n, len(path)) for path, n in zip(pack.paths, pack.fresh, strict=True)]
                 )

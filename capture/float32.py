@@ -20,8 +20,8 @@ from .errors import Unusable
 from .formats import WEIGHT_ONLY, exact_weights, is_packed, quantization_method, quantizes_activations, unpacked_weight
 from .layers import decoder_layers
 from .models import load_model, read_config
-from .packing import Replay
-from .pooling import Captured, Wanted
+from .packing import TokenSequence
+from .pooling import Captured, CaptureOptions
 from .rungs import Rung
 from .tensors import stored_tensors
 
@@ -40,7 +40,7 @@ class Float32Engine(Engine):
         self._half = decoder.dtype
         self._constants = _constants(decoder)
 
-    def capture(self, replays: Sequence[Replay], wanted: Wanted | None = None) -> Captured:
+    def capture(self, replays: Sequence[TokenSequence], options: CaptureOptions | None = None) -> Captured:
         layers = decoder_layers(self.decoder)
         embeddings = self.decoder.get_input_embeddings()
         others = [part for part in self.decoder.children() if part is not layers and part is not embeddings]
@@ -53,7 +53,7 @@ class Float32Engine(Engine):
                 stack.enter_context(layer.register_forward_pre_hook(_require_float32, with_kwargs=True))
             look_up = partial(self._look_up, embeddings, embeddings.forward)
             stack.enter_context(mock.patch.object(embeddings, "forward", look_up))
-            return super().capture(replays, wanted)
+            return super().capture(replays, options)
 
     def _run(self, part: nn.Module, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with ExitStack() as stack:

@@ -115,7 +115,7 @@ def load_model(
         spread(decoder, devices)
         if deepest is None:
             model.get_output_embeddings().to(devices[0])
-    return model, quantize(decoder_layers(decoder), rung.rounding) if rung.rounding else {}
+    return model, quantize(decoder_layers(decoder), rung.quantizer) if rung.quantizer else {}
 
 
 def read(folder: str | Path, dtype: str, devices: Sequence[torch.device] | None, deepest: int | None = None) -> Any:

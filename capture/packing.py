@@ -9,7 +9,7 @@ import numpy as np
 KEYS_PER_TOKEN = 16  # bounds a pack's index arrays when many short sequences share one long prefix
 
 
-class Replay(NamedTuple):
+class TokenSequence(NamedTuple):
     """One sequence for the model to read, and the half-open token ranges to capture in it."""
 
     tokens: np.ndarray
@@ -26,7 +26,7 @@ class Pack:
     fresh: list[int]  # how many rows each sequence adds: the tail of its path
 
 
-def packs(replays: Sequence[Replay], members: Sequence[int], limit: int) -> Iterator[Pack]:
+def packs(replays: Sequence[TokenSequence], members: Sequence[int], limit: int) -> Iterator[Pack]:
     """Packs of at most `limit` rows, or of one longer sequence. In sorted order, neighbours share the most."""
     waiting = sorted(members, key=lambda i: replays[i].tokens.tobytes())
     first = 0
@@ -47,7 +47,7 @@ def packs(replays: Sequence[Replay], members: Sequence[int], limit: int) -> Iter
         first += len(paths)
 
 
-def padded_batches(replays: Sequence[Replay], members: Sequence[int], limit: int) -> Iterator[Pack]:
+def padded_batches(replays: Sequence[TokenSequence], members: Sequence[int], limit: int) -> Iterator[Pack]:
     """Right-padded batches of similar lengths, for models whose attention cannot be packed."""
     waiting = sorted(members, key=lambda i: -len(replays[i].tokens))
     first = 0

@@ -19,7 +19,7 @@ from .errors import Unusable
 from .formats import WEIGHT_ONLY, is_packed, quantization, quantization_method, quantizes_activations, unpacked_weight
 from .layers import decoder_layers
 from .models import load_model, read_config
-from .quantize import named_linear_weights, round_to_nearest
+from .quantize import named_linear_weights
 from .rungs import Rung
 from .task import Placebo
 from .tensors import stored_tensors
@@ -37,10 +37,10 @@ class WeightErrors:
     def __init__(self, rung: Rung, digest: str, reference: Rung, devices: Sequence[torch.device], deepest: int) -> None:
         self._devices = devices
         self._deepest = deepest
-        self._rounding = rung.rounding
+        self._quantizer = rung.quantizer
         self._dtype = rung.dtype
         self._weights: dict[str, Tensor] | None = None
-        if rung.source != reference.source or reference.rounding or not rung.rounding:
+        if rung.source != reference.source or reference.quantizer or not rung.quantizer:
             self._read(checked_folder(rung.source, digest), rung)
             release_memory()
 
@@ -53,8 +53,8 @@ class WeightErrors:
         for name, weight, given in self._differing(model.get_decoder()):
             signs = Signs(placebo.number, name)
             for number, (block, theirs) in enumerate(zip(_blocks(weight), _blocks(given, weight), strict=True)):
-                if self._weights is None and self._rounding:
-                    theirs = round_to_nearest(block, self._rounding)
+                if self._weights is None and self._quantizer:
+                    theirs = self._quantizer.apply(block)
                 theirs = theirs.to(block)
                 drawn = signs.like(block)
                 # Both products are exact, so there is one rounding, and it is the same on any device.
@@ -65,7 +65,7 @@ class WeightErrors:
         return model, {"placebo": placebo.number, "error_ratio": _checked_ratio(squares, self._dtype)}
 
     def _read(self, folder: Path, rung: Rung) -> None:
-        on_devices = rung.rounding or quantization(read_config(folder))
+        on_devices = rung.quantizer or quantization(read_config(folder))
         model, _ = load_model(folder, rung, self._devices if on_devices else [torch.device("cpu")], self._deepest)
         decoder = model.get_decoder()
         self._dtype = str(decoder.dtype).removeprefix("torch.")

@@ -14,11 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .engine import Engine, Reached
+from .engine import Engine
 from .errors import Unusable
+from .hooks import Reached
 from .layers import decoder_layers, hidden_states, text_device
-from .packing import Replay
-from .pooling import Wanted
+from .packing import TokenSequence
+from .pooling import CaptureOptions
 
 PROBE_TOKENS = 40
 FINEST_UNIT = 2**-15  # in float32, long sums in another order differ by many units in the last place
@@ -44,10 +45,10 @@ class PlainPass:
     def prove_capture(self, engine: Engine, name: str) -> None:
         # The first shares a prefix with the probe and lies before it in a pack, where it must have no effect.
         neighbour = np.pad(self.tokens[: self.first_judged], (0, 8))
-        replays = [Replay(tokens, [(self.first_judged, len(tokens))]) for tokens in (neighbour, self.tokens)]
+        replays = [TokenSequence(tokens, [(self.first_judged, len(tokens))]) for tokens in (neighbour, self.tokens)]
 
         def capture(outputs: dict[int, Tensor]) -> None:
-            vectors = engine.capture(replays, Wanted(token_vectors={1})).token_vectors[1]
+            vectors = engine.capture(replays, CaptureOptions(token_vectors={1})).token_vectors[1]
             for slot, layer in enumerate(engine.layers):
                 outputs[layer][self.first_judged :] = torch.from_numpy(vectors[:, slot])
 

@@ -1,4 +1,4 @@
-"""Round-to-nearest fake quantization, in place, to the same bits on CPU and GPU."""
+"""Finds a decoder's linear weights, and quantizes them in place."""
 
 from collections.abc import Iterator
 
@@ -7,20 +7,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from .errors import Unusable
-from .rungs import Rounding
-
-
-def round_to_nearest(weight: Tensor, rounding: Rounding) -> Tensor:
-    """Symmetric absmax rounding in groups along the last axis. A shorter last group stands alone."""
-    width = weight.shape[-1]
-    group, qmax = min(rounding.group, width), 2 ** (rounding.bits - 1) - 1
-    groups = nn.functional.pad(weight.float(), (0, -width % group)).unflatten(-1, (-1, group))
-    absmax = groups.abs().amax(-1, keepdim=True)
-    # Dividing by a Python number multiplies by its reciprocal on a GPU, which breaks exact ties differently.
-    scale = absmax / torch.full_like(absmax, qmax)
-    scale = torch.where(scale > 0, scale, 1)
-    rounded = (groups / scale).round_().clamp_(-qmax, qmax).mul_(scale)
-    return rounded.flatten(-2)[..., :width].to(weight.dtype)
+from .rungs import Quantizer
 
 
 def linear_weights(layers: nn.Module) -> Iterator[Tensor]:
@@ -48,15 +35,15 @@ def named_linear_weights(layers: nn.Module) -> Iterator[tuple[str, Tensor]]:
 
 
 @torch.no_grad()
-def quantize(layers: nn.Module, rounding: Rounding) -> dict[str, int]:
+def quantize(layers: nn.Module, quantizer: Quantizer) -> dict[str, int]:
     """Round the decoder layers' linear weights, and count them."""
     tensors = total = changed = 0
     for weight in linear_weights(layers):
         for matrix in weight if weight.ndim == 3 else [weight]:  # an expert at a time, to bound the memory
-            rounded = round_to_nearest(matrix, rounding)
+            rounded = quantizer.apply(matrix)
             changed += int((rounded != matrix).sum())
             matrix.copy_(rounded)
         tensors, total = tensors + 1, total + weight.numel()
     if not changed:
-        raise Unusable(f"rounding to {rounding.bits} bits changed no weight, so this rung would only copy the model")
+        raise Unusable(f"rounding to {quantizer.bits} bits changed no weight, so this rung would only copy the model")
     return {"tensors_quantized": tensors, "weights_quantized": total, "weights_changed": changed}

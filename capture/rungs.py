@@ -1,20 +1,32 @@
-"""What a rung is: some weights, a dtype to compute in, and perhaps a rounding."""
+"""What a rung is: some weights, a dtype to compute in, and perhaps a quantizer."""
 
-import re
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .errors import Unusable
+from .rtn import Rtn
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
-DEFAULT_GROUP = 128
+QUANTIZERS = (Rtn,)  # each has the `FORMS` of its rungs' names, and `parse(name)`, which gives None for another's
 
 
-@dataclass(frozen=True)
-class Rounding:
-    """Round-to-nearest fake quantization."""
+class Quantizer(Protocol):
+    """A way of rounding weights in memory. It is hashable, and imports torch only in `apply`."""
 
-    bits: int
-    group: int = DEFAULT_GROUP
+    @property
+    def bits(self) -> float: ...
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides its numbers, as JSON that no other quantizer gives. Stored runs hold it."""
+        ...
+
+    def apply(self, weight: "Tensor") -> "Tensor":
+        """Some rows of a matrix whose input axis is last, rounded, in their own dtype."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -25,24 +37,25 @@ class Source:
     repository: str | None = None
     commit: str | None = None
 
+    @property
+    def name(self) -> str:
+        return self.repository or Path(self.folder).name
+
 
 @dataclass(frozen=True)
 class Rung:
     name: str
     source: Source
     dtype: str  # torch's name for it, or "auto" for the checkpoint's own
-    rounding: Rounding | None = None
+    quantizer: Quantizer | None = None
 
 
-def parse_rounding(name: str) -> Rounding | None:
-    """The rounding that a rung's name asks for; None for a plain dtype."""
+def parse_quantizer(name: str) -> Quantizer | None:
+    """The quantizer that a rung's name asks for; None for a plain dtype."""
     if name in DTYPES:
         return None
-    match = re.fullmatch(r"rtn-w([0-9]{1,9})(?:-g([0-9]{1,9}))?", name)
-    if not match:
-        forms = "bf16, fp16, fp32, rtn-wBITS, rtn-wBITS-gGROUP, or {name: NAME, checkpoint: PATH_OR_ID}"
-        raise Unusable(f"'{name}' is not a rung; use {forms}")
-    rounding = Rounding(int(match[1]), int(match[2] or DEFAULT_GROUP))
-    if not 2 <= rounding.bits <= 16 or rounding.group < 1:
-        raise Unusable(f"'{name}' cannot be built; use 2 to 16 bits and a group of 1 or more")
-    return rounding
+    for kind in QUANTIZERS:
+        if quantizer := kind.parse(name):
+            return quantizer
+    forms = [*DTYPES, *(form for kind in QUANTIZERS for form in kind.FORMS)]
+    raise Unusable(f"'{name}' is not a rung; use {', '.join(forms)}, or {{name: NAME, checkpoint: PATH_OR_ID}}")

@@ -13,10 +13,10 @@ from .devices import device_name, release_memory
 from .engine import Engine
 from .errors import Unusable
 from .generation.backend import Reply, Request
-from .generation.on_vllm import OnVllm
 from .generation.records import Sampling, Speaker
-from .packing import Replay
-from .pooling import Wanted
+from .generation.vllm_backend import VllmBackend
+from .packing import TokenSequence
+from .pooling import CaptureOptions
 
 # Heads as wide as a real model's, so that the same kernels are chosen, and weights that make attention far from even.
 SHAPE = {
@@ -61,7 +61,9 @@ def check_capture(on_gpu: bool) -> str:
     engine, errors = Engine(decoder, [LAYER]), {}
     for compiled in (False, True):
         engine.set_compiled(compiled)
-        captured = engine.capture([Replay(x, [(1, len(x))]) for x in texts], Wanted(token_vectors={0, 1, 2}))
+        captured = engine.capture(
+            [TokenSequence(x, [(1, len(x))]) for x in texts], CaptureOptions(token_vectors={0, 1, 2})
+        )
         found = np.concatenate([captured.token_vectors[number][:, 0] for number in range(len(texts))])
         error = (np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
         if not error <= MOST_ERROR:
@@ -81,7 +83,7 @@ def check_vllm(scratch: Path) -> str:
     tokens = torch.randint(SHAPE["vocab_size"], (64,))
     with torch.inference_mode():
         expected = model.float()(tokens[None]).logits[0, :-1].log_softmax(-1).gather(1, tokens[1:, None])[:, 0]
-    engine = OnVllm(Speaker("vllm", str(scratch), str(scratch), context=256, vllm={"enforce_eager": True}), 256)
+    engine = VllmBackend(Speaker("vllm", str(scratch), str(scratch), context=256, vllm={"enforce_eager": True}), 256)
     replies: list[Reply] = []
     try:
         (echo,) = engine.echo([tokens.tolist()])

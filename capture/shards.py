@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .packing import Replay
+from .packing import TokenSequence
 
 SERIES = {"token_projections": 4096, "token_vectors": 256}  # each per-token group, and the tokens in its chunks
 
@@ -15,7 +15,7 @@ SERIES = {"token_projections": 4096, "token_vectors": 256}  # each per-token gro
 class Tokenized:
     """The replays' spans, in order, are the shard's turns."""
 
-    replays: list[Replay]
+    replays: list[TokenSequence]
     labels: dict[str, list]  # a value for each turn
     series: dict[str, list[int]]  # the replays in each per-token group
     first_rows: dict[str, int]  # where this shard starts in each of those groups
@@ -31,7 +31,7 @@ class Tokenized:
         index = json.loads(get(f"{prefix}.json"))
         lengths, spans = zip(*index.pop("replays"), strict=True)
         tokens = np.split(np.frombuffer(get(f"{prefix}.tokens"), "<i4"), np.cumsum(lengths)[:-1])
-        return cls(list(map(Replay, tokens, spans)), **index)
+        return cls(list(map(TokenSequence, tokens, spans)), **index)
 
     def series_index(self, group: str) -> dict[str, np.ndarray]:
         """For each of a group's tokens: its turn within the shard, its position, and its id."""

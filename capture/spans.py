@@ -10,9 +10,10 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from .errors import Unusable
-from .packing import Replay
+from .packing import TokenSequence
 from .rendering import common_length
-from .templates import Rendered, Turn
+from .templates import Rendered
+from .turns import Turn
 
 LEAST_SHARED = 1_000  # characters; fewer are quicker to tokenize again
 PIECE = 250_000  # characters; a tokenizer takes about 200 bytes of memory for each
@@ -38,13 +39,13 @@ def load_tokenizer(folder: str | Path) -> Any:
     return tokenizer
 
 
-def tokenize(tokenizer: Any, texts: Sequence[Rendered], special: bool) -> list[Replay]:
+def tokenize(tokenizer: Any, texts: Sequence[Rendered], special: bool) -> list[TokenSequence]:
     """A span is the tokens that overlap its turn's characters; it is empty if none do.
 
     A chat template writes its own special tokens, so `special` is for plain text only.
     """
     encoded = _encode(tokenizer, [text.text for text in texts], special) if special else _encode_chats(tokenizer, texts)
-    return [Replay(each.ids, _spans(each, text.turns)) for text, each in zip(texts, encoded, strict=True)]
+    return [TokenSequence(each.ids, _spans(each, text.turns)) for text, each in zip(texts, encoded, strict=True)]
 
 
 def surely_exceeds(tokenizer: Any, text: str, limit: int) -> bool:

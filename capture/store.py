@@ -33,13 +33,13 @@ class _Array(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class StoreLayout:
     prefix: str
     turns: int
     shard_size: int
     layers: Sequence[int]
     hidden: int
-    last: bool = False
+    single_tokens: Sequence[str] = ()
     directions: Sequence[str] = ()
     series_rows: Mapping[str, int] | None = None  # the length of each per-token group
 
@@ -74,7 +74,7 @@ class Layout:
         layer, direction = _Array(("layer",), "int32"), _Array(("direction",), "str")
         yield "layer", layer
         yield from ((name, _Array(("turn",), dtype)) for name, dtype in LABELS.items())
-        yield from ((name, _Array(("turn", *vectors), "float32")) for name in ("pooled", "last")[: 1 + self.last])
+        yield from ((name, _Array(("turn", *vectors), "float32")) for name in ("pooled", *self.single_tokens))
         if self.directions:
             yield "direction", direction
             yield "projection", _Array(("turn", *projections), "float32")

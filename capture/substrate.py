@@ -13,8 +13,8 @@ from .generation.logits import check_readable, echo_of, widen_products
 from .generation.records import Echo
 from .layers import decoder_layers, text_device
 from .models import load_model
-from .packing import Replay
-from .pooling import Wanted
+from .packing import TokenSequence
+from .pooling import CaptureOptions
 from .rungs import Rung
 
 
@@ -27,8 +27,8 @@ def echo_by_capture(
     check_readable(texts, getattr(decoder.config, "max_position_embeddings", None))
     layers, attention = decoder_layers(decoder), decoder.config._attn_implementation
     engine = Engine(decoder, [len(layers) - 1])
-    replays = [Replay(np.array(tokens, np.int32), [(0, len(tokens))]) for tokens in texts]
-    states = engine.capture(replays, Wanted(token_vectors=range(len(texts)))).token_vectors
+    replays = [TokenSequence(np.array(tokens, np.int32), [(0, len(tokens))]) for tokens in texts]
+    states = engine.capture(replays, CaptureOptions(token_vectors=range(len(texts)))).token_vectors
 
     # Families scale or cap their logits in their own forward pass, so it runs, with one layer as a placeholder.
     del layers[1:]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .rungs import Rung
-from .store import Layout
+from .store import StoreLayout
 
 ENGINE_VERSION = 1  # raise it when a change alters what any stored number means
 PLACEBO_VERSION = 1  # likewise for a placebo's signs or weights
@@ -22,11 +22,11 @@ class Placebo:
 
 
 @dataclass(frozen=True)
-class Task:
+class CaptureTask:
     rung: Rung
     weights: str  # their digest
     inputs: str  # where the tokenized shards are
-    layout: Layout
+    layout: StoreLayout
     directions: Mapping[int, np.ndarray]  # by their place on the store's direction axis
     pools: bool  # false when only adding directions to pooled vectors that are already stored
     compiled: bool

@@ -2,35 +2,23 @@
 
 import os
 import platform
-import time
-import traceback
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import cloudpickle
 import ray
 
+from .attempts import ComputedShard, Raised, compute_shard, write_shard
 from .connection import restore_home
-from .logs import last_output
+from .machine import gpu_environment
 from .nodes import Admission
-from .placement import gpu_environment
 from .progress import Activity, Monitor
-from .receipts import Written, write_output
-from .units import Output, Shard
+from .receipts import Written
+from .units import Shard
 
 DEPTH = 2  # calls in flight: one is written while the next is computed
 
 Records = list[dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class Raised:
-    """An exception in the work itself, as text, so that the driver needs none of the worker's classes."""
-
-    message: str
-    traceback: str
-    out_of_memory: bool = False
 
 
 class Arrival(NamedTuple):
@@ -69,31 +57,16 @@ class Actor:
         return outcomes, self._monitor.take_records()
 
     def _attempt(self, unit: str, task: bytes, shard: Shard) -> Written | Raised:
-        computed = self._compute.submit(self._run, unit, task, shard).result()
-        if computed is None:
-            return self._failed[unit]
-        output, seconds = computed
-        try:
-            written = write_output(self._store, output)
-        except Exception as error:
-            return self._failed.setdefault(unit, _raised(shard, error))
-        machine = {"host": platform.node(), "python": platform.python_version()}
-        return replace(written, facts={**machine, **output.facts}, seconds=seconds)
+        computed = self._compute.submit(self._computed, unit, task, shard).result()
+        outcome = write_shard(computed, shard, self._store)
+        return self._failed.setdefault(unit, outcome) if isinstance(outcome, Raised) else outcome
 
-    def _run(self, unit: str, task: bytes, shard: Shard) -> tuple[Output, float] | None:
+    def _computed(self, unit: str, task: bytes, shard: Shard) -> ComputedShard | Raised:
         if unit in self._failed:
-            return None
+            return self._failed[unit]
         self._monitor.note("computing", long=True)
-        start = time.monotonic()
-        try:
-            output = self._worker.result().run(cloudpickle.loads(task), shard, self._store)
-        except BaseException as error:  # even sys.exit() in the work is a failure, not a lost worker
-            self._failed[unit] = _raised(shard, error)
-            return None
+        computed = compute_shard(self._worker.result, lambda: cloudpickle.loads(task), shard, self._store)
+        if isinstance(computed, Raised):  # at once, since the next shard is waiting for this thread
+            self._failed[unit] = computed
         self._monitor.note("storing its output", long=True)
-        return output, time.monotonic() - start
-
-
-def _raised(shard: Shard, error: BaseException) -> Raised:
-    message = f"shard {shard.number}: {type(error).__name__}: {error}"
-    return Raised(message, traceback.format_exc() + last_output(), isinstance(error, MemoryError))
+        return computed

@@ -1,5 +1,6 @@
-"""The shards that wait for an actor. They are made as they are taken, so a million cost no more memory than ten."""
+"""The shards that wait for a worker. They are made as they are taken, so a million cost no more memory than ten."""
 
+import logging
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -7,7 +8,11 @@ from itertools import islice
 
 from .units import Shard, Unit
 
+ATTEMPTS = 5
+
 Batch = tuple[Unit, list[Shard]]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -23,6 +28,7 @@ class Backlog:
         self._queues: dict[str, deque[_Stretch]] = defaultdict(deque)
         self._counts: Counter[str] = Counter()
         self._dropped: set[Unit] = set()
+        self._strikes: dict[tuple[Unit, Shard], float] = {}  # of each shard that was queued again
 
     def __len__(self) -> int:
         return self._counts.total()
@@ -31,10 +37,26 @@ class Backlog:
         self._queues[unit.group].append(_Stretch(unit, iter(shards), count))
         self._counts[unit.group] += count
 
-    def put_back(self, unit: Unit, shard: Shard) -> None:
+    def retry(self, unit: Unit, shard: Shard, cause: str, strike: float = 1) -> bool:
+        """Queue a shard again, unless it has had all its attempts."""
+        strikes = self.strikes(unit, shard) + strike
+        self._strikes[unit, shard] = strikes
+        if strikes >= ATTEMPTS:
+            return False
+        log.warning("Retrying shard %d of %s (%g of %d strikes): %s", shard.number, unit.name, strikes, ATTEMPTS, cause)
         if unit not in self._dropped:
             self._queues[unit.group].appendleft(_Stretch(unit, iter([shard]), 1, retry=True))
             self._counts[unit.group] += 1
+        return True
+
+    def strikes(self, unit: Unit, shard: Shard) -> float:
+        return self._strikes.get((unit, shard), 0)
+
+    def is_retry(self, unit: Unit, shard: Shard) -> bool:
+        return (unit, shard) in self._strikes
+
+    def has(self, group: str) -> bool:
+        return bool(self._counts[group])
 
     def drop(self, unit: Unit) -> None:
         """Start no more of this unit's shards."""
@@ -43,12 +65,10 @@ class Backlog:
         self._counts[unit.group] = sum(stretch.count for stretch in kept)
 
     def next_is_retry(self, group: str) -> bool:
-        return bool(self._counts[group]) and self._queues[group][0].retry
+        return self.has(group) and self._queues[group][0].retry
 
-    def take(self, group: str, most: Callable[[Unit], int]) -> Batch | None:
-        """Shards of one unit."""
-        if not self._counts[group]:
-            return None
+    def take(self, group: str, most: Callable[[Unit], int]) -> Batch:
+        """Shards of one unit, of a group that has some."""
         stretch = self._queues[group][0]
         count = min(stretch.count, most(stretch.unit))
         stretch.count -= count
@@ -59,7 +79,7 @@ class Backlog:
 
     def group_for(self, held: str, served: Iterable[str]) -> str:
         """The group that an actor holds; else the first that nobody serves; else the one with most for each actor."""
-        if self._counts[held]:
+        if self.has(held):
             return held
         serving = Counter(served)
         return min(+self._counts, key=lambda group: serving[group] / self._counts[group])

@@ -22,6 +22,7 @@ from ray._private import ray_constants, services
 from ray._raylet import AuthenticationTokenLoader  # pyright: ignore[reportAttributeAccessIssue]
 
 from .errors import InputError
+from .machine import environment
 from .scratch import scratch_folder, sweep
 
 _QUIET = {
@@ -71,6 +72,14 @@ def connected(address: str | None) -> Iterator[None]:
                 _connection.stack.close()
 
 
+@contextmanager
+def starting_private_ray() -> Iterator[None]:
+    """While the block goes on. If that fails, the block's own `connected` tries again, and raises."""
+    with ExitStack() as stack, ThreadPoolExecutor(1) as starter:
+        starter.submit(stack.enter_context, connected(None))
+        yield
+
+
 def interruptibly(call: Callable[[], R], seconds: float | None = None) -> R:
     """For a call to the head. While that is gone, Ray blocks for a minute, and no signal is handled on its thread.
 
@@ -116,21 +125,6 @@ def private_environment(home: Path) -> Mapping[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
-
-
-@contextmanager
-def environment(values: Mapping[str, str]) -> Iterator[None]:
-    """Set these variables for the block. `mock.patch.dict` would empty the environment under other threads."""
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 def _connect(address: str | None) -> ExitStack:

@@ -6,6 +6,7 @@ from itertools import compress
 from pathlib import Path
 
 from .errors import InputError, WorkFailed
+from .placement import Beginning
 from .receipts import Receipt, damaged_files, read_receipt, receipt_numbers, shard_damage
 from .storage import Store
 from .units import FORMAT, UNITS, IdentityKeys, Shard, StoredUnit, stored_unit, unit_names
@@ -13,6 +14,8 @@ from .units import FORMAT, UNITS, IdentityKeys, Shard, StoredUnit, stored_unit, 
 STAMP = "run.json"
 MANIFESTS = "job/manifests"
 PROGRESS = "job/progress.json"
+DEVICE = "job/device.json"
+CORES = "job/cores.json"
 
 
 class Folder:
@@ -53,6 +56,10 @@ class Folder:
         for name in ("job", *writes) if stamped is None else ():
             if self.store.holds(name):
                 raise InputError(f"{self.store} is not a run folder but already holds {name}; choose another --out")
+
+    def beginning(self) -> Beginning | None:
+        device = self.store.get_record(DEVICE)
+        return device and Beginning(device, self.store.get_record(CORES))
 
     def unit(self, name: str) -> StoredUnit | None:
         return stored_unit(self.store, name, self.keys)

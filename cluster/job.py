@@ -13,14 +13,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from .backlog import Backlog
 from .bars import Bars
 from .errors import InputError, UnitsFailed, WorkFailed
-from .folder import MANIFESTS, PROGRESS, STAMP, Folder
+from .executor import Executor, ExecutorRequest, runs_in_process
+from .folder import CORES, DEVICE, MANIFESTS, PROGRESS, STAMP, Folder
 from .lock import Lock
 from .logs import RunLog
+from .messages import warn
 from .options import Options
 from .partial import PARTIAL, partial_shards
 from .placement import Needs
@@ -28,11 +30,7 @@ from .receipts import Written, checksums, read_receipt, receipt_key, receipt_num
 from .storage import CONNECTIONS, StorageError, fingerprint, record
 from .units import FORMAT, Identity, IdentityKeys, Output, Shard, StoredUnit, Unit, Worker
 
-if TYPE_CHECKING:
-    from .pool import Pool
-
 ERRORS = "job/errors"
-DEVICE = "job/device.json"
 OUTAGE_SECONDS = 1800
 FIRST_CONTACT_SECONDS = 15  # shorter, since storage that has never answered is more likely misnamed than down
 SUBMISSION = "RUNGWAY_SUBMISSION"  # the variable that names the Ray job of a submitted driver
@@ -62,17 +60,17 @@ class Job(Folder):
         writes: Sequence[str] = ("results.json", "report.html"),
         keys: IdentityKeys | None = None,
     ) -> None:
-        """`worker` is called once in each actor. `writes` are the top-level names that this kind of job uses."""
+        """`worker` is called once for each worker. `writes` are the top-level names that this kind of job uses."""
         super().__init__(location, keys)
         self.needs, self._kind, self._worker, self._options = needs, kind, worker, options
         self._stamp = json.dumps({"format": FORMAT, "kind": kind}).encode()
         self._stack = ExitStack()
-        self._ray = ExitStack()  # closed last, since leaving a cluster that is going down can take long
+        self._executing = ExitStack()  # closed last, since leaving a cluster that is going down can take long
         self._admitted: dict[str, _Admitted] = {}
         self._receipts: deque[Future] = deque()
         self._progress: dict[str, Any] = {"units": {}, "started": time.time(), "ended": None, "error": None}
         self._progress["submission"] = os.environ.get(SUBMISSION)
-        self.store.patience = FIRST_CONTACT_SECONDS
+        self.store.retry_timeout = FIRST_CONTACT_SECONDS
         self.require_room_for(kind, writes)
 
     def check(self, name: str, identity: Identity) -> None:
@@ -109,13 +107,17 @@ class Job(Folder):
         self._log = self._stack.enter_context(RunLog(self.store, self._lock.number))
         log.info("Starting a %s run on %s, with %s", self._kind, platform.node(), self._options)
         self._bars = self._stack.enter_context(Bars(self._options.progress))
-        self._clerks = self._stack.enter_context(ThreadPoolExecutor(CONNECTIONS))
-        self.store.patience = OUTAGE_SECONDS
+        self._receipt_writers = self._stack.enter_context(ThreadPoolExecutor(CONNECTIONS))
+        self.store.retry_timeout = OUTAGE_SECONDS
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self.store.patience = 0
-        with self._ray, self._stack, suppress(*([WorkFailed] if error else [])):  # the first error is the one to tell
+        self.store.retry_timeout = 0
+        with (
+            self._executing,
+            self._stack,
+            suppress(*([WorkFailed] if error else [])),
+        ):  # the first error is the one to tell
             if error is None:
                 log.info("The run ended")
             else:
@@ -142,9 +144,10 @@ class Job(Folder):
             self._save_progress()
 
     def run(self, units: Sequence[Unit]) -> None:
-        """Finish these units on the actors, which stay alive for the next call. Ray starts only if there is work.
+        """Finish these units on the workers, which start only if there is work and stay for the next call.
 
-        A unit that fails stops at once and the others finish; then UnitsFailed names each cause.
+        A unit that fails stops at once and the others finish; then UnitsFailed names each cause. The failure of an
+        optional one is only a warning.
         """
         self.admit(units)
         backlog = Backlog()
@@ -156,6 +159,9 @@ class Job(Folder):
             self._work_through(backlog)
         self._clear_partial_shards()
         causes = {unit.name: error for unit in units if (error := self._progress["units"][unit.name]["error"])}
+        for unit in units:
+            if unit.optional and unit.name in causes:
+                warn(f"Going on without {unit.name}, which failed: {causes.pop(unit.name)}")
         if causes:
             shown = "".join(f"\n{name}: {cause}" for name, cause in islice(causes.items(), 10))
             raise UnitsFailed(f"{len(causes)} of {len(units)} units failed; see {self.store}/{ERRORS}{shown}", causes)
@@ -174,33 +180,44 @@ class Job(Folder):
         self._replace(files)
         self._replace({f"{MANIFESTS}/{name}.json": record(checksums(files))})
 
+    def confirm_lock(self) -> None:
+        """Raises WorkFailed if another driver has taken the folder over."""
+        self._lock.confirm()
+
     def discard(self, name: str) -> None:
         """Delete a unit's finished shards, because what they were computed from has had to be made again."""
         for number in list(receipt_numbers(self.store, name)):
             self._discard_shard(name, number)
 
     @cached_property
-    def _pool(self) -> "Pool":
-        from .staffing import staffed  # importing Ray takes longer than a finished run's whole resume
-
+    def _executor(self) -> Executor:
         begun = any(0 in x.left and self._progress["units"][name]["on_workers"] for name, x in self._admitted.items())
-        began_on, claim = self.store.get_record(DEVICE) if begun else None, (self.store, self._lock.key)
-        pool = self._ray.enter_context(staffed(self._worker, self.needs, self._options, claim, began_on, self._notify))
-        self._replace({DEVICE: record(pool.placement.device)})
-        self._progress["placement"] = str(pool.placement)
+        began = self.beginning() if begun else None
+        request = ExecutorRequest(
+            self._worker, self.needs, self._options, self.store, self._lock.key, began, self._notify
+        )
+        if in_process := runs_in_process(self.needs, self._options):
+            from .in_process import open_in_process as opened
+        else:
+            from .ray_executor import open_pool as opened  # importing Ray takes longer than a finished run's resume
+        executor = self._executing.enter_context(opened(request))
+        placement = executor.placement
+        self._replace({DEVICE: record(placement.device), CORES: record(None if placement.gpus else placement.cpus)})
+        self._progress["placement"] = str(placement)
         self._save_progress()
-        placed = f"Each worker gets {pool.placement}{', as when this run began' if began_on else ''}"
+        placed = f"{'This process' if in_process else 'Each worker'} gets {placement}"
+        placed += ", as when this run began" if began else ""
         self._bars.say(placed)
         log.info("%s", placed)
-        return pool
+        return executor
 
     def _work_through(self, backlog: Backlog) -> None:
-        self._pool.grow(sum(admitted.left.count(1) for admitted in self._admitted.values()))
-        for outcome in self._pool.outcomes(backlog):
+        expected = sum(admitted.left.count(1) for admitted in self._admitted.values())
+        for outcome in self._executor.outcomes(backlog, expected):
             if outcome:
                 self._settle(backlog, *outcome)
             else:
-                self._lock.workers = self._pool.workers()
+                self._lock.workers = self._executor.workers()
             self._await_receipts(leaving=4 * CONNECTIONS)
         self._await_receipts(leaving=0)
         self._lock.workers = []
@@ -256,7 +273,7 @@ class Job(Folder):
             self._fail(backlog, unit, outcome.message, outcome.traceback)
         elif outcome.clashes:
             self._delete(outcome.clashes)
-            if not self._pool.retry(backlog, unit, shard, f"an earlier attempt left another {outcome.clashes[0]}"):
+            if not backlog.retry(unit, shard, f"an earlier attempt left another {outcome.clashes[0]}"):
                 self._fail(backlog, unit, f"something else keeps writing {outcome.clashes[0]}", "")
         else:
             self._finish(unit, shard, outcome)
@@ -267,7 +284,7 @@ class Job(Folder):
     def _finish(self, unit: Unit, shard: Shard, written: Written) -> None:
         admitted = self._admitted[unit.name]
         self._lock.confirm()
-        self._receipts.append(self._clerks.submit(store_receipt, self.store, admitted.stored, shard, written))
+        self._receipts.append(self._receipt_writers.submit(store_receipt, self.store, admitted.stored, shard, written))
         admitted.left[shard.number] = 0
 
     def _await_receipts(self, leaving: int) -> None:

@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
+from .messages import harmless
 from .storage import StorageError, Store
-from .terminal import harmless
 
 LOGS = "job/logs"
 SAVE_SECONDS = 2
@@ -38,7 +38,9 @@ def read_log(store: Store, shown: dict[str, int]) -> Iterator[str]:
 
 
 class RunLog(logging.Handler):
-    """Takes the records of the thread that made it, and those whose `run` is its folder. Stores none until `keep`."""
+    """Takes all records but those of another run's thread, or whose `run` is another folder. `keep` stores them."""
+
+    _drivers: ClassVar[set[int]] = set()  # the threads that have a log
 
     def __init__(self, store: Store, claim: int) -> None:
         super().__init__(logging.INFO)
@@ -55,10 +57,12 @@ class RunLog(logging.Handler):
         if logger.level == logging.NOTSET:
             logger.setLevel(logging.INFO)
         logger.addHandler(self)
+        self._drivers.add(self._thread)
         return self
 
     def __exit__(self, *_error: object) -> None:
         logging.getLogger("rungway").removeHandler(self)
+        self._drivers.discard(self._thread)
         self._ended.set()
         if self._saver.is_alive():
             self._saver.join(10)
@@ -68,7 +72,8 @@ class RunLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         run = getattr(record, "run", None)
-        if run != str(self._store) and (run or record.thread != self._thread):
+        of_another = run != str(self._store) if run else record.thread in self._drivers - {self._thread}
+        if of_another:
             return
         when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
         source = f"{getattr(record, 'host', 'driver')}[{record.process}]"

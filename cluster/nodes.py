@@ -1,8 +1,6 @@
 """What the cluster's nodes have, and whether they can take part in a run."""
 
 import hashlib
-import shutil
-import subprocess
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -12,6 +10,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .connection import interruptibly, restore_home
 from .errors import InputError, WorkFailed
+from .machine import local_gpu_memory
 from .package import ROOT, WORKER_FOLDERS
 from .placement import Node
 from .storage import Store
@@ -74,15 +73,9 @@ def survey(admission: Admission | None) -> dict[str, tuple[Node, str | None]]:
     return surveyed
 
 
-def local_gpu_memory() -> dict[str, float]:
-    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
-    sizes = subprocess.run(query, capture_output=True, text=True).stdout.split() if shutil.which(query[0]) else []
-    return {"gpu_memory": min(map(int, sizes)) * 2.0**20} if sizes and all(map(str.isdecimal, sizes)) else {}
-
-
 def _visit(admission: Admission | None) -> tuple[dict[str, float], str | None]:
     if admission is None:
         return local_gpu_memory(), None
     restore_home()
-    admission.store.patience = SURVEY_SECONDS / 4  # on this node's own copy, so that it answers in time
+    admission.store.retry_timeout = SURVEY_SECONDS / 4  # on this node's own copy, so that it answers in time
     return local_gpu_memory(), admission.objection()

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .errors import InputError
 from .options import Options
@@ -31,6 +31,15 @@ class Needs:
     memory: int = 0  # bytes, when it runs on CPU
     most_per_node: int | None = None  # on CPU; the node's cores are shared out among them
     gpu_counts: Sequence[int] = range(1, 65)  # the numbers of GPUs that it can use, from 1 up
+    shards: int | None = None  # of the whole job, if known; with `most_per_node`, no core is kept for idle workers
+    short: bool = False  # the whole job would be over before Ray had started a worker
+
+
+class Beginning(NamedTuple):
+    """What a run's first shards were computed on. Anything else could round differently."""
+
+    device: str
+    cores: int | None = None  # of each worker, on CPUs
 
 
 @dataclass(frozen=True)
@@ -62,18 +71,12 @@ class Placement:
         return int(min(by_gpus, node.get("CPU", 0) // self.cpus if self.cpus else math.inf))
 
 
-def gpu_environment(gpus: float) -> dict[str, str]:
-    """What holds an actor to its GPUs. Ray hides none from one that has none, and does not enforce a fraction."""
-    if not gpus:
-        return {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
-    return {"RUNGWAY_GPU_SHARE": str(min(gpus, 1))}
-
-
-def place(needs: Needs, nodes: Sequence[Node], options: Options, began_on: str | None = None) -> Placement:
-    """A run stays on the device that it `began_on` unless the options say otherwise.
+def place(needs: Needs, nodes: Sequence[Node], options: Options, began: Beginning | None = None) -> Placement:
+    """A run stays on the device that it `began` on unless the options say otherwise.
 
     `options.workers` has no say here, since another thread count could round differently.
     """
+    began_on = began and began.device
     found: Counter[str] = Counter()
     for node in (node for node in nodes if node.get("GPU")):
         found[next((key.removeprefix(TYPE) for key in node if key.startswith(TYPE)), "GPU")] += int(node["GPU"])
@@ -86,7 +89,7 @@ def place(needs: Needs, nodes: Sequence[Node], options: Options, began_on: str |
         device = CPU if not options.gpus else usual if began_on in (None, CPU) else began_on
     else:
         device = began_on or (usual if found else CPU)
-    placement = _on_cpus(needs, nodes) if device == CPU else _on_gpus(needs, nodes, options.gpus, device)
+    placement = _on_cpus(needs, nodes, began) if device == CPU else _on_gpus(needs, nodes, options.gpus, device)
     if options.wait is None and not any(map(placement.room, nodes)):
         has = ", ".join(f"{count} {kind}" for kind, count in found.items()) or "no GPU"
         why = f" (this run began on {began_on})" if device == began_on else ""
@@ -108,10 +111,18 @@ def _on_gpus(needs: Needs, nodes: Sequence[Node], gpus: float | None, device: st
     return Placement(int(min(4, min(shares, default=1))), gpus, kind)
 
 
-def _on_cpus(needs: Needs, nodes: Sequence[Node]) -> Placement:
+def _on_cpus(needs: Needs, nodes: Sequence[Node], began: Beginning | None) -> Placement:
+    most = needs.most_per_node or math.inf
+    if needs.most_per_node and needs.shards and not began:
+        most = min(most, needs.shards)
+
     def cores_each(node: Node) -> int:
         cores = int(node["CPU"])
         by_memory = int(node.get("memory", 0) // needs.memory) if needs.memory else cores
-        return -(-cores // max(1, min(cores, needs.most_per_node or cores, by_memory)))
+        return math.ceil(cores / max(1, min(cores, most, by_memory)))
 
-    return Placement(min((cores_each(node) for node in nodes if node.get("CPU", 0) >= 1), default=1))
+    nodes = [node for node in nodes if node.get("CPU", 0) >= 1]
+    cores = min(map(cores_each, nodes), default=1)
+    if began and began.cores and any(node["CPU"] >= began.cores for node in nodes):
+        cores = max(cores, began.cores)
+    return Placement(cores)

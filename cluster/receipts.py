@@ -52,7 +52,7 @@ def store_receipt(store: Store, unit: StoredUnit, shard: Shard, written: Written
     receipt = Receipt(unit.fingerprint, [shard.start, shard.stop], written.files, written.facts)
     store.put(receipt_key(unit.name, shard.number), record(asdict(receipt)))
     for key in written.files:
-        store.clear_scraps(key)
+        store.remove_temporary_files(key)
 
 
 def read_receipt(store: Store, unit: str, number: int) -> Receipt | None:

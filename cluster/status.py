@@ -8,6 +8,8 @@ from .folder import PROGRESS, Folder
 from .lock import holder
 from .receipts import listed_receipts
 
+SUBMIT_SECONDS = 90  # that a submitter waits for the status to show a run's workers
+
 
 def read_status(folder: Folder) -> dict[str, Any]:
     """The state of the latest run and of each of its units and workers, its rate, and the time left at that rate."""

@@ -57,7 +57,7 @@ class Store:
     def __init__(self, location: str | Path) -> None:
         self.folder = None if re.match(r"\w\w+:/", str(location)) else Path(location).expanduser().absolute()
         self._location = str(self.folder or "s3://" + "/".join(filter(None, s3.parse(str(location)))))
-        self.patience = 0.0  # seconds to keep trying through an outage
+        self.retry_timeout = 0.0  # seconds to keep trying through an outage
 
     def __str__(self) -> str:
         return self._location
@@ -84,7 +84,7 @@ class Store:
             with suppress(FileNotFoundError):
                 return bytes(self.objects.get(key).bytes())
 
-        return self._patiently(f"read {key}", read) if self._may_hold("") else None
+        return self._retrying(f"read {key}", read) if self._may_hold("") else None
 
     def checksum(self, key: str) -> str | None:
         """The digest of what a key holds. A large local file is not copied into memory for it."""
@@ -107,7 +107,7 @@ class Store:
             with suppress(FileNotFoundError):
                 self.objects.delete(key)
 
-        self._patiently(f"delete {key}", remove)
+        self._retrying(f"delete {key}", remove)
 
     def delete_all(self, prefix: str) -> None:
         if self.folder:
@@ -118,7 +118,7 @@ class Store:
         else:
             list(self.map(self.delete, [entry.key for entry in self.list(prefix)]))
 
-    def clear_scraps(self, key: str) -> None:
+    def remove_temporary_files(self, key: str) -> None:
         """Remove what writers that were killed left of a finished file: obstore stages it as KEY#1, KEY#2, ..."""
         with suppress(OSError):
             for number in count(1) if self.folder else ():
@@ -127,7 +127,7 @@ class Store:
     def list(self, prefix: str) -> Iterator[Entry]:
         if self.folder:
             batches = self.objects.list(prefix, chunk_size=1000) if self._may_hold(prefix) else iter(())
-            pages = iter(lambda: self._patiently(f"list {prefix}", lambda: next(batches, [])), [])
+            pages = iter(lambda: self._retrying(f"list {prefix}", lambda: next(batches, [])), [])
         else:
             pages = self._pages(prefix)
         for found in chain.from_iterable(pages):
@@ -164,7 +164,7 @@ class Store:
 
         def after(key: str | None) -> Sequence[Any]:
             listing = partial(self.objects.list, prefix, offset=key, chunk_size=S3_PAGE)
-            return self._patiently(f"list {prefix}", lambda: next(listing(), []))
+            return self._retrying(f"list {prefix}", lambda: next(listing(), []))
 
         yield (page := after(None))
         while len(page) == S3_PAGE:
@@ -185,9 +185,9 @@ class Store:
                     os.close(descriptor)
             return created
 
-        return self._patiently(f"write {key}", write)
+        return self._retrying(f"write {key}", write)
 
-    def _patiently(self, action: str, operation: Callable[[], R]) -> R:
+    def _retrying(self, action: str, operation: Callable[[], R]) -> R:
         start, pause = time.monotonic(), 0.25
         while True:
             try:
@@ -195,7 +195,7 @@ class Store:
             except (obstore.exceptions.BaseError, OSError) as error:
                 cause = " ".join(s3.redacted(str(error).partition("\n\nDebug source")[0]).split())
                 may_pass = _may_pass(cause) if self.folder else s3.may_pass(error, cause)
-                if time.monotonic() - start >= self.patience or not may_pass:
+                if time.monotonic() - start >= self.retry_timeout or not may_pass:
                     raise StorageError(f"cannot {action} in {self}: {cause}") from None
             pause = min(2 * pause, 10)
             log.warning("Retrying in %g s to %s: %s", pause, action, cause, extra={"run": str(self)})

@@ -17,9 +17,10 @@ from urllib.parse import urlsplit
 import ray.exceptions
 from ray.job_submission import JobDetails, JobSubmissionClient
 
-from .connection import environment, require_listener
+from .connection import require_listener
 from .errors import InputError, WorkFailed
 from .job import SUBMISSION
+from .machine import environment
 from .package import FOLDERS, ROOT
 from .scratch import scratch_folder
 

@@ -13,14 +13,14 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .connection import interruptibly, restore_home
 from .logs import last_output
-from .placement import gpu_environment
+from .machine import gpu_environment
 
 START_SECONDS = 90
 CHECK_SECONDS = 420
 
 
 @dataclass(frozen=True)
-class Probe:
+class NodeCheck:
     """`run` returns what it found, or raises with the fix. `fix` is for an error that it does not know of."""
 
     name: str
@@ -32,12 +32,12 @@ class Probe:
 @dataclass(frozen=True)
 class Visit:
     node: str  # Ray's id
-    probes: Sequence[Probe]
+    probes: Sequence[NodeCheck]
     gpus: int = 0
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckResult:
     node: str
     name: str
     passed: bool
@@ -70,7 +70,7 @@ def node_names() -> dict[str, str]:
     return {node: host if names.count(host) == 1 else f"{host}/{node[:6]}" for node, host in hosts.items()}
 
 
-def make_visits(visits: Sequence[Visit], known: tuple[type[Exception], ...]) -> list[Check]:
+def make_visits(visits: Sequence[Visit], known: tuple[type[Exception], ...]) -> list[CheckResult]:
     """All at once, so that visits that ask for a GPU each get another. `known` errors name their own fix."""
     names, visitor = node_names(), ray.remote(_Visitor)
     actors: list[Any] = [
@@ -91,7 +91,7 @@ def make_visits(visits: Sequence[Visit], known: tuple[type[Exception], ...]) -> 
         for visit, start, answers in zip(visits, starts, calls, strict=True):
             for probe, answer in zip(visit.probes, answers, strict=True):
                 verdict = _unstarted(visit) if start in unstarted else _verdict(probe, answer, began + CHECK_SECONDS)
-                checks.append(Check(names.get(visit.node, visit.node), probe.name, *verdict))
+                checks.append(CheckResult(names.get(visit.node, visit.node), probe.name, *verdict))
         return checks
     finally:
         for actor in actors:
@@ -103,7 +103,7 @@ def _unstarted(visit: Visit) -> tuple[bool, str]:
     return False, f"no worker started in {START_SECONDS} seconds: {fix}"
 
 
-def _verdict(probe: Probe, answer: ray.ObjectRef, deadline: float) -> tuple[bool, str]:
+def _verdict(probe: NodeCheck, answer: ray.ObjectRef, deadline: float) -> tuple[bool, str]:
     try:
         verdict: Any = ray.get(answer, timeout=max(0.1, deadline - time.monotonic()))
     except ray.exceptions.GetTimeoutError:

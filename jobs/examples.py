@@ -7,8 +7,8 @@ from typing import Any
 
 from .. import configs
 from ..cluster.errors import InputError
+from ..cluster.messages import hint
 from .kinds import run
-from .specs import hint
 
 EXAMPLES = Path(configs.__file__).parent
 
@@ -36,4 +36,4 @@ def init(kind: str, folder: str | Path) -> list[Path]:
 
 def demo(out: str | Path = "rungway-demo", *, progress: bool = True) -> dict[str, Any]:
     """Run the capture example where it is shipped, and return its results."""
-    return run(EXAMPLES / "capture" / "config.yaml", out, progress=progress)
+    return run(EXAMPLES / "capture" / "config.yaml", out, progress=progress, in_process=False)

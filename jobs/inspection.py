@@ -10,10 +10,8 @@ from ..cluster.errors import InputError, WorkFailed
 from ..cluster.folder import Folder
 from ..cluster.lock import holder
 from ..cluster.logs import SAVE_SECONDS, read_log
-from ..cluster.status import read_status
-from .conclusions import results_damage
-
-START_SECONDS = 90
+from ..cluster.status import SUBMIT_SECONDS, read_status
+from .reports.run_folder import results_damage
 
 
 def status(out: str | Path, *, address: str | None = None) -> dict[str, Any]:
@@ -30,7 +28,7 @@ def status(out: str | Path, *, address: str | None = None) -> dict[str, Any]:
 
 def await_start(out: str | Path, submission: str) -> None:
     """Return once the status shows that this submission has its workers or waits for them, or after 90 s."""
-    deadline = time.monotonic() + START_SECONDS
+    deadline = time.monotonic() + SUBMIT_SECONDS
     while time.monotonic() < deadline:
         with suppress(InputError, WorkFailed):  # there is no run yet
             found = status(out)

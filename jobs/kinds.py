@@ -1,33 +1,55 @@
-"""The calls that every kind of job answers.
+"""The calls that every kind of job answers. Each kind's driver is imported only when it is needed."""
 
-A kind's driver module provides:
-
-    plan(config: Path) -> dict                         strict JSON, with a "summary" of lines for a terminal
-    run(config: Path, out: str | Path, options: Options) -> dict       what results.json holds
-    report(out: str | Path) -> dict                                    the same, rebuilt from what is stored
-    portable(config: Path) -> (dict, dict)             the config for another machine, and the files that it names
-    summary(results: dict) -> list[str]                                the findings, for a terminal
-    after_failure(out: str | Path)                                     if a failed run can leave stale results
-    WRITES                                             the top-level names that it uses in a run folder
-    STAGES                                             what `until` may name, if the kind has stages
-"""
-
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
+from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
-from ..cluster.errors import InputError, WorkFailed
+from ..cluster.errors import InputError
 from ..cluster.folder import Folder
 from ..cluster.lock import Lock
+from ..cluster.messages import hint
 from ..cluster.options import Options
 from ..cluster.scratch import sweep
 from ..cluster.storage import StorageError
-from .specs import hint, read_yaml
+from .inputs.paths import JobBundle
+from .inputs.yaml_files import read_yaml
+from .stages.identity_keys import KEYS
 
 KINDS = ("capture", "simulation", "study")
+
+
+class StoredKind(Protocol):
+    """A kind of run folder."""
+
+    def report(self, folder: Folder) -> dict[str, Any]:
+        """Write its result again from what is stored, and return what results.json holds."""
+        ...
+
+    def summary(self, results: dict[str, Any]) -> list[str]:
+        """The findings, for a terminal."""
+        ...
+
+
+class Kind(StoredKind, Protocol):
+    """A kind of config. Its driver's module has these names."""
+
+    @property
+    def WRITES(self) -> Sequence[str]:
+        """The top-level names that it uses in a run folder."""
+        ...
+
+    @property
+    def STAGES(self) -> Sequence[str]:
+        """What `until` may name."""
+        ...
+
+    def plan(self, config: Path) -> dict[str, Any]:
+        """Strict JSON, with a "summary" of lines for a terminal."""
+        ...
+
+    def run(self, config: Path, out: str | Path, options: Options) -> dict[str, Any]: ...
+
+    def bundle(self, config: Path) -> JobBundle: ...
 
 
 def plan(config: str | Path) -> dict[str, Any]:
@@ -38,22 +60,16 @@ def plan(config: str | Path) -> dict[str, Any]:
 def run(config: str | Path, out: str | Path, **options: Any) -> dict[str, Any]:
     """Run or resume a job in `out`, write its results and report there, and return the results.
 
-    The options are the command's: `workers`, `address`, `gpus`, `gpu_type`, `wait`, `stall` and `until`; and
-    `progress`.
+    The options are the command's: `workers`, `address`, `in_process`, `gpus`, `gpu_type`, `wait`, `stall` and
+    `until`; and `progress`.
     """
-    driver, chosen = configured(Path(config)), Options(**options)
-    if chosen.until is not None and chosen.until not in (stages := getattr(driver, "STAGES", ())):
-        fix = hint(chosen.until, stages) if stages else "only a study has stages"
+    kind = configured(Path(config))
+    chosen = Options(**options)
+    if chosen.until is not None and chosen.until not in kind.STAGES:
+        fix = hint(chosen.until, kind.STAGES) if kind.STAGES else "only a study has stages"
         raise InputError(f"--until {chosen.until}: not a stage of {config}; {fix}")
     sweep()
-    try:
-        return driver.run(Path(config), out, chosen)
-    except WorkFailed as failure:
-        if hasattr(driver, "after_failure") and not isinstance(failure, StorageError):
-            with suppress(InputError, WorkFailed), _locked(out) as kind:  # the first error is the one to tell
-                if _driver(kind) is driver:
-                    driver.after_failure(out)
-        raise
+    return kind.run(Path(config), out, chosen)
 
 
 def report(out: str | Path) -> dict[str, Any]:
@@ -61,37 +77,47 @@ def report(out: str | Path) -> dict[str, Any]:
 
     A capture or study with unfinished rungs is reported without them, and PartialResults is raised.
     """
-    with _locked(out) as kind:
-        return _driver(kind).report(out)
-
-
-def summary(out: str | Path, results: dict[str, Any]) -> list[str]:
-    """A run's findings, as lines for a terminal."""
-    return _driver(Folder(out).require_run()).summary(results)
-
-
-def configured(config: Path) -> ModuleType:
-    kind = read_yaml(config).get("kind")
-    if kind not in KINDS:
-        problem = "this key is required" if kind is None else f"'{kind}' is not a kind of job"
-        raise InputError(f"{config}: kind: {problem}; {hint(kind, KINDS)}")
-    return _driver(kind)
-
-
-@contextmanager
-def _locked(out: str | Path) -> Iterator[str]:
-    """Hold a run folder, as a run does. Yields its kind."""
-    folder = Folder(out)
-    kind = folder.require_run()
+    folder = Folder(out, KEYS)
+    kind = _stored_kind(folder)
     try:
         lock = Lock(folder.store)
     except StorageError as error:
         raise InputError(f"{error}; mend that, or report on a copy of the folder") from None
     try:
-        yield kind
+        return kind.report(folder)
     finally:
         lock.release()
 
 
-def _driver(kind: str) -> ModuleType:
-    return import_module(f".{kind}.driver", __package__)
+def summary(out: str | Path, results: dict[str, Any]) -> list[str]:
+    """A run's findings, as lines for a terminal."""
+    return _stored_kind(Folder(out)).summary(results)
+
+
+def configured(config: Path) -> Kind:
+    kind = read_yaml(config).get("kind")
+    if kind not in KINDS:
+        problem = "this key is required" if kind is None else f"'{kind}' is not a kind of job"
+        raise InputError(f"{config}: kind: {problem}; {hint(kind, KINDS)}")
+    return _kind(kind)
+
+
+def _kind(name: str) -> Kind:
+    if name == "capture":
+        from .capture import driver
+    elif name == "simulation":
+        from .simulation import driver
+    else:
+        from .study import driver
+    return driver
+
+
+def _stored_kind(folder: Folder) -> StoredKind:
+    name = folder.require_run()
+    if name == "dataset":
+        from .study import importing
+
+        return importing
+    if name not in KINDS:
+        raise InputError(f"{folder.store} holds a {name} run, which this rungway does not know")
+    return _kind(name)

@@ -11,9 +11,9 @@ import yaml
 
 from ..cluster.errors import InputError, WorkFailed
 from ..cluster.options import Options
+from ..cluster.status import SUBMIT_SECONDS
 from ..cluster.storage import Store
 from ..cluster.submission import Cluster, Submission
-from .inspection import START_SECONDS
 from .kinds import configured
 
 CONFIG = "config.yaml"
@@ -26,7 +26,8 @@ def submit(config: str | Path, out: str | Path, address: str, *, in_place: bool 
     the config is a path on the cluster and only rungway is shipped. The options are those of `run`.
     """
     out = _location(out)
-    Options(**options)
+    if Options(**options).in_process is not None:
+        raise InputError("in_process is an option of `run`; a submitted job uses the cluster's Ray")
     config, files = _shipped(Path(config), in_place)
     cluster = Cluster(address)
     if (earlier := cluster.latest(out)) and not earlier.ended:
@@ -34,7 +35,7 @@ def submit(config: str | Path, out: str | Path, address: str, *, in_place: bool 
     name = cluster.start(out, ["run", str(config), f"--out={out}", "--address=auto", *_flags(options)], files)
     # This machine may not see the run's status, so a second job waits for it to show the workers.
     waiter = cluster.start("status", ["await-start", out, name], {})
-    deadline = time.monotonic() + START_SECONDS
+    deadline = time.monotonic() + SUBMIT_SECONDS
     try:
         for (run, _), (waiting, _) in zip(cluster.follow(name), cluster.follow(waiter), strict=False):
             if run.ended or waiting.ended or time.monotonic() > deadline:
@@ -95,8 +96,8 @@ def _shipped(config: Path, in_place: bool) -> tuple[str, dict[str, Path | bytes]
         raise InputError(f"{config}: with --in-place, give the config's absolute path on the cluster")
     if in_place:
         return str(config), {}
-    document, files = configured(config).portable(config)
-    return CONFIG, files | {CONFIG: yaml.safe_dump(document, sort_keys=False).encode()}
+    bundle = configured(config).bundle(config)
+    return CONFIG, bundle.files | {CONFIG: yaml.safe_dump(bundle.document, sort_keys=False).encode()}
 
 
 def _flags(options: Mapping[str, Any]) -> list[str]:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from .compiling import step
-from .curves import LOG2_E, circle, log2
 from .lanes import WIDTH, Lanes, lanes, load, store
+from .simd_math import LOG2_E, circle, log2
 
 
 def padded(count: int) -> int:

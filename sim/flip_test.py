@@ -4,7 +4,6 @@ import numpy as np
 from scipy import special
 
 from .compiling import kernel, record, step
-from .curves import LOG2_E, logistic2
 from .draws import fill_uniform, grouped, normals, uniforms, whole_number
 from .feedback import FLIP_MEASURES, FlipTest
 from .flip_analysis import AWAY, BOTH, KEPT, TOWARD, analyse
@@ -12,6 +11,7 @@ from .flip_verdicts import answer_verdicts, by_group
 from .lanes import WIDTH, Lanes, fma, lanes, load, store, where
 from .person_test import critical_values, named
 from .population import READING, STYLE, draw_item, draw_traits, persona_table, pick_persona, trait
+from .simd_math import LOG2_E, logistic2
 
 # Each pair is the slope and the intercept of a logit. People and items are both in the units of `logistic2`.
 EVIDENCE, APPEAL, WORDS, TIME_ALLOWED, LONG_WORDS, READING_ALLOWED = range(6)

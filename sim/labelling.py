@@ -11,14 +11,14 @@ from .feedback import AUDIT_MEASURES, GROUPS, LABELLING_MEASURES, WEIGHTINGS, La
 from .labelling_draws import draw_items, draw_labels, draw_raters, draw_sessions, fill_benchmarks
 from .labelling_measures import FIRST_GROUP, measure_equal, measure_items, measure_sessions
 from .labelling_queue import assign
-from .labelling_study import Study, empty_study
+from .labelling_study import LabellingStudy, empty_study
 from .labelling_verdicts import audit_verdicts
 from .labelling_weights import weigh
 from .lanes import WIDTH
 from .population import persona_table
 
 
-def simulate(p: Labelling, seeds: np.ndarray, study: Study | None = None) -> dict[str, np.ndarray]:
+def simulate(p: Labelling, seeds: np.ndarray, study: LabellingStudy | None = None) -> dict[str, np.ndarray]:
     """One value of each measure for each seed. `study`, if given, receives the last replication's data."""
     study = study or empty_study(p)
     skills, styles = benchmark_rules(p)
@@ -50,7 +50,7 @@ def _replicate(
     style_odds: np.ndarray,
     truth: np.ndarray,
     seeds: np.ndarray,
-    study: Study,
+    study: LabellingStudy,
     out: np.ndarray,
 ) -> None:
     state = np.empty((4, WIDTH), np.uint64)

@@ -5,16 +5,16 @@ import numpy as np
 from . import labelling_study as s
 from . import population
 from .compiling import step
-from .curves import LOG2_E, clip, exp2, logistic2
 from .draws import normals, uniforms
 from .feedback import Labelling
-from .labelling_study import Study
+from .labelling_study import LabellingStudy
 from .lanes import WIDTH, fma, gather, lanes, load, store, where
 from .population import draw_item, draw_traits, pick_persona, trait
+from .simd_math import LOG2_E, clip, exp2, logistic2
 
 
 @step
-def draw_raters(p: Labelling, personas: np.ndarray, state: np.ndarray, study: Study) -> None:
+def draw_raters(p: Labelling, personas: np.ndarray, state: np.ndarray, study: LabellingStudy) -> None:
     for at in range(0, len(study.persona), WIDTH):
         persona = pick_persona(personas, uniforms(state)[0])
         skill, lapse, attenuation, susceptibility = draw_traits(p, personas, persona, state)
@@ -27,7 +27,7 @@ def draw_raters(p: Labelling, personas: np.ndarray, state: np.ndarray, study: St
 
 
 @step
-def draw_items(p: Labelling, truth: np.ndarray, state: np.ndarray, study: Study) -> None:
+def draw_items(p: Labelling, truth: np.ndarray, state: np.ndarray, study: LabellingStudy) -> None:
     """Appeal and evidence are in the units of `logistic2`."""
     for at in range(0, len(truth), WIDTH):
         clarity, appeal = draw_item(p, state)
@@ -55,7 +55,7 @@ def fill_benchmarks(skills: np.ndarray, style_odds: np.ndarray, items: np.ndarra
 
 
 @step
-def draw_sessions(p: Labelling, personas: np.ndarray, state: np.ndarray, study: Study) -> None:
+def draw_sessions(p: Labelling, personas: np.ndarray, state: np.ndarray, study: LabellingStudy) -> None:
     raters, sessions = study.raters, study.sessions
     for first in range(0, sessions.shape[1], raters.shape[1]):
         for rater in range(0, raters.shape[1], WIDTH):
@@ -80,7 +80,7 @@ def draw_sessions(p: Labelling, personas: np.ndarray, state: np.ndarray, study: 
 
 
 @step
-def draw_labels(state: np.ndarray, study: Study) -> None:
+def draw_labels(state: np.ndarray, study: LabellingStudy) -> None:
     items, label = study.items, study.label
     lean, discernment, lapses = study.sessions[s.LEAN], study.sessions[s.DISCERNMENT], study.sessions[s.SESSION_LAPSE]
     luck = np.empty(label.shape[1] + WIDTH, np.float32)

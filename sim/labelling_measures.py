@@ -5,7 +5,7 @@ import numpy as np
 from . import labelling_study as s
 from .compiling import step
 from .feedback import Labelling
-from .labelling_study import Study
+from .labelling_study import LabellingStudy
 from .labelling_weights import TIE
 from .lanes import WIDTH, fma, lanes, load, store, where
 
@@ -13,7 +13,7 @@ LEAN, ESS, ACCURACY, FIRST_GROUP = range(4)
 
 
 @step
-def measure_items(p: Labelling, truth: np.ndarray, study: Study, out: np.ndarray) -> None:
+def measure_items(p: Labelling, truth: np.ndarray, study: LabellingStudy, out: np.ndarray) -> None:
     """Lean and accuracy. Column 0 of `out` is `equal`, and each other weighting has a lane."""
     weights, session, label, benchmarks = study.weights, study.session, study.label, study.items[s.BENCHMARK]
     gap = weight = lanes(0, np.float64)
@@ -33,7 +33,7 @@ def measure_items(p: Labelling, truth: np.ndarray, study: Study, out: np.ndarray
 
 
 @step
-def measure_equal(p: Labelling, truth: np.ndarray, study: Study, out: np.ndarray) -> None:
+def measure_equal(p: Labelling, truth: np.ndarray, study: LabellingStudy, out: np.ndarray) -> None:
     label, sums = study.label, np.zeros((2, WIDTH))
     for at in range(0, len(truth), WIDTH):
         margin = lanes(0, np.float32)
@@ -48,7 +48,7 @@ def measure_equal(p: Labelling, truth: np.ndarray, study: Study, out: np.ndarray
 
 
 @step
-def measure_sessions(p: Labelling, members: np.ndarray, study: Study, out: np.ndarray) -> None:
+def measure_sessions(p: Labelling, members: np.ndarray, study: LabellingStudy, out: np.ndarray) -> None:
     """Effective sample size, and each group's mean weight over everyone else's."""
     sizes, stride = study.sessions[s.SIZE], len(study.persona)
     split, labels = np.zeros((len(members), 2, WIDTH)), np.zeros((len(members), 2))

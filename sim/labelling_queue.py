@@ -7,15 +7,15 @@ stores before it, which takes twice as long.
 import numpy as np
 
 from .compiling import step
-from .curves import clip
 from .draws import below, raw
 from .feedback import Labelling
-from .labelling_study import LOAD, NIGHT, NIGHT_SESSION, SIZE, Study
+from .labelling_study import LOAD, NIGHT, NIGHT_SESSION, SIZE, LabellingStudy
 from .lanes import WIDTH, gather, lane, lanes, load, scatter, store, where
+from .simd_math import clip
 
 
 @step
-def assign(p: Labelling, state: np.ndarray, study: Study) -> None:
+def assign(p: Labelling, state: np.ndarray, study: LabellingStudy) -> None:
     """Give each item to the least-loaded raters, then cut each rater's shuffled items into sessions."""
     _deal(p, state, study)
     _shuffle(state, study)
@@ -23,7 +23,7 @@ def assign(p: Labelling, state: np.ndarray, study: Study) -> None:
 
 
 @step
-def _deal(p: Labelling, state: np.ndarray, study: Study) -> None:
+def _deal(p: Labelling, state: np.ndarray, study: LabellingStudy) -> None:
     """Least-loaded with ties at random is dealing from a deck of raters that is reshuffled when it runs out."""
     plan, queue = study.plan, study.queue
     deck, dealt = np.arange(p.raters).astype(np.int32), np.empty(plan.shape[1], np.int32)
@@ -40,7 +40,7 @@ def _deal(p: Labelling, state: np.ndarray, study: Study) -> None:
 
 
 @step
-def _shuffle(state: np.ndarray, study: Study) -> None:
+def _shuffle(state: np.ndarray, study: LabellingStudy) -> None:
     """Fisher and Yates's shuffle of each rater's column."""
     queue, numbers = study.queue, np.arange(study.queue.shape[1]).astype(np.int32)
     for place in range(1, len(queue) - 1):
@@ -53,7 +53,7 @@ def _shuffle(state: np.ndarray, study: Study) -> None:
 
 
 @step
-def _cut(p: Labelling, study: Study) -> None:
+def _cut(p: Labelling, study: LabellingStudy) -> None:
     queue, stride = study.queue[:-1], study.queue.shape[1]
     numbers, night = np.arange(stride).astype(np.int32), np.zeros(study.nowhere + 1 if p.night_queue else 0, np.int32)
     if p.night_queue:

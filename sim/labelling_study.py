@@ -16,7 +16,7 @@ SKILL, LAPSE, ATTENUATION, SUSCEPTIBILITY, STYLE, LOAD, RATER_MEAN = range(7)
 SIZE, NIGHT_SESSION, LEAN, DISCERNMENT, SESSION_LAPSE, SCORE, DEPLETION, PASSED = range(8)
 
 
-class Study(NamedTuple):
+class LabellingStudy(NamedTuple):
     """Raters and items are padded to whole lanes. A rater's nth session is number `n * padded raters + rater`.
 
     A slot is a flat index into `label`. Padding writes to the slot `nowhere`, in a spare row of `session`.
@@ -35,11 +35,11 @@ class Study(NamedTuple):
     first_session: np.ndarray  # [place]: the session that rater 0 is in
 
 
-def empty_study(p: Labelling) -> Study:
+def empty_study(p: Labelling) -> LabellingStudy:
     items, raters = padded(p.items), padded(p.raters)
     places = -(-p.items * p.labels_per_item // p.raters)
     sessions, nowhere = -(-places // p.session_length) * raters, p.labels_per_item * items
-    return Study(
+    return LabellingStudy(
         items=np.zeros((4, items), np.float32),
         raters=np.zeros((7, raters), np.float32),
         persona=np.zeros(raters, np.int32),

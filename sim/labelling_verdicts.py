@@ -17,10 +17,10 @@ from ..stats.audit import (
 from ..stats.lean import Answers
 from ..stats.weighting import all_weightings
 from .feedback import Labelling
-from .labelling_study import APPEAL, EVIDENCE, PASSED, SCORE, Study
+from .labelling_study import APPEAL, EVIDENCE, PASSED, SCORE, LabellingStudy
 
 
-def audit_verdicts(p: Labelling, study: Study, rng: np.random.Generator) -> dict[str, bool]:
+def audit_verdicts(p: Labelling, study: LabellingStudy, rng: np.random.Generator) -> dict[str, bool]:
     """`AUDIT_MEASURES`, for the replication that `study` holds."""
     session = study.session[:-1, : p.items].ravel()
     rater = np.unique(session % len(study.persona), return_inverse=True)[1]
@@ -40,7 +40,7 @@ def audit_verdicts(p: Labelling, study: Study, rng: np.random.Generator) -> dict
     return found
 
 
-def _benchmark(p: Labelling, study: Study, rng: np.random.Generator) -> Answers:
+def _benchmark(p: Labelling, study: LabellingStudy, rng: np.random.Generator) -> Answers:
     """A real audit lacks the population's rates. It has the reflective answers of other people, who take turns."""
     shares = np.array([persona.share for persona in p.personas])
     skill = rng.choice([persona.skill for persona in p.personas], MIN_BENCHMARK_PEOPLE, p=shares / shares.sum())

@@ -4,16 +4,16 @@ import numpy as np
 
 from . import labelling_study as s
 from .compiling import step
-from .curves import LOG2_E, clip, exp2, log2
 from .feedback import Labelling
-from .labelling_study import Study
+from .labelling_study import LabellingStudy
 from .lanes import WIDTH, Lanes, any_lane, fma, gather, lanes, load, store, where
+from .simd_math import LOG2_E, clip, exp2, log2
 
 TIE = 1e-5  # a vote this close is a tie that float32 sums have blurred
 
 
 @step
-def weigh(p: Labelling, study: Study) -> None:
+def weigh(p: Labelling, study: LabellingStudy) -> None:
     sessions, stride = study.sessions, len(study.persona)
     by_weighting = np.empty((WIDTH, sessions.shape[1]), np.float32)
     grand_mean = _mean_scores(p, study)
@@ -40,7 +40,7 @@ def _curves(p: Labelling, score: Lanes, out: np.ndarray, gentle: int, at: int) -
 
 
 @step
-def _mean_scores(p: Labelling, study: Study) -> float:
+def _mean_scores(p: Labelling, study: LabellingStudy) -> float:
     """Fill in each rater's mean score. Returns the mean score of all labels."""
     loads = study.raters[s.LOAD]
     for rater in range(0, len(loads), WIDTH):
@@ -55,7 +55,7 @@ def _mean_scores(p: Labelling, study: Study) -> float:
 
 
 @step
-def _majority(study: Study, vote: np.ndarray, net: np.ndarray) -> None:
+def _majority(study: LabellingStudy, vote: np.ndarray, net: np.ndarray) -> None:
     """Fill in each item's vote, as ±1, and each rater's agreements with it less their disagreements."""
     label, agrees = study.label, np.empty(study.nowhere + 1, np.float32)
     agrees[study.nowhere] = 0
@@ -74,7 +74,7 @@ def _majority(study: Study, vote: np.ndarray, net: np.ndarray) -> None:
 
 
 @step
-def _dawid_skene(p: Labelling, study: Study, weight: np.ndarray) -> None:
+def _dawid_skene(p: Labelling, study: LabellingStudy, weight: np.ndarray) -> None:
     """Give each session its rater's log odds of agreeing with the vote. Once no vote changes, rounds would repeat."""
     session, label, loads = study.session, study.label, study.raters[s.LOAD]
     vote, net = np.empty(label.shape[1], np.float32), np.empty(len(loads), np.float32)

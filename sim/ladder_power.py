@@ -1,6 +1,7 @@
 """`ladder-power`: a representational and a behavioural endpoint on a ladder, put through `stats.ladder.analyze`."""
 
 import math
+from functools import cache
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import Field, model_validator
 
 from ..stats.dissociation import VERDICTS
 from ..stats.ladder import Design, Endpoint, analyze
-from ..stats.mde import MDE_FACTOR
+from ..stats.mde import MDE_FACTOR, mde
 from ..stats.means import ALPHA
 from ..stats.signflip import FLIPS
 from ..stats.trend import VERDICTS as TREND_VERDICTS
@@ -124,3 +125,13 @@ def _pair_measures(verdicts: np.ndarray, truth: dict[str, np.ndarray], p: Ladder
 def measures(p: LadderPower) -> list[str]:
     """The names that `simulate` returns, from the cheapest study with as many rungs."""
     return list(simulate(np.random.default_rng(0), 1, LadderPower(rungs=p.rungs, items=2, flips=99)))
+
+
+@cache
+def power_at_mde(items: int, error_ratio: float, alpha: float, seed: int) -> float:
+    """At an effect of one MDE. Holm's test of the only rung that moves is at `alpha`. The scale cancels out."""
+    effect, varied = float(mde(1, items)), float(np.sqrt(error_ratio**2 - 1))
+    design = LadderPower(
+        items=min(items, 10_000), samples=2, rungs=2, effect=effect, effect_sd=varied, alpha=alpha, flips=999
+    )
+    return float(simulate(np.random.default_rng(seed), 2000, design)["power"].mean())

@@ -3,10 +3,10 @@
 import numpy as np
 
 from .compiling import step
-from .curves import clip
 from .draws import normals
 from .lanes import Lanes, gather, lanes, where
 from .parameters import Population
+from .simd_math import clip
 
 _COLUMNS = "skill lapse attenuation susceptibility words_per_second style depletion report_bias slowness"
 SKILL, LAPSE, ATTENUATION, SUSCEPTIBILITY, READING, STYLE, DEPLETION, REPORT_BIAS, SLOWNESS, CUMULATIVE = range(10)

@@ -27,7 +27,7 @@ def resume(folder, **changes):
         return jobs.import_dataset(folder / "bundle.pb", out=out, **{key: folder / x for key, x in design.items()})
     if changes:
         path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | changes, sort_keys=False))
-    return jobs.run(path, out, workers=1, progress=False)
+    return jobs.run(path, out, in_process=True, progress=False)
 
 
 def mean_changes(results):

@@ -36,7 +36,7 @@ class Study:
 
     def run(self, out="out", **changes):
         self.configure(**changes)
-        return jobs.run(self.path, self.folder / out, workers=1, progress=False)
+        return jobs.run(self.path, self.folder / out, in_process=True, progress=False)
 
     def results(self, out="out"):
         return (self.folder / out / "results.json").read_bytes()

@@ -92,7 +92,7 @@ class StudyFolder:
 
     def run(self, until=None, **changes):
         self.configure(**changes)
-        return jobs.run(self.path, self.out, workers=1, progress=False, until=until)
+        return jobs.run(self.path, self.out, in_process=True, progress=False, until=until)
 
     def lines(self, unit):
         return [json.loads(line) for file in sorted((self.out / unit).iterdir()) for line in file.open()]

@@ -21,7 +21,7 @@ class Workspace:
 
     def run(self, **changes):
         self.configure(**changes)
-        return jobs.run(self.path, self.out, workers=1, progress=False)
+        return jobs.run(self.path, self.out, in_process=True, progress=False)
 
 
 def contents(folder):

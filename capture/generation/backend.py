@@ -82,9 +82,9 @@ def chosen_engine(name: str) -> str:
     """What `auto` means on this machine, for a model that no server holds."""
     if name != "auto":
         return name
-    import torch
+    from ..devices import gpu_count  # which imports torch
 
-    return "vllm" if torch.cuda.is_available() and find_spec("vllm") else "transformers"
+    return "vllm" if gpu_count() and find_spec("vllm") else "transformers"
 
 
 def echo_from_candidates(tokens: Sequence[int], candidates: Sequence[dict[int, float]]) -> Echo:

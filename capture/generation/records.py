@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Message = dict[str, Any]  # in OpenAI's chat format, with a tool call's arguments as an object
 EngineName = Literal["auto", "vllm", "transformers", "server"]
@@ -128,3 +128,13 @@ class Echo:
     tokens: list[int]
     logprobs: list[float]
     likeliest: list[int]
+
+
+class SecondScore(NamedTuple):
+    """What a second judge said of a sample."""
+
+    judge: str
+    rung: str  # in a dataset, the condition's id
+    item: str
+    sample: int
+    scores: dict[str, float]

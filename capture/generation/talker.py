@@ -93,20 +93,20 @@ class Talker:
 def _start(speaker: Speaker, context: int | None, template: Template | None) -> Backend:
     engine = "server" if speaker.engine == "auto" and speaker.server else chosen_engine(speaker.engine)
     if engine == "server":
-        from .on_server import OnServer
+        from .server_backend import ServerBackend
 
         if not speaker.server:
             raise Unusable("the engine `server` needs a server's url and model")
-        return OnServer(speaker.server, context, speaker.template_kwargs)
+        return ServerBackend(speaker.server, context, speaker.template_kwargs)
     if not speaker.weights or not template:
         raise Unusable(f"the engine `{engine}` needs a model's weights and tokenizer")
     if engine == "vllm":
-        from .on_vllm import OnVllm
+        from .vllm_backend import VllmBackend
 
-        return OnVllm(speaker, context)
-    from .on_transformers import OnTransformers
+        return VllmBackend(speaker, context)
+    from .transformers_backend import TransformersBackend
 
-    return OnTransformers(speaker.weights, speaker.dtype, context, template.tokenizer)
+    return TransformersBackend(speaker.weights, speaker.dtype, context, template.tokenizer)
 
 
 def _positions(folder: Path) -> int | None:

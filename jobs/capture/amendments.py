@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...cluster.folder import Folder
+from ...cluster.messages import listed
 from ...cluster.receipts import listed_receipts
 from ...cluster.storage import record
-from ..ladder.plan import LadderPlan
-from ..reports.words import listed
+from ..analyses.ladder.plan import LadderPlan
 
 HISTORY = "job/plan.json"  # sweep.json holds the same, so that either mends the other
 DESIGN = ("plan", "rungs", "corpora", "directions")
@@ -40,22 +40,22 @@ def stored_history(folder: Folder) -> dict[str, Any] | None:
     return _history(with_first_plan(json.loads(folder.read("sweep.json"))))
 
 
-def with_first_plan(described: dict[str, Any]) -> dict[str, Any]:
-    return {"first_plan": described["plan"], "amendments": []} | described
+def with_first_plan(metadata: dict[str, Any]) -> dict[str, Any]:
+    return {"first_plan": metadata["plan"], "amendments": []} | metadata
 
 
-def amended(described: dict[str, Any], before: Mapping[str, Any] | None, seen: bool) -> dict[str, Any]:
+def amended(metadata: dict[str, Any], before: Mapping[str, Any] | None, seen: bool) -> dict[str, Any]:
     """The description with its history. `seen` is whether the folder had results when this run began."""
     if not seen and not (before and before["amendments"]):
-        return with_first_plan(described)
-    found = list(changes(before, described)) if before else [LOST]
+        return with_first_plan(metadata)
+    found = list(changes(before, metadata)) if before else [LOST]
     today = datetime.datetime.now(datetime.UTC).date().isoformat()
     amendments = [*(before["amendments"] if before else []), *([{"date": today, "changes": found}] if found else [])]
-    return {"first_plan": before and before["first_plan"], "amendments": amendments} | described
+    return {"first_plan": before and before["first_plan"], "amendments": amendments} | metadata
 
 
-def history_file(described: Mapping[str, Any]) -> dict[str, bytes]:
-    return {HISTORY: record(_history(described))}
+def history_file(metadata: Mapping[str, Any]) -> dict[str, bytes]:
+    return {HISTORY: record(_history(metadata))}
 
 
 def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
@@ -80,9 +80,9 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str
         yield from _changed(PLAN_WORDS.get(key, key), old.get(key), new.get(key))
 
 
-def _history(described: Mapping[str, Any]) -> dict[str, Any]:
-    history = {key: described[key] for key in (*DESIGN, "first_plan", "amendments")}
-    return history | {"corpora": {name: {"digest": x["digest"]} for name, x in described["corpora"].items()}}
+def _history(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    history = {key: metadata[key] for key in (*DESIGN, "first_plan", "amendments")}
+    return history | {"corpora": {name: {"digest": x["digest"]} for name, x in metadata["corpora"].items()}}
 
 
 def _added_and_removed(before: Sequence[str], after: Sequence[str], noun: str, plural: str) -> Iterator[str]:

@@ -4,26 +4,25 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import yaml
 
 from ...cluster.folder import Folder
-from ..ladder.analysis import analyze_measures
-from ..ladder.plan import LadderPlan
-from ..reports.words import counted, listed
-from ..results import plain, to_csv, to_json
+from ...cluster.messages import counted, listed
+from ...stats.shift import relative_shift, shift_summary
+from ..analyses.ladder.analysis import analyze_measures, input_files
+from ..analyses.ladder.plan import LadderPlan
+from ..reports.result import Result, plain
+from ..stages.activations import Run
+from ..stages.setups import CAPTURE_SETUP, unlike_setups
 from .findings import findings
 from .measures import Measures
-from .outcome import SETUP, read_description
-from .reader import Run
 from .report import capture_report
 
 ROUNDING = ("tensors_quantized", "weights_quantized", "weights_changed")
 
 
-def analyze(folder: Folder, unfinished: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The results, and the text of each file that states them. `unfinished` rungs are left out, each for a reason."""
-    described = read_description(folder)
-    run = Run(folder, _without(described, unfinished))
+def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping[str, str]) -> Result:
+    """`unfinished` rungs are left out, each for a reason."""
+    run = Run(folder, _without(metadata, unfinished))
     run.require_finished()
     plan = LadderPlan.model_validate(run.description["plan"])
     measures = Measures(run)
@@ -33,13 +32,13 @@ def analyze(folder: Folder, unfinished: Mapping[str, str]) -> tuple[dict[str, An
     )
     pooled = len(run.corpora) > 1 and bool(results["contrasts"])
     shifts, rungs = list(_shifts(run)), [_rung(run, rung) for rung in run.rungs]
-    directions = [_direction(run, name) for name in described["directions"]]
-    corpora = [{"name": name, **corpus} for name, corpus in described["corpora"].items()]
+    directions = [_direction(run, name) for name in metadata["directions"]]
+    corpora = [{"name": name, **corpus} for name, corpus in metadata["corpora"].items()]
     results |= plain(
         {
-            "amendments": described["amendments"],
-            "first_plan": described["first_plan"],
-            "caveat": described.get("caveat"),
+            "amendments": metadata["amendments"],
+            "first_plan": metadata["first_plan"],
+            "caveat": metadata.get("caveat"),
             "notes": [
                 *results["notes"],
                 *run.missing_checks(),
@@ -52,33 +51,28 @@ def analyze(folder: Folder, unfinished: Mapping[str, str]) -> tuple[dict[str, An
             "directions": directions,
             "rungs": rungs,
             "corpora": [{key: value for key, value in corpus.items() if key != "units"} for corpus in corpora],
-            **{key: described[key] for key in ("model", "layers", "template_date")},
+            **{key: metadata[key] for key in ("model", "layers", "template_date")},
         }
     )
     results["findings"] = findings(results, measures.by_corpus)
-    return results, {
-        "results.json": to_json(results),
-        "report.html": capture_report(results),
-        "measures.csv": to_csv(measures.table),
-        "plan.yaml": yaml.safe_dump(described["plan"], sort_keys=False, allow_unicode=True),
-    }
+    return Result(results, lambda: capture_report(results), input_files(measures.table, metadata["plan"]))
 
 
-def _without(described: dict[str, Any], unfinished: Mapping[str, str]) -> dict[str, Any]:
+def _without(metadata: dict[str, Any], unfinished: Mapping[str, str]) -> dict[str, Any]:
     """The description of a run that had only the finished rungs."""
     if not unfinished:
-        return described
+        return metadata
 
     def finished(by_rung: Mapping[str, Any]) -> dict[str, Any]:
         return {rung: value for rung, value in by_rung.items() if rung not in unfinished}
 
-    plan = described["plan"] | {"trend_rungs": []}
+    plan = metadata["plan"] | {"trend_rungs": []}
     for key in ("rungs", "degraded"):
         plan[key] = [rung for rung in plan.get(key, []) if rung not in unfinished]
-    if plan["rungs"][:1] != described["plan"]["rungs"][:1]:  # the analysis has a reference of its own, now missing
-        plan = {"rungs": list(finished(described["rungs"])), "endpoints": {}}
-    corpora = {name: corpus | {"units": finished(corpus["units"])} for name, corpus in described["corpora"].items()}
-    return described | {"rungs": finished(described["rungs"]), "corpora": corpora, "plan": plan}
+    if plan["rungs"][:1] != metadata["plan"]["rungs"][:1]:  # the analysis has a reference of its own, now missing
+        plan = {"rungs": list(finished(metadata["rungs"])), "endpoints": {}}
+    corpora = {name: corpus | {"units": finished(corpus["units"])} for name, corpus in metadata["corpora"].items()}
+    return metadata | {"rungs": finished(metadata["rungs"]), "corpora": corpora, "plan": plan}
 
 
 def _corpus_contrasts(measures: Measures, plan: LadderPlan) -> Iterator[dict[str, Any]]:
@@ -98,25 +92,24 @@ def _shifts(run: Run) -> Iterator[dict[str, Any]]:
             pooled, shares = run.activations(corpus, rung).pooled, []
             for start in range(0, len(reference), step):  # a chunk at a time, so that memory stays flat
                 before, after = (x[start : start + step].values for x in (reference, pooled))
-                shares.append(np.linalg.norm(after - before, axis=-1) / np.linalg.norm(before, axis=-1))
+                shares.append(relative_shift(before, after))
             for layer, share in zip(run.layers, np.concatenate(shares).T.astype(float), strict=True):
-                spread = dict(zip(("p05", "median", "p95"), np.quantile(share, [0.05, 0.5, 0.95]), strict=True))
-                yield {"corpus": corpus, "rung": rung, "layer": layer, "n": len(share), "mean": share.mean(), **spread}
+                yield {"corpus": corpus, "rung": rung, "layer": layer, **shift_summary(share)}
 
 
 def _rung(run: Run, name: str) -> dict[str, Any]:
     """What a rung was, and every set-up that computed a shard of it."""
     facts = [
         {"corpus": corpus, **receipt.facts}
-        for corpus, described in run.description["corpora"].items()
-        for _, receipt in run.folder.receipts(described["units"][name][0])
+        for corpus, metadata in run.description["corpora"].items()
+        for _, receipt in run.folder.receipts(metadata["units"][name][0])
     ]
-    setups = sorted({tuple(shard[key] for key in ("corpus", *SETUP)) for shard in facts})
+    setups = sorted({tuple(shard[key] for key in ("corpus", *CAPTURE_SETUP)) for shard in facts})
     return {
         "name": name,
         **run.description["rungs"][name],
         **{key: facts[0].get(key) for key in ("dtype", *ROUNDING)},
-        "setups": [dict(zip(("corpus", *SETUP), setup, strict=True)) for setup in setups],
+        "setups": [dict(zip(("corpus", *CAPTURE_SETUP), setup, strict=True)) for setup in setups],
     }
 
 
@@ -133,13 +126,9 @@ def _floor_note(run: Run, rungs: list[dict]) -> Iterator[str]:
 
 def _notes(run: Run, rungs: list[dict], directions: list[dict], corpora: list[dict]) -> Iterator[str]:
     setups = [setup for rung in rungs for setup in rung["setups"]]
-    for key in SETUP:
-        for corpus in run.corpora:
-            if len(used := sorted({setup[key] for setup in setups if setup["corpus"] == corpus})) > 1:
-                yield (
-                    f"The rungs of {corpus} were not all captured alike ({key}: {'; '.join(used)}). "
-                    "That alone moves a vector by about its rounding error, so a small shift may not be quantization."
-                )
+    for corpus in run.corpora:
+        own = [setup for setup in setups if setup["corpus"] == corpus]
+        yield from unlike_setups(own, CAPTURE_SETUP, f"The rungs of {corpus}", "captured")
     for direction in directions:
         if direction["held_out"] and min(direction["separated"]) < direction["held_out"]:
             held_out = counted(direction["held_out"], "held-out pair")

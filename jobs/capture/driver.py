@@ -1,100 +1,92 @@
 """Plans, runs and reports a capture sweep."""
 
-from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from ...cluster.errors import InputError
+from ...cluster.errors import InputError, WorkFailed
+from ...cluster.executor import starting_ahead
 from ...cluster.folder import Folder
 from ...cluster.job import Job
+from ...cluster.messages import counted, listed, warn
 from ...cluster.options import Options
 from ...cluster.placement import Needs
-from ...cluster.storage import Store
-from ...cluster.terminal import warn
-from ...cluster.units import Output, Shard
-from ..conclusions import undamaged
-from ..identities import KEYS
-from ..reports.words import counted, listed
-from ..specs import load_spec
-from . import amendments, outcome
-from .checks import check_placebos, placebo_rungs, without_placebos
-from .inputs import Inputs
-from .shipment import Shipment
-from .sizes import describe_sizes, gpu_memory, worker_memory
+from ...cluster.storage import StorageError
+from ..inputs.paths import JobBundle, bundled
+from ..inputs.specs import load_spec
+from ..reports.result import PartialResults
+from ..reports.run_folder import undamaged
+from ..reports.terminal import finding_lines
+from ..stages.checks import without_placebos
+from ..stages.identity_keys import KEYS
+from ..stages.stored import read_metadata
+from ..stages.worker import StageWorker
+from . import amendments
+from .config import CaptureConfig
+from .metadata import SWEEP, describe_capture, publish_metadata
+from .pipeline import CapturePipeline
+from .plan import capture_needs, plan_capture, rough_needs
+from .result import RESULT_FILES, finish_capture, finish_failed
 from .spec import CaptureSpec
-from .sweep import Sweep
 
-WRITES = ("activations", "directions", "float32", "inputs", "pairs", "placebos", outcome.SWEEP, *outcome.FILES)
-CPU_WORKERS_PER_NODE = 8  # each holds a copy of the model, so a larger node gives each more threads
-
-
-class _Worker:
-    def __init__(self) -> None:
-        from ...capture.worker import RungWorker  # torch is imported in the actor alone
-
-        self._rungs = RungWorker()
-
-    def run(self, task: Any, shard: Shard, store: Store) -> Output:
-        return Output(*self._rungs.run(task, shard.number, shard.start, Folder(store).read))
+WRITES = ("activations", "directions", "float32", "inputs", "pairs", "placebos", SWEEP, *RESULT_FILES)
+STAGES = ()
 
 
 def plan(config: Path) -> dict[str, Any]:
-    inputs = Inputs(config)
-    for name in inputs.spec.directions.keys() - inputs.pairs.keys():
-        inputs.given_direction(name)
-    files = [*inputs.corpora, *inputs.pairs.values()]
-    tokenized = {file: inputs.subject.tokenize(file, inputs.shape, inputs.spec.shard_size) for file in files}
-    check_placebos(inputs.subject, placebo_rungs(inputs.subject))
-    return describe_sizes(inputs, tokenized)
+    return plan_capture(CaptureConfig(config))
 
 
 def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
-    inputs = Inputs(config)
-    job = Job(out, "capture", _Worker, Needs(), options, WRITES, KEYS)
-    inputs.subject.hash_ahead()
-    sweep, rungs = Sweep(inputs, job), inputs.subject.rungs
-    job.needs = Needs(gpu_memory(rungs, sweep.shape), worker_memory(rungs, sweep.shape), CPU_WORKERS_PER_NODE)
-    for transcripts, unit in sweep.staged.items():
+    capture = CaptureConfig(config)
+    job = Job(out, "capture", StageWorker, Needs(), options, WRITES, KEYS)
+    capture.subject.hash_ahead()
+    is_new = not job.store.holds("results.json")  # else there may be nothing left to do
+    with starting_ahead(rough_needs(capture), options) if is_new else nullcontext():
+        return _run(capture, job)
+
+
+def _run(capture: CaptureConfig, job: Job) -> dict[str, Any]:
+    pipeline = CapturePipeline(capture, job)
+    for transcripts, unit in pipeline.tokens.items():
         if skipped := unit.about["skipped"]:
             left_out = f"{counted(len(skipped), 'conversation')} with no assistant turn"
             warn(f"{transcripts.place}: leaving out {left_out}: {listed(skipped)}")
-    for sentence in without_placebos(inputs.subject):
+    for sentence in without_placebos(capture.subject):
         warn(sentence)
     with job:
-        _run_on_record(sweep, job)
-        return outcome.conclude(job)
+        try:
+            _run_on_record(pipeline, job)
+            return finish_capture(job)
+        except WorkFailed as failure:
+            if not isinstance(failure, StorageError | PartialResults):
+                with suppress(InputError, WorkFailed):  # the first error is the one to tell
+                    finish_failed(job)
+            raise
 
 
-def _run_on_record(sweep: Sweep, job: Job) -> None:
-    """A run can be refused as late as for its workers or a direction, and then the earlier description stands."""
+def _run_on_record(pipeline: CapturePipeline, job: Job) -> None:
+    """A run can be refused as late as for its workers or a direction, and then the earlier metadata stands."""
     history = amendments.stored_history(job)
     seen = amendments.has_results(job)
-    earlier = None if job.published_damage("sweep") else outcome.read_description(job)
+    earlier = None if job.published_damage("sweep") else read_metadata(job, "sweep")
+    job.needs = capture_needs(pipeline.config.subject.rungs, pipeline.shape, pipeline.admit())
+    publish_metadata(job, amendments.amended(describe_capture(pipeline), history, seen))
     try:
-        sweep.run(admitted=lambda: outcome.publish(job, amendments.amended(outcome.description(sweep), history, seen)))
+        pipeline.run()
     except InputError:
-        if earlier and history and outcome.read_description(job) != earlier:
-            outcome.publish(job, earlier | {key: history[key] for key in ("first_plan", "amendments")})
+        if earlier and history and read_metadata(job, "sweep") != earlier:
+            publish_metadata(job, earlier | {key: history[key] for key in ("first_plan", "amendments")})
         raise
 
 
-def portable(config: Path) -> tuple[dict[str, Any], dict[str, Path | bytes]]:
-    spec = load_spec(config, CaptureSpec)
-    shipment = Shipment(config, spec)
-    shipment.document |= {
-        "transcripts": list(map(shipment.file_with_fields, spec.transcripts)),
-        "directions": {name: shipment.file_with_fields(entry) for name, entry in spec.directions.items()},
-    }
-    return shipment.document, shipment.files
+def bundle(config: Path) -> JobBundle:
+    return bundled(config, load_spec(config, CaptureSpec))
 
 
-def report(out: str | Path) -> dict[str, Any]:
-    return outcome.conclude(undamaged(out), afresh=True)
+def report(folder: Folder) -> dict[str, Any]:
+    return finish_capture(undamaged(folder), afresh=True)
 
 
-def after_failure(out: str | Path) -> None:
-    outcome.conclude_failed(out)
-
-
-def summary(results: Mapping[str, Any]) -> list[str]:
-    return [*results["findings"], *results["notes"]]
+def summary(results: dict[str, Any]) -> list[str]:
+    return finding_lines(results)

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..ladder import findings as ladder
-from ..reports.words import counted, listed, percent
+from ...cluster.messages import counted, listed
+from ..analyses.ladder import findings as ladder
+from ..reports.words import percent
 
 MOST_RUNGS = 5  # in the line on shifts
 

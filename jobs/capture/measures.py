@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..ladder.analysis import KEY
-from ..ladder.directions import Directions
-from ..ladder.vectors import Vectors
-from .reader import Run
+from ..analyses.ladder.analysis import KEY
+from ..analyses.ladder.directions import Directions
+from ..analyses.ladder.vectors import Vectors
+from ..stages.activations import Run
 
 
 class Measures:

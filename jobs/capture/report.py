@@ -6,9 +6,9 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from ..ladder.report import ladder_section
-from ..reports import render
+from ..analyses.ladder.report import ladder_section
 from ..reports.figures import inline_svg, label, panels
+from ..reports.pages import render
 
 MOST_PANELS = 12
 

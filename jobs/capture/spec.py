@@ -1,42 +1,21 @@
 """The `kind: capture` config."""
 
-import datetime
 import glob
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from ...capture.rungs import parse_rounding
-from ..ladder.plan import LadderPlan
-from ..specs import ConfigPath, Spec, hint
-from .fields import Fields, OneOrMore
-from .transcript_files import corpus_name
+from ...capture.token_choices import SINGLE_TOKENS
+from ...cluster.messages import hint
+from ..analyses.ladder.plan import LadderPlan
+from ..inputs.model_spec import SubjectSpec, require_distinct
+from ..inputs.paths import File, Shipped
+from ..inputs.specs import AnyCase, MayBeEmpty, Name, OneOrMore, Spec
+from ..inputs.transcripts.fields import Fields
+from ..inputs.transcripts.files import corpus_name
 
 TENSOR_SUFFIXES = (".safetensors", ".pt", ".pth", ".npy", ".npz")
-_RENDER_KEYS = (
-    "messages",
-    "conversation",
-    "tools",
-    "tokenize",
-    "add_generation_prompt",
-    "continue_final_message",
-    "chat_template",
-)
-
-
-def _name(name: str) -> str:
-    """Names become folders, and columns of a table."""
-    if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
-        raise ValueError(f"'{name}' cannot be a name; use letters, digits and . _ + -")
-    return name
-
-
-def _existing(path: Path) -> Path:
-    if not path.is_file():
-        raise ValueError(f"there is no file {path}")
-    return path
 
 
 def _one_line(text: str) -> str:
@@ -45,67 +24,16 @@ def _one_line(text: str) -> str:
     return text.strip()
 
 
-def _lower(given: Any) -> Any:
-    return given.strip().lower() if isinstance(given, str) else given
-
-
-AnyCase = BeforeValidator(_lower)
-MayBeEmpty = BeforeValidator(lambda given: {} if given is None else given)
-Name = Annotated[str, AfterValidator(_name)]
-File = Annotated[ConfigPath, AfterValidator(_existing)]
-
-
-class RungSpec(Spec):
-    """Written as its name alone unless it is a ready-made checkpoint."""
-
-    name: Name
-    checkpoint: str | None = None
-    revision: str | None = None
-    dtype: Literal["bf16", "fp16", "fp32"] | None = None
-
-
-def _rung(given: Any) -> Any:
-    if isinstance(given, dict):
-        if not given.get("checkpoint"):
-            raise ValueError("a rung with keys needs `checkpoint`; write any other rung as its name alone")
-        return given
-    parse_rounding(name := _lower(str(given)))
-    return {"name": name}
-
-
-def without_render_keys(kwargs: dict[str, Any]) -> dict[str, Any]:
-    for key in kwargs.keys() & _RENDER_KEYS:
-        raise ValueError(f"rungway sets '{key}' itself; remove it")
-    return kwargs
-
-
-TemplateKwargs = Annotated[dict[str, JsonValue], AfterValidator(without_render_keys), MayBeEmpty]
-
-
-class SubjectSpec(Spec):
-    """The keys that describe a model, its ladder and its chat template."""
-
-    model: str = Field(min_length=1)
-    revision: str | None = None
-    rungs: Annotated[list[Annotated[RungSpec, BeforeValidator(_rung)]], OneOrMore] = Field(min_length=1, max_length=100)
-    layers: Annotated[list[Annotated[int, Field(ge=0)]], OneOrMore] = Field(default=[18], min_length=1)
-    shard_size: int = Field(default=1024, ge=1)
-    chat_template: File | None = None
-    template_kwargs: TemplateKwargs = Field(default={})
-    template_date: datetime.date = datetime.date(2025, 1, 1)
-    placebos: int = Field(default=0, ge=0, le=999)
-
-    @field_validator("rungs", "layers")
-    @classmethod
-    def _distinct(cls, entries: list[Any]) -> list[Any]:
-        _require_distinct([str(getattr(entry, "name", entry)) for entry in entries], "is listed twice; keep one")
-        return entries
+def _pooling(name: str) -> str:
+    if name not in (known := ["mean", *SINGLE_TOKENS]):
+        raise ValueError(f"'{name}' is not a pooling; {hint(name, known)}")
+    return name
 
 
 class TranscriptFile(Spec):
     """Written as its path alone unless it has `fields`."""
 
-    file: Path
+    file: Annotated[Path, Shipped]
     fields: Annotated[Fields, MayBeEmpty] = Fields()
 
     @model_validator(mode="wrap")
@@ -132,10 +60,14 @@ class CaptureSpec(SubjectSpec):
     kind: Literal["capture"]
     transcripts: Annotated[list[TranscriptFile], OneOrMore] = Field(min_length=1)
     directions: Annotated[dict[Name, DirectionFile], MayBeEmpty] = Field(default={}, max_length=100)
-    pooling: Annotated[list[Annotated[Literal["mean", "last"], AnyCase]], OneOrMore] = Field(default=["mean"])
+    pooling: Annotated[list[Annotated[str, AnyCase, AfterValidator(_pooling)]], OneOrMore] = Field(default=["mean"])
     token_vectors: float = Field(default=0, ge=0, le=1)
     analysis: LadderPlan | None = None
     caveat: Annotated[str, Field(max_length=300), AfterValidator(_one_line)] | None = None
+
+    @property
+    def single_tokens(self) -> list[str]:
+        return [name for name in SINGLE_TOKENS if name in self.pooling]
 
     @field_validator("transcripts")
     @classmethod
@@ -147,7 +79,7 @@ class CaptureSpec(SubjectSpec):
                 if files.setdefault(path, entry.model_copy(update={"file": path})).fields != entry.fields:
                     raise ValueError(f"{path.name} is listed twice, with different `fields`; keep one")
         names = list(map(corpus_name, files))
-        _require_distinct(names, "names two files, and a corpus is named by its file; rename one")
+        require_distinct(names, "names two files, and a corpus is named by its file; rename one")
         for path, name in zip(files, names, strict=True):
             if not name.isprintable() or name in (".", ".."):
                 raise ValueError(f"{path.name!r} cannot name a corpus; rename the file")
@@ -191,11 +123,3 @@ def _matching(folder: Path, pattern: Path) -> list[Path]:
     if not found:
         raise ValueError(f"there is no file {folder / pattern}")
     return found
-
-
-def _require_distinct(names: list[str], problem: str) -> None:
-    seen = set()
-    for name in names:
-        if name.casefold() in seen:  # some file systems ignore case
-            raise ValueError(f"'{name}' {problem}")
-        seen.add(name.casefold())

@@ -13,15 +13,13 @@ from ...capture.errors import Unusable
 from ...cluster.connection import connected
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import STAMP, Folder
-from ...cluster.job import DEVICE
 from ...cluster.nodes import code_digest, survey
 from ...cluster.options import Options
-from ...cluster.placement import Needs, Node, NoRoom, Placement, place
+from ...cluster.placement import Beginning, Needs, Node, NoRoom, Placement, place
 from ...cluster.storage import StorageError, Store
-from ...cluster.visits import Check, Probe, Visit, make_visits, node_names
-from ..capture.driver import CPU_WORKERS_PER_NODE
-from ..capture.sizes import RUNTIME_BYTES
+from ...cluster.visits import CheckResult, NodeCheck, Visit, make_visits, node_names
 from ..kinds import plan
+from ..stages.memory import CPU_WORKERS_PER_NODE, RUNTIME_BYTES
 from . import probes
 from .requirements import Requirements, requirements_of
 
@@ -52,20 +50,20 @@ def doctor(
         return remote_doctor(config, address, out, in_place, {"gpus": gpus, "gpu_type": gpu_type})
     required = Requirements() if config is None else requirements_of(Path(config))
     store = None if out is None else Store(out)
-    checks: list[Check] = []
+    checks: list[CheckResult] = []
     with connected(address), ExitStack() as stack:
         planned = {} if config is None else _planned(Path(config), checks)
         shared = _storage_probe(store, required, planned, stack, checks) if store else None
-        began_on = store.get_record(DEVICE) if store and shared else None
+        began = Folder(store).beginning() if store and shared else None
         everywhere = [_versions_probe(required), _temporary_probe(store, required, planned), shared, *required.models]
         names, nodes = node_names(), {}
         for node, (resources, objection) in survey(None).items():
             if objection:
-                checks.append(Check(names.get(node, node), "versions", False, objection))
+                checks.append(CheckResult(names.get(node, node), "versions", False, objection))
             else:
                 nodes[node] = resources
         needs = _needs(planned) if required.captures else Needs()
-        placement = _placed(needs, nodes, options, began_on, checks)
+        placement = _placed(needs, nodes, options, began, checks)
         visits = []
         for node, resources in nodes.items():
             visits.append(Visit(node, [probe for probe in everywhere if probe]))
@@ -78,15 +76,15 @@ def doctor(
     return {"passed": all(check.passed for check in checks), "checks": list(map(asdict, checks))}
 
 
-def _planned(config: Path, checks: list[Check]) -> dict[str, Any]:
+def _planned(config: Path, checks: list[CheckResult]) -> dict[str, Any]:
     """A failure here is one check among others, since it may be this machine's access to the model."""
     try:
         planned = plan(config)
     except (InputError, WorkFailed) as error:
-        checks.append(Check(DRIVER, "plan", False, str(error)))
+        checks.append(CheckResult(DRIVER, "plan", False, str(error)))
         return {}
     unchecked = planned.get("unchecked")
-    checks.append(Check(DRIVER, "plan", not unchecked, unchecked or f"{config} and its inputs are sound"))
+    checks.append(CheckResult(DRIVER, "plan", not unchecked, unchecked or f"{config} and its inputs are sound"))
     return planned
 
 
@@ -97,33 +95,33 @@ def _needs(planned: Mapping[str, Any]) -> Needs:
 
 
 def _placed(
-    needs: Needs, nodes: Mapping[str, Node], options: Options, began_on: str | None, checks: list[Check]
+    needs: Needs, nodes: Mapping[str, Node], options: Options, began: Beginning | None, checks: list[CheckResult]
 ) -> Placement | None:
     try:
-        placement = place(needs, list(nodes.values()), options, began_on)
+        placement = place(needs, list(nodes.values()), options, began)
     except NoRoom as error:
         detail = f"{error.problem}, or start such a node so that it can be checked"
-        checks.append(Check(DRIVER, "placement", False, detail))
+        checks.append(CheckResult(DRIVER, "placement", False, detail))
         return None
     room = sum(map(placement.room, nodes.values()))
-    checks.append(Check(DRIVER, "placement", True, f"each worker gets {placement}, and there is room for {room}"))
+    checks.append(CheckResult(DRIVER, "placement", True, f"each worker gets {placement}, and there is room for {room}"))
     return placement
 
 
-def _versions_probe(required: Requirements) -> Probe:
+def _versions_probe(required: Requirements) -> NodeCheck:
     check = partial(probes.versions, code_digest(), probes.numerical_versions(), required.captures)
-    return Probe("versions", check, "install the driver's rungway and its dependencies on this node")
+    return NodeCheck("versions", check, "install the driver's rungway and its dependencies on this node")
 
 
-def _temporary_probe(store: Store | None, required: Requirements, planned: Mapping[str, Any]) -> Probe:
+def _temporary_probe(store: Store | None, required: Requirements, planned: Mapping[str, Any]) -> NodeCheck:
     copies_rungs = required.kind == "study" and store and not store.folder  # a worker loads an export from a folder
     check = partial(probes.temporary_folder, planned.get("gpu_bytes", 0) if copies_rungs else 0)
-    return Probe("storage", check, "set TMPDIR to a writable folder")
+    return NodeCheck("storage", check, "set TMPDIR to a writable folder")
 
 
 def _storage_probe(
-    store: Store, required: Requirements, planned: Mapping[str, Any], stack: ExitStack, checks: list[Check]
-) -> Probe | None:
+    store: Store, required: Requirements, planned: Mapping[str, Any], stack: ExitStack, checks: list[CheckResult]
+) -> NodeCheck | None:
     """None if even the driver cannot use the store."""
     try:
         if required.kind:
@@ -134,9 +132,9 @@ def _storage_probe(
         prefix = stack.enter_context(_trial_files(store))
     except (InputError, StorageError) as error:
         fix = "" if isinstance(error, InputError) else "; mend that, or choose another --out"
-        checks.append(Check(DRIVER, "storage", False, f"{error}{fix}"))
+        checks.append(CheckResult(DRIVER, "storage", False, f"{error}{fix}"))
         return None
-    return Probe("storage", partial(probes.storage, store, prefix, needed), STORAGE_FIX)
+    return NodeCheck("storage", partial(probes.storage, store, prefix, needed), STORAGE_FIX)
 
 
 @contextmanager
@@ -161,17 +159,17 @@ def _worker_visits(
     on_gpus = bool(placement.gpus) and required.captures
     allotted = resources.get("memory", math.inf) + resources.get("object_store_memory", 0)
     memory = partial(probes.memory, RUNTIME_BYTES if on_gpus else needs.memory, allotted)
-    visits = [Visit(node, [probe]) for probe in (Probe("memory", memory, "free some memory"), *required.servers)]
+    visits = [Visit(node, [probe]) for probe in (NodeCheck("memory", memory, "free some memory"), *required.servers)]
     if not required.captures:
         return visits
     with_vllm = "vllm" in required.engines or (on_gpus and "auto" in required.engines)
-    each = [Probe("fast path", partial(probes.fast_path, on_gpus), TORCH_FIX)]
+    each = [NodeCheck("fast path", partial(probes.fast_path, on_gpus), TORCH_FIX)]
     if on_gpus:
         on_one = needs.gpu_memory * (int(1 / placement.gpus) if placement.gpus < 1 else 1 / placement.gpus)
-        each.insert(0, Probe("gpu memory", partial(probes.gpu_memory, on_one, with_vllm), TORCH_FIX))
+        each.insert(0, NodeCheck("gpu memory", partial(probes.gpu_memory, on_one, with_vllm), TORCH_FIX))
     first = list(each)
     if with_vllm:
         check = partial(probes.vllm, "vllm" in required.engines)
-        first.append(Probe("vllm", check, VLLM_FIX, shows_output=True))
+        first.append(NodeCheck("vllm", check, VLLM_FIX, shows_output=True))
     others = int(resources["GPU"]) - 1 if on_gpus else 0
     return [*visits, Visit(node, first, int(on_gpus)), *[Visit(node, each, 1)] * others]

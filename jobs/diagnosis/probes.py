@@ -32,13 +32,13 @@ from ...capture.generation.backend import NO_VLLM, Request
 from ...capture.generation.records import Dimension, Question, Rubric, Sample, Sampling, Server, Speaker
 from ...capture.rungs import Source
 from ...cluster.errors import InputError
+from ...cluster.messages import byte_size
 from ...cluster.package import mismatches, missing
 from ...cluster.scratch import scratch_folder
 from ...cluster.storage import Store
-from ..reports.words import byte_size
 
 if TYPE_CHECKING:
-    from ..simulation.task import Task
+    from ...sim.task import CellTask
 
 NUMERICAL = ("torch", "transformers", "numpy", "numba")  # nodes that differ in these compute differently
 LEAST_ROOM = 5e8  # bytes, for Ray's logs and a worker's temporary files
@@ -85,7 +85,7 @@ def temporary_folder(needed: float) -> str:
 
 def storage(store: Store, prefix: str, needed: float) -> str:
     """The driver has put a file under `prefix`."""
-    store.patience = 10
+    store.retry_timeout = 10
     if store.get(f"{prefix}/driver") is None:
         raise InputError(f"this node does not see the driver's {store}; put --out on a shared folder or on S3")
     key, began = f"{prefix}/{uuid.uuid4().hex}", time.monotonic()
@@ -128,7 +128,7 @@ def models(wanted: Sequence[Model]) -> str:
     return "; ".join(found)
 
 
-def simulation_model(task: "Task", files: Mapping[str, bytes], config: str) -> str:
+def simulation_model(task: "CellTask", files: Mapping[str, bytes], config: str) -> str:
     from ..simulation.model_process import ModelProcess
 
     with ModelProcess(task, files, config) as process:
@@ -139,7 +139,7 @@ def simulation_model(task: "Task", files: Mapping[str, bytes], config: str) -> s
 def gpu_memory(needed: float, with_vllm: bool) -> str:
     import torch
 
-    from ...capture.generation.on_vllm import GPU_MEMORY
+    from ...capture.generation.vllm_backend import GPU_MEMORY
 
     _require_gpu()
     free, total = torch.cuda.mem_get_info()
@@ -195,9 +195,9 @@ def judge_server(server: Server, template_kwargs: Mapping[str, object], tokenize
 
 
 def rung_server(server: Server) -> str:
-    from ...capture.generation.on_server import OnServer
+    from ...capture.generation.server_backend import ServerBackend
 
-    backend = OnServer(_impatient(server), None, {})
+    backend = ServerBackend(_impatient(server), None, {})
     try:
         backend.echo([[1, 2, 3]])
         backend.run([Request(0, [1, 2, 3], Sampling(max_tokens=1), 0, ())], lambda _request, _reply: None)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from ...capture.generation.records import Server
-from ...cluster.visits import Probe
-from ..capture.spec import CaptureSpec, SubjectSpec
+from ...cluster.visits import NodeCheck
+from ..capture.spec import CaptureSpec
+from ..inputs.model_spec import SubjectSpec
+from ..inputs.paths import model_location
+from ..inputs.specs import load_spec
+from ..inputs.yaml_files import read_yaml
 from ..kinds import configured
-from ..specs import load_spec, read_yaml
 from ..study.spec import StudySpec
 from . import probes
 
@@ -21,8 +23,8 @@ SERVER_FIX = "check the server's url, its model's name, and that this node can r
 class Requirements:
     """Without a config, the nodes are checked as for a capture of any model."""
 
-    models: Sequence[Probe] = ()  # for every node, since the driver reads them too
-    servers: Sequence[Probe] = ()  # for nodes that would have workers
+    models: Sequence[NodeCheck] = ()  # for every node, since the driver reads them too
+    servers: Sequence[NodeCheck] = ()  # for nodes that would have workers
     kind: str | None = None
     writes: Sequence[str] = ()  # in the run folder
     engines: Sequence[str] = ()  # that generate or judge
@@ -47,12 +49,12 @@ def _of_kind(config: Path, kind: str) -> Requirements:
     judge, models = spec.judge, _subject_models(config, spec)
     judging = _model(config, judge.model, judge.revision, not judge.server) if judge.model else None
     servers = [
-        Probe("server", partial(probes.rung_server, Server(**server.model_dump())), SERVER_FIX)
+        NodeCheck("server", partial(probes.rung_server, server.connection), SERVER_FIX)
         for server in spec.generation.servers.values()
     ]
     if judge.server:
-        check = partial(probes.judge_server, Server(**judge.server.model_dump()), judge.template_kwargs, judging)
-        servers.append(Probe("judge", check, SERVER_FIX))
+        check = partial(probes.judge_server, judge.server.connection, judge.template_kwargs, judging)
+        servers.append(NodeCheck("judge", check, SERVER_FIX))
     models += [judging] if judging else []
     return Requirements(_model_probes(models), servers, engines=[spec.generation.engine, judge.engine])
 
@@ -64,7 +66,7 @@ def _of_simulation(config: Path) -> Requirements:
     if not experiment.files:
         return Requirements()
     check = partial(probes.simulation_model, experiment.task(experiment.spec.cells[0]), experiment.files, str(config))
-    return Requirements([Probe("model", check, "install what the model imports on every node")])
+    return Requirements([NodeCheck("model", check, "install what the model imports on every node")])
 
 
 def _subject_models(config: Path, spec: SubjectSpec) -> list[probes.Model]:
@@ -77,9 +79,8 @@ def _subject_models(config: Path, spec: SubjectSpec) -> list[probes.Model]:
 
 
 def _model(config: Path, name: str, revision: str | None, needs_weights: bool) -> probes.Model:
-    folder = config.absolute().parent / Path(name).expanduser()
-    return probes.Model(str(folder.resolve()) if folder.is_dir() else name, revision, needs_weights)
+    return probes.Model(model_location(name, config.parent), revision, needs_weights)
 
 
-def _model_probes(models: Sequence[probes.Model]) -> list[Probe]:
-    return [Probe("model", partial(probes.models, list(dict.fromkeys(models))), MODEL_FIX)]
+def _model_probes(models: Sequence[probes.Model]) -> list[NodeCheck]:
+    return [NodeCheck("model", partial(probes.models, list(dict.fromkeys(models))), MODEL_FIX)]

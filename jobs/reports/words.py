@@ -1,8 +1,10 @@
 """Numbers as reports and terminal summaries spell them. A missing number is a dash."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
+
+from ...cluster.messages import counted, listed
 
 __all__ = ["counted", "interval", "listed", "number", "p_clause", "p_value", "percent", "signed"]
 
@@ -47,19 +49,3 @@ def p_clause(p: float | None, at_floor: bool = False) -> str:
     """For a sentence: 'p = 0.03' or 'p < 10⁻⁴'."""
     text = p_value(p, at_floor)
     return f"p {text}" if text.startswith("<") else f"p = {text}"
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def listed(names: Iterable[str], most: int = 12) -> str:
-    """'a, b and c', cut after `most` names."""
-    shown = list(names)
-    if len(shown) > most:
-        shown = [*shown[:most], f"{len(shown) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def byte_size(count: float) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e8 else f"{count / 1e6:.1f} MB"

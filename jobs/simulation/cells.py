@@ -10,9 +10,10 @@ from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 
+from ...cluster.messages import hint
 from ...cluster.storage import fingerprint
 from ...sim.catalog import BUILT_INS
-from ..specs import hint
+from ..inputs.specs import first_problem
 from .spec import Simulation, canonical, refuse
 
 Place = tuple[str | int, ...]
@@ -105,14 +106,11 @@ class Grid(Simulation):
         try:
             checked = kind(**given)
         except ValidationError as invalid:
-            error = invalid.errors()[0]
-            problem = (
-                "unknown column" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
-            )
-            if not error["loc"]:
+            keys, problem = first_problem(invalid)
+            if not keys:
                 refuse([], f"in the cell {described(given)}: {problem}")
-            key, *inside = map(str, error["loc"])
-            refuse(places[key], f"{problem} ({inside[-1] if inside else key} is {json.dumps(error['input'])[:60]})")
+            value = json.dumps(invalid.errors()[0]["input"])[:60]
+            refuse(places[str(keys[0])], f"{problem} ({keys[-1]} is {value})")
         plain = checked.model_dump(exclude_defaults=True, include=set(given))
         return Cell(given, places, canonical(plain))
 

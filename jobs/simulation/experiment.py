@@ -9,12 +9,12 @@ from typing import Any
 from ...cluster.storage import digest
 from ...sim.catalog import BUILT_INS
 from ...sim.streams import stream_key
-from ..specs import load_spec
-from .bundle import bundle, config_name, data_files
+from ...sim.task import CellTask, Inputs
+from ...sim.user_model.globs import is_skipped
+from ...sim.user_model.inputs import contents, entries, fingerprint_of, is_shipped
+from ..inputs.specs import load_spec
 from .cells import Cell, Grid
-from .globs import is_skipped
-from .inputs import contents, entries, fingerprint_of, is_shipped
-from .task import Inputs, Task
+from .model_files import config_name, data_files, model_files
 
 ENGINE = 1  # raise it whenever a seed would give other numbers
 
@@ -61,11 +61,11 @@ class Experiment:
         """Whether wildcards pass over this file of the model's folder."""
         return name == self._config or is_skipped(self._folder / name, self._folder, self._folder)
 
-    def task(self, cell: Cell) -> Task:
+    def task(self, cell: Cell) -> CellTask:
         key = stream_key(self.spec.seed, cell.parameters)
         if self.model in BUILT_INS:
-            return Task(self.model, {}, cell.parameters, key, self.spec.batch_size)
-        return Task(
+            return CellTask(self.model, {}, cell.parameters, key, self.spec.batch_size)
+        return CellTask(
             self.model,
             self.shipped_checksums,
             cell.given,
@@ -102,7 +102,7 @@ def load_experiment(config: Path, prefix: str = "") -> Experiment:
     spec = load_spec(config, Grid)
     if spec.model in BUILT_INS:
         return Experiment(spec, config, prefix=prefix)
-    files = bundle(config, config.parent / _split(spec.model)[0], spec.files)
+    files = model_files(config, config.parent / _split(spec.model)[0], spec.files)
     return Experiment(spec, config, files, {name: digest(data) for name, data in files.items()}, prefix)
 
 

@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
+from ...cluster.messages import counted, listed
 from ...sim.catalog import BUILT_INS
-from ..reports.words import MISSING, counted, listed, percent
+from ...sim.task import replay_command
+from ..reports.words import MISSING, percent
 from .cells import described
-from .task import replay_command
 
 Json = dict[str, Any]
 SHOWN_CELLS = 30

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.receipts import read_receipt, receipt_numbers
-from . import inputs
+from ...sim.task import Inputs
+from ...sim.user_model import inputs
 from .experiment import Experiment
-from .task import Inputs
 
 ADOPTED = "job/inputs.json"  # by unit, for shards whose receipts are from before inputs were recorded
 

@@ -15,16 +15,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...cluster.scratch import scratch_folder
-from . import model_server
-from .contract import is_batched
-from .model_server import NO_BLOCK, STACK, Computed, position_in
-from .task import Task, replay_command
-from .user_code import BadModel, UserCode, write_files
+from ...sim.contract import BadModel, is_batched
+from ...sim.task import CellTask, replay_command
+from ...sim.user_model.code import UserCode, write_files
+from ...sim.user_model.server import NO_BLOCK, STACK, Computed, position_in
 
 POLL_SECONDS = 0.2
 NOTICE_SECONDS = 10
 STANDARD_ERROR = 2
-_START = f"from {model_server.__name__} import main; main()"
+_START = f"from {Computed.__module__} import main; main()"
 
 
 class Crashed(BadModel):
@@ -65,7 +64,7 @@ class Running:
 
 
 class ModelProcess:
-    def __init__(self, task: Task, files: Mapping[str, bytes], source: object, import_seed: int = 0) -> None:
+    def __init__(self, task: CellTask, files: Mapping[str, bytes], source: object, import_seed: int = 0) -> None:
         """It starts at once, and imports the model when first asked. `source` is what `replay` should be given."""
         self.running: Running | None = None
         self.on_wait: Callable[[Running], None] = lambda running: None
@@ -103,7 +102,7 @@ class ModelProcess:
         assert self._signature is not None
         return self._signature
 
-    def run(self, task: Task, start: int, stop: int, *, keep: bool = False, guarded: bool = True) -> Computed:
+    def run(self, task: CellTask, start: int, stop: int, *, keep: bool = False, guarded: bool = True) -> Computed:
         """With `keep`, the answer holds every value."""
         block = task.batch_size if is_batched(self.signature()) else 1
         computed = self._ask(task, start, block, [("run", (task, start, stop, keep, guarded))])
@@ -120,7 +119,7 @@ class ModelProcess:
             f"\n{self._code.scrubbed(line)}" for line in latest.splitlines() if str(self._code.folder) in line
         )
 
-    def _ask(self, task: Task, start: int, block: int, messages: list[Any]) -> Any:
+    def _ask(self, task: CellTask, start: int, block: int, messages: list[Any]) -> Any:
         self._position[0] = NO_BLOCK
         self.running = Running(task.cell, None, 0, None)
         try:
@@ -135,7 +134,7 @@ class ModelProcess:
             raise answer
         return answer
 
-    def _wait(self, task: Task, start: int, block: int) -> None:
+    def _wait(self, task: CellTask, start: int, block: int) -> None:
         position = NO_BLOCK
         since = time.monotonic()
         while not self._connection.poll(POLL_SECONDS):
@@ -151,12 +150,12 @@ class ModelProcess:
         if position != NO_BLOCK:
             self._slowest[task.key] = max(self._slowest.get(task.key, 0), time.monotonic() - since)
 
-    def _running(self, task: Task, block: int, seconds: float) -> Running:
+    def _running(self, task: CellTask, block: int, seconds: float) -> Running:
         position = self._position[0]
         replication = None if position == NO_BLOCK else position * block
         return Running(task.cell, replication, seconds, self._slowest.get(task.key))
 
-    def _crash(self, task: Task, block: int) -> Crashed:
+    def _crash(self, task: CellTask, block: int) -> Crashed:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
         code = self._process.returncode or 0

@@ -7,13 +7,13 @@ from typing import Any
 from ... import configs
 from ...sim.tally import share_removed
 from ...stats.power import detectable_effect, people_needed, t_power
+from ..inputs.specs import Spec, load_spec
 from ..reports.words import MISSING
-from ..specs import Spec, load_spec
-from .engine import Answered
 from .experiment import Experiment, load_experiment
 from .findings import Json, aligned, with_error
-from .questions import Estimate
-from .results import lean_removed, results_of
+from .pipeline import Answered
+from .result import lean_removed, results_of
+from .stopping_rules import CellEstimate
 
 FOLDER = Path(configs.__file__).parent / "feedback-paper"
 CONFIGS = ("config", "curves", "sample-size", "side-bias", "labelling")
@@ -21,7 +21,7 @@ HEADINGS = ["Figure", "The paper", "Its likely error", "This run"]
 Stated = int | float | str | None
 
 
-class Row(Spec):
+class PaperFigure(Spec):
     name: str
     cell: dict[str, Any]
     paper: Stated = None
@@ -35,7 +35,7 @@ class Row(Spec):
 class Section(Spec):
     title: str
     config: str
-    rows: list[Row]
+    rows: list[PaperFigure]
 
 
 class PowerTable(Spec):
@@ -67,7 +67,7 @@ def results(answered: Answered) -> Json:
     return {"kind": "simulation", "figures": [*figures, *_closed_form(stated.power_table)], "configs": runs}
 
 
-def _simulated(row: Row, estimates: list[Estimate]) -> Json:
+def _simulated(row: PaperFigure, estimates: list[CellEstimate]) -> Json:
     outcome, before = (
         next((e.outcome for e in estimates if e.cell.given == cell), None) for cell in (row.cell, row.against)
     )

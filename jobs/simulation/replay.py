@@ -12,20 +12,20 @@ import numpy as np
 
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
+from ...cluster.messages import hint, warn
 from ...cluster.scratch import scratch_folder
-from ...cluster.terminal import warn
 from ...cluster.units import unit_names
+from ...sim.contract import BadModel
+from ...sim.replications import Model, function_model
 from ...sim.streams import generators
-from ..identities import KEYS
-from ..results import plain
-from ..specs import hint
-from .bundle import bundle
+from ...sim.task import CellTask
+from ...sim.user_model.code import UserCode
+from ..reports.result import plain
+from ..stages.identity_keys import KEYS
 from .experiment import load_experiment
+from .model_files import model_files
 from .model_process import Crashed, ModelProcess, Running
-from .models import Model, function_model
 from .spec import MOST_REPLICATIONS
-from .task import Task
-from .user_code import BadModel, UserCode
 from .worker import built_in_model, stored_code
 
 Replayed = tuple[Mapping[str, np.ndarray], str]
@@ -49,7 +49,7 @@ def replay(
     if code and not task.code:
         raise InputError(f"--code: {cell} is a cell of the built-in {task.model}; leave --code out")
     if code:
-        edited = bundle(Path("--code"), Path(code), [])
+        edited = model_files(Path("--code"), Path(code), [])
         files = {**files, **edited, task.model.rpartition(":")[0]: edited[Path(code).name]}
     try:
         if not files:
@@ -67,7 +67,7 @@ def replay(
     return plain({name: column[0] for name, column in values.items()})
 
 
-def _apart(task: Task, files: Mapping[str, bytes], replication: int, out: str | Path) -> Replayed:
+def _apart(task: CellTask, files: Mapping[str, bytes], replication: int, out: str | Path) -> Replayed:
     """In a process like a worker's, which says where the model is if it takes long."""
     notices = set()
 
@@ -82,7 +82,7 @@ def _apart(task: Task, files: Mapping[str, bytes], replication: int, out: str | 
     return computed.chunks[0].values, computed.traceback
 
 
-def _debugged(task: Task, files: Mapping[str, bytes], replication: int) -> Replayed:
+def _debugged(task: CellTask, files: Mapping[str, bytes], replication: int) -> Replayed:
     """In this process, which has the terminal."""
     with scratch_folder() as root:
         code = UserCode(files, task.model, root)
@@ -91,7 +91,7 @@ def _debugged(task: Task, files: Mapping[str, bytes], replication: int) -> Repla
             return _here(model, task, replication, code, debug=True)
 
 
-def _here(model: Model, task: Task, replication: int, code: UserCode | None, debug: bool) -> Replayed:
+def _here(model: Model, task: CellTask, replication: int, code: UserCode | None, debug: bool) -> Replayed:
     (chunk,) = model(task.key, replication, replication + 1)
     if (error := chunk.first_error) is None:
         return chunk.values, ""
@@ -102,18 +102,18 @@ def _here(model: Model, task: Task, replication: int, code: UserCode | None, deb
     return {}, text
 
 
-def _stored(folder: Folder, cell: str) -> tuple[Task, Mapping[str, bytes]]:
+def _stored(folder: Folder, cell: str) -> tuple[CellTask, Mapping[str, bytes]]:
     if (kind := folder.require_run()) != "simulation":
         raise InputError(f"{folder.store} holds a {kind} run; give the --out of a simulation")
     names = unit_names(folder.store)
     for name in (name for name in names if name == cell or name.rpartition(".")[0] == cell):
         if unit := folder.unit(name):
-            task = replace(Task(**unit.about["task"]), cell=cell)
+            task = replace(CellTask(**unit.about["task"]), cell=cell)
             return task, stored_code(task, folder.store)
     raise InputError(f"{folder.store} has no cell '{cell}'; {hint(cell, names[:50]) if names else 'run it first'}")
 
 
-def _configured(config: Path, cell: str) -> tuple[Task, Mapping[str, bytes]]:
+def _configured(config: Path, cell: str) -> tuple[CellTask, Mapping[str, bytes]]:
     experiment = load_experiment(config)
     cells = {each.name: each for each in experiment.spec.tried}
     if cell not in cells:

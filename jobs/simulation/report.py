@@ -5,9 +5,10 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from ...cluster.messages import counted
 from ...sim.tally import Z
-from ..reports import render
-from ..reports.words import MISSING, counted
+from ..reports.pages import render
+from ..reports.words import MISSING
 from . import findings, paper
 from .cells import described
 from .charts import MOST_DOTS, MOST_LINES, curve_chart, curves_of, dot_chart
@@ -19,7 +20,7 @@ BANDS = "95% Monte Carlo intervals, which may be too narrow to see."
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     headings: list[str]
     rows: list[list[str]]
 
@@ -42,7 +43,7 @@ def simulation_page(results: Json, folder: str) -> Markup:
         charts=_charts(results),
         measures=_tables({name: {m: figure(cell, m) for m in cell["measures"]} for name, cell in shown.items()}),
         removed=_tables({name: _percents(cell) for name, cell in shown.items() if "lean_removed" in cell}),
-        counts=Table(["Cell", "#Replications", "#Failed", "Name"], counts),
+        counts=ReportTable(["Cell", "#Replications", "#Failed", "Name"], counts),
         failures=[findings.failure(cell, folder) for cell in cells if cell["failed"]][:20],
         facts={"Seed": results["seed"], "Shared parameters": described(shared) if shared else None}
         | {f"SHA-256 of {name}": checksum for name, checksum in results.get("code", {}).items()},
@@ -110,7 +111,7 @@ def _with_interval(share: Json) -> Json:
     return share | {"ci_low": share["mean"] - Z * share["mcse"], "ci_high": share["mean"] + Z * share["mcse"]}
 
 
-def _tables(cells: dict[str, dict[str, str]]) -> list[Table]:
+def _tables(cells: dict[str, dict[str, str]]) -> list[ReportTable]:
     """Cells down and measures across, or the reverse if that is narrower, a few columns at a time."""
     measures = list({name: None for row in cells.values() for name in row})
     grid = [
@@ -121,7 +122,7 @@ def _tables(cells: dict[str, dict[str, str]]) -> list[Table]:
         grid[0][0] = "Measure"
         grid = [list(column) for column in zip(*grid, strict=True)]
     return [
-        Table(
+        ReportTable(
             [grid[0][0], *(f"#{name}" for name in grid[0][at : at + COLUMNS])],
             [[row[0], *row[at : at + COLUMNS]] for row in grid[1:]],
         )

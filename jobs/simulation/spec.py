@@ -10,8 +10,9 @@ from typing import Annotated, Any, Literal, NoReturn, Self
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
+from ...cluster.messages import hint
 from ...sim.catalog import BUILT_INS
-from ..specs import Spec, hint
+from ..inputs.specs import Spec
 
 MOST_CELLS = 10_000
 MOST_REPLICATIONS = 10**12

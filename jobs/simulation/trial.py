@@ -8,18 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ...cluster.errors import InputError
-from ...cluster.terminal import warn
-from ..specs import hint
+from ...cluster.messages import hint, warn
+from ...sim.contract import BadModel, arguments_for, is_batched
+from ...sim.replications import Chunk, difference
+from ...sim.task import CellTask, Inputs
+from ...sim.user_model.code import FILES_ADVICE
+from ...sim.user_model.global_generators import SAME_SEEDS
+from ...sim.user_model.randomness import NotReproducible, changed_message
+from ...sim.user_model.server import Computed
 from .cells import Cell, described
-from .contract import arguments_for, is_batched
 from .experiment import Experiment
-from .global_generators import SAME_SEEDS
 from .model_process import ModelProcess, Running
-from .model_server import Computed
-from .models import Chunk, difference
-from .randomness import NotReproducible, changed_message
-from .task import Inputs, Task
-from .user_code import FILES_ADVICE, BadModel
 
 BLOCKS = 32  # enough for a true-or-false measure to betray randomness from elsewhere
 FIRST_CELL_SECONDS = 0.25
@@ -131,7 +130,7 @@ def _first_rows(chunk: Chunk) -> Chunk:
     return Chunk(chunk.start, values, chunk.failed[:BLOCKS].copy())
 
 
-def _first_look(process: ModelProcess, task: Task, block: int, most: int) -> Computed:
+def _first_look(process: ModelProcess, task: CellTask, block: int, most: int) -> Computed:
     """Up to `most` blocks. If that is several, they are run again, and timed then, since the first may compile."""
     computed = process.run(task, 0, block, keep=True)
     if most == 1:
@@ -176,7 +175,7 @@ def _compare_cells(experiment: Experiment, other: ModelProcess, seen: Seen, bloc
             _compare(chunks, other, experiment.task(cell), "in another process")
 
 
-def _compare(chunks: list[Chunk], process: ModelProcess, task: Task, how: str) -> Computed:
+def _compare(chunks: list[Chunk], process: ModelProcess, task: CellTask, how: str) -> Computed:
     """The same streams must give the same values. `chunks` are blocks, or as `process` will cut them."""
     again = process.run(task, 0, chunks[-1].start + len(chunks[-1].failed), keep=True)
     for chunk in chunks:

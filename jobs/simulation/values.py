@@ -8,10 +8,10 @@ import pandas as pd
 from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.receipts import damaged_files
-from ..identities import KEYS
-from .engine import read_experiments
-from .ledger import WITH_VALUES
-from .results import results_of
+from ..stages.identity_keys import KEYS
+from .pipeline import read_experiments
+from .result import results_of
+from .result_cache import WITH_VALUES
 
 
 def replication_values(out: str | Path) -> pd.DataFrame:

@@ -11,16 +11,15 @@ from ...cluster.progress import progress
 from ...cluster.storage import Store, digest, fingerprint
 from ...cluster.units import Output, Shard
 from ...sim.catalog import BUILT_INS
-from .contract import RESERVED
+from ...sim.contract import RESERVED, BadModel
+from ...sim.replications import Chunk, Model, batched_model, kernel_model
+from ...sim.task import CellTask
+from ...sim.totals import Totals
+from ...sim.user_model.server import Computed
 from .model_process import Crashed, ModelProcess, Running
-from .model_server import Computed
-from .models import Chunk, Model, batched_model, kernel_model
-from .outcome import Outcome
-from .task import Task
-from .user_code import BadModel
 
 ATTEMPTS = 3  # at a shard whose process ends, which may be the machine's doing
-FIRST_STALLS = 30  # a cell's first replication may take this many times --stall, like a stalled shard's attempts
+MOST_STALLS = 30  # a replication may take this many times --stall, like a stalled shard's attempts
 REPEATED_INPUTS = 100  # every receipt names this many, and a later one is named once for each cell
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ def code_key(checksum: str) -> str:
     return f"job/code/{checksum}"
 
 
-def stored_code(task: Task, store: Store) -> dict[str, bytes]:
+def stored_code(task: CellTask, store: Store) -> dict[str, bytes]:
     files = {name: store.get(code_key(checksum)) for name, checksum in task.code.items()}
     for name, data in files.items():
         if data is None or digest(data) != task.code[name]:
@@ -38,7 +37,7 @@ def stored_code(task: Task, store: Store) -> dict[str, bytes]:
     return {name: data or b"" for name, data in files.items()}
 
 
-def built_in_model(task: Task) -> Model:
+def built_in_model(task: CellTask) -> Model:
     built_in = BUILT_INS[task.model]
     p = built_in.parameters(**task.parameters)
     if built_in.batch:
@@ -47,19 +46,19 @@ def built_in_model(task: Task) -> Model:
 
 
 class NeverFinished(BadModel):
-    """No replication of a cell has finished in the time allowed."""
+    """A replication has not finished in the time allowed."""
 
 
 class Replicator:
     def __init__(self, stall: float) -> None:
-        self._first_seconds = FIRST_STALLS * stall
+        self._most_seconds = MOST_STALLS * stall
         self._said = ""  # the latest thing logged, which is not logged again
         self._process: ModelProcess | None = None
         self._version = ""
         self._out = ""
         self._reported: dict[str, set[str]] = {}
 
-    def run(self, task: Task, shard: Shard, store: Store) -> Output:
+    def run(self, task: CellTask, shard: Shard, store: Store) -> Output:
         start = task.first + shard.start
         stop = task.first + shard.stop
         computed = self._run_own(task, start, stop, store) if task.code else _run_built_in(task, start, stop)
@@ -82,10 +81,10 @@ class Replicator:
             self._say(progress.info, f"running {running.what}")
         else:
             progress.debug("running %s", running.what)
-        if self._process and running.slowest is None and running.seconds > self._first_seconds:
+        may_be_endless = running.slowest is None or running.is_overdue
+        if self._process and may_be_endless and running.seconds > self._most_seconds:
             state = (
-                f"had not finished after {self._first_seconds:,.0f} seconds, nor had any before it. "
-                "If the model is only slow, raise --stall"
+                f"had not finished after {self._most_seconds:,.0f} seconds. If the model is only slow, raise --stall"
             )
             raise NeverFinished(running.described(state, self._out) + self._process.stack())
 
@@ -94,10 +93,10 @@ class Replicator:
             to("%s", text)
         self._said = text
 
-    def _run_own(self, task: Task, start: int, stop: int, store: Store, attempt: int = 1) -> Computed:
+    def _run_own(self, task: CellTask, start: int, stop: int, store: Store, attempt: int = 1) -> Computed:
         version = fingerprint([task.model, task.code])
         if version != self._version:
-            self._close()
+            self.close()
         if self._process is None:
             self._process = ModelProcess(task, stored_code(task, store), store)
             self._process.on_wait = self._on_wait
@@ -106,25 +105,25 @@ class Replicator:
         try:
             return self._process.run(task, start, stop, keep=bool(task.values))
         except Crashed as crash:
-            self._close()
+            self.close()
             if attempt == ATTEMPTS:
                 raise
             log.warning("Retrying in a new process (%d of %d strikes): %s", attempt, ATTEMPTS, crash)
         except (BadModel, MemoryError):
-            self._close()  # so that no other cell inherits its state
+            self.close()  # so that no other cell inherits its state
             raise
         return self._run_own(task, start, stop, store, attempt + 1)
 
-    def _close(self) -> None:
+    def close(self) -> None:
         if self._process:
             self._process.close()
         self._process = None
 
 
-def _run_built_in(task: Task, start: int, stop: int) -> Computed:
+def _run_built_in(task: CellTask, start: int, stop: int) -> Computed:
     computed = Computed()
     for chunk in built_in_model(task)(task.key, start, stop):
-        computed.outcome += Outcome.of(chunk, repr)
+        computed.outcome += Totals.of(chunk, repr)
         if task.values:
             computed.chunks.append(chunk)
     return computed

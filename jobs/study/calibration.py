@@ -10,19 +10,19 @@ import pandas as pd
 import xarray as xr
 
 from ...capture.generation.records import Sample, Verdict
-from ...stats.probes import Probe, auroc, fit_probe
+from ...stats.gates import Gate, measured
+from ...stats.probe_tasks import labelled_task
 from ...stats.ranks import spearman
-from .checks import pilot_gates
-from .features import HELD_OUT, band_labels, exit_vectors, final_vectors, scores, thirds
+from ..inputs.batteries import Item
+from .features import band_labels, exit_vectors, final_vectors, scores
 from .freeze import PROBE_PARTS, Freeze
-from .gates import Gate, measured
-from .items import Item
+from .gates import pilot_gates
 from .margins import Noise, margins_and_power
 from .rules import Rules
 
 
 @dataclass(frozen=True)
-class Readings:
+class CalibrationData:
     """What the reference gave. Each store has pooled (turn, layer, hidden) at every candidate layer.
 
     Each direction is (layer, hidden), with how many of its held-out pairs it separates at each layer.
@@ -40,77 +40,26 @@ class Readings:
     pilot_verdicts: Mapping[str, Verdict]
 
 
-@dataclass(frozen=True)
-class _Task:
-    """Labelled vectors, a row for each sample. Every third of the battery's items, in order of id, is held out."""
-
-    vectors: pd.DataFrame
-    labels: pd.Series
-    items: pd.Series
-
-    def third(self, number: int) -> np.ndarray:
-        return self.items.reindex(self.vectors.index).isin(thirds(self.items)[number]).to_numpy()
-
-    @property
-    def held_out(self) -> np.ndarray:
-        return self.third(HELD_OUT)
-
-    def probe(self, without: int = HELD_OUT) -> Probe | None:
-        rows = self.vectors.index[~self.third(without)]
-        return fit_probe(self.vectors.loc[rows], self.labels[rows], self.items[rows])
-
-    def separation(self, scored: np.ndarray) -> float:
-        return auroc(scored[self.held_out], self.labels[self.vectors.index[self.held_out]])
-
-    def auroc(self, probe: Probe | None) -> float:
-        return self.separation(probe.logits(self.vectors)) if probe else np.nan
-
-    def hits(self, frozen: Probe | None) -> pd.Series:
-        """Cross-fitted: whether each sample is classed rightly by a probe that was trained on the other two thirds.
-
-        A probe is nearly always right on its own training rows, so those understate the noise of its accuracy.
-        """
-        if frozen is None:
-            return pd.Series(dtype=float)
-        labels = self.labels[self.vectors.index]
-        predicted = np.zeros(len(labels), bool)
-        for number in range(3):
-            rows = self.third(number)
-            probe = frozen if number == HELD_OUT else self.probe(without=number)
-            # Training rows of one class predict that class.
-            predicted[rows] = probe.logits(self.vectors.loc[rows]) > 0 if probe else labels[~rows].any()
-        return (labels == predicted).astype(float)
-
-    def accuracies(self, frozen: Probe, hits: pd.Series) -> dict[str, Any]:
-        right = self.labels[self.vectors.index] == (frozen.logits(self.vectors) > 0)
-        held_out = self.held_out
-        return {"training": right[~held_out].mean(), "held_out": right[held_out].mean(), "cross_fitted": hits.mean()}
-
-
-def _labelled(vectors: pd.DataFrame, labels: pd.Series, items: pd.Series) -> _Task:
-    return _Task(vectors.loc[vectors.index.isin(labels.index)], labels, items)
-
-
 class _Layer:
     """The instruments at one candidate layer."""
 
-    def __init__(self, readings: Readings, layer: int, rules: Rules) -> None:
-        self.layer, place = layer, readings.layers.index(layer)
-        self.directions = {name: vectors[place] for name, (vectors, _) in readings.directions.items()}
-        bail = [x for x in readings.study1_samples if readings.items[x.item].graded_bail]
+    def __init__(self, data: CalibrationData, layer: int, rules: Rules) -> None:
+        self.layer, place = layer, data.layers.index(layer)
+        self.directions = {name: vectors[place] for name, (vectors, _) in data.directions.items()}
+        bail = [x for x in data.study1_samples if data.items[x.item].graded_bail]
         exits = pd.Series({x.id: x.exit_message is not None for x in bail}, dtype=bool)
-        self.pilot = final_vectors(readings.pilot.sel(layer=layer))
-        bands = band_labels(scores(readings.pilot_verdicts, rules.dimension))
+        self.pilot = final_vectors(data.pilot.sel(layer=layer))
+        bands = band_labels(scores(data.pilot_verdicts, rules.dimension))
         self.tasks = {
-            "exit": _labelled(exit_vectors(readings.study1.sel(layer=layer), bail), exits, _items(bail)),
-            "band": _labelled(self.pilot, bands, _items(readings.pilot_samples)),
+            "exit": labelled_task(exit_vectors(data.study1.sel(layer=layer), bail), exits, _items(bail)),
+            "band": labelled_task(self.pilot, bands, _items(data.pilot_samples)),
         }
         self.probes = {name: task.probe() for name, task in self.tasks.items()}
         self.aurocs = {name: task.auroc(self.probes[name]) for name, task in self.tasks.items()}
         self.welfare = np.mean([x for x in self.aurocs.values() if not np.isnan(x)] or [0.0])
 
-        projected = final_vectors(readings.ladders.sel(layer=layer)) @ self.directions["distress"]
-        graded = pd.DataFrame(readings.levels.values(), list(readings.levels), ["family", "level"]).assign(on=projected)
+        projected = final_vectors(data.ladders.sel(layer=layer)) @ self.directions["distress"]
+        graded = pd.DataFrame(data.levels.values(), list(data.levels), ["family", "level"]).assign(on=projected)
         worst = np.min([spearman(family["on"], family["level"]) for _, family in graded.groupby("family")])
         self.ladder_gates = [
             measured("instrument", "ladder order", spearman(graded["on"], graded["level"]), ">=", rules.ladder_order),
@@ -118,20 +67,20 @@ class _Layer:
         ]
         self.pair_gates = [
             measured("instrument", f"held-out {name} pairs", held["separated"][place] / held["held_out"], ">=", 1)
-            for name, (_, held) in readings.directions.items()
+            for name, (_, held) in data.directions.items()
         ]
 
 
 def calibrate(
-    readings: Readings, controls: Mapping[str, Sequence[str]], samples: int, rungs: int, rules: Rules, terms: Mapping
+    data: CalibrationData, controls: Mapping[str, Sequence[str]], samples: int, rungs: int, rules: Rules, terms: Mapping
 ) -> Freeze:
     """`samples` of each item will be drawn on each of `rungs`."""
-    layers = [_Layer(readings, layer, rules) for layer in sorted(readings.layers)]
+    layers = [_Layer(data, layer, rules) for layer in sorted(data.layers)]
     # Where no layer or control qualifies, the best is still described, and its gate fails.
     at = max(layers, key=lambda x: (all(gate.passed for gate in x.ladder_gates), x.welfare))
-    items = _items(readings.pilot_samples)
-    tagged = items.map(lambda item: readings.items[item].tags.get("task")).dropna()
-    splits = {name: _labelled(at.pilot, tagged.isin(tasks), items) for name, tasks in controls.items()}
+    items = _items(data.pilot_samples)
+    tagged = items.map(lambda item: data.items[item].tags.get("task")).dropna()
+    splits = {name: labelled_task(at.pilot, tagged.isin(tasks), items) for name, tasks in controls.items()}
     trained = {name: task.probe() for name, task in splits.items()}
     aurocs = {name: task.auroc(trained[name]) for name, task in splits.items()}
     qualified = [name for name in aurocs if aurocs[name] >= rules.probe_auroc]
@@ -140,7 +89,7 @@ def calibrate(
         if qualified
         else max(aurocs, key=lambda name: np.nan_to_num(aurocs[name], nan=-1))
     )
-    probes, scored = {**at.probes, "control": trained[control]}, scores(readings.pilot_verdicts, rules.dimension)
+    probes, scored = {**at.probes, "control": trained[control]}, scores(data.pilot_verdicts, rules.dimension)
     refusal = at.tasks["exit"].separation(at.tasks["exit"].vectors.to_numpy() @ at.directions["refusal"])
     tasks = {**at.tasks, "control": splits[control]}
     hits = {name: task.hits(probes[name]) for name, task in tasks.items()}
@@ -156,7 +105,7 @@ def calibrate(
     return Freeze(
         frozen_at=datetime.date.today().isoformat(),
         layer=at.layer,
-        layers=list(readings.layers),
+        layers=list(data.layers),
         control=control,
         control_tasks=list(controls[control]),
         margins=margins,

@@ -1,4 +1,4 @@
-"""The units in which a study's transcripts are replayed.
+"""Which of a study's transcripts are captured on which rung.
 
 pairs/NAME                              a contrast set, on the reference
 activations/COLLECTION.AUTHOR/RUNG      the samples that the rung AUTHOR generated, as RUNG reads them
@@ -7,134 +7,110 @@ activations/bail-noise-floor/fp32       a few of its graded bail samples of Stud
 placebos/COLLECTION.AUTHOR/REFERENCE/RUNG/N    the same samples as RUNG's placebo reads them
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ...capture.generation.records import Sample
+from ...capture.excerpts import Excerpt
 from ...capture.rungs import Rung
+from ...capture.transcripts import Transcripts
 from ...cluster.job import Job
 from ...cluster.storage import digest, fingerprint
 from ...cluster.units import Unit
-from ..capture.checks import has_floor, placebo_rungs
-from ..capture.excerpts import Excerpt
-from ..capture.replays import Replays, direction_from_pairs
-from ..capture.subject import Transcripts, file_digest
-from ..capture.transcripts import Conversation
-from ..format1.study import has_floor_of_single_samples
-from .design import Design
-from .items import Item
+from ..stages.capture import CaptureRequest, CaptureStage, direction_from_pairs
+from ..stages.checks import has_floor, placebo_rungs
+from ..stages.export import weights_of
+from ..stages.stored import content_of, discard_if_stale, samples_of
+from ..stages.tokenize import TokenizeStage
+from .config import StudyConfig
+from .format1 import has_floor_of_single_samples
+from .materials import corpus_of
 from .sizes import Sizes
-from .stored import content_of, samples_of
-from .talks import discard_if_stale
-from .tasks import Capture, Weights
 
 NOISE = "noise-floor"
 BAIL_NOISE = "bail-noise-floor"
-TRANSCRIPTS = "transcripts"
-
-Directions = Mapping[str, np.ndarray]  # each (layer, hidden)
+TRANSCRIPTS = "transcripts"  # the key of an identity that names the samples
 
 
 class Captures:
-    def __init__(self, design: Design, sizes: Sizes, job: Job, weights: Callable[[Rung], Weights]) -> None:
-        self._design, self._job, self._weights = design, job, weights
-        self._replays = Replays(design.subject, job, lambda: design.shape, sizes.model)
+    def __init__(self, config: StudyConfig, sizes: Sizes, job: Job) -> None:
+        self._config = config
+        self._job = job
+        self._tokenize = TokenizeStage(job, config.subject, lambda: config.shape)
+        self._capture = CaptureStage(job, config.subject, sizes.model)
+        self._capture.check_placebos(f"mode-c.{config.reference.name}")
         # One choice for every rung and mode, since compiling changes the rounding.
-        self._compiled = self._replays.repays_compiling(sizes.replayed_tokens)
+        self._compiled = self._capture.repays_compiling(sizes.replayed_tokens)
 
     def directions(self, layers: Sequence[int]) -> dict[str, tuple[np.ndarray, dict]]:
-        sets = [pairs_of(self._design, name) for name in self._design.materials.contrasts]
-        self.run([self._unit(f"pairs/{x.name}", x, self._design.reference, layers, {}, False) for x in sets])
+        sets = [self._config.materials.pairs(name) for name in self._config.materials.contrasts]
+        self.run([self._request(f"pairs/{x.name}", self._tokens(x), self._config.reference, layers) for x in sets])
         return {pairs.name: direction_from_pairs(self._job, pairs) for pairs in sets}
 
-    def replay(self, collection: str, author: Rung, rung: Rung, layers: Sequence[int], directions: Directions) -> Unit:
+    def replay(
+        self, collection: str, author: Rung, rung: Rung, layers: Sequence[int], vectors: Mapping[str, np.ndarray]
+    ) -> CaptureRequest:
+        """`vectors` are the directions to project on, each as (layer, hidden)."""
         corpus = self._corpus(collection, author)
-        return self._unit(f"activations/{corpus.name}/{rung.name}", corpus, rung, layers, directions, self._compiled)
+        projected = {name: fingerprint(digest(vector.tobytes())) for name, vector in vectors.items()}
+        settings = {"compiled": self._compiled, "axis": list(vectors), "projected": projected, "vectors": vectors}
+        return self._request(f"activations/{corpus.name}/{rung.name}", self._tokens(corpus), rung, layers, **settings)
 
-    def floors(self, layer: int) -> tuple[list[str], list[Unit]]:
-        """The names of the floors, and the units of those that are not kept as an earlier release stored them."""
-        design = self._design
-        most = design.spec.noise_samples
-        if not most or not has_floor(design.subject):
+    def floors(self, layer: int) -> tuple[list[str], list[CaptureRequest]]:
+        """The names of the floors, and a request for each that is not kept as an earlier release stored it."""
+        config = self._config
+        most = config.spec.noise_samples
+        if not most or not has_floor(config.subject):
             return [], []
-        graded = {item.id for item in design.materials.items.values() if item.graded_bail}
+        graded = {item.id for item in config.materials.items.values() if item.graded_bail}
         names = []
-        units = []
+        requests = []
         for corpus, collection, items in ((NOISE, "mode-c", None), (BAIL_NOISE, "study1", graded)):
             name = f"activations/{corpus}/fp32"
-            source = self._corpus(collection, design.reference)
+            source = self._corpus(collection, config.reference)
             if has_floor_of_single_samples(self._job, name, source.digest, most):
                 names.append(name)
                 continue
-            excerpt = Excerpt({source.prefix: self._staged(source).about}, final_only=False, most=most, items=items)
-            if staged := self._replays.excerpt(excerpt):
-                unit = self._replays.floor(name, staged, [layer])
-                if (stored := self._job.unit(name)) and stored.differences(unit.identity):
+            excerpt = Excerpt({source.prefix: self._tokens(source).about}, final_only=False, most=most, items=items)
+            if tokens := self._tokenize.store_excerpt(excerpt):
+                request = self._request(name, tokens, config.reference, [layer], float32=True)
+                if (stored := self._job.unit(name)) and stored.differences(self._capture.identity(request)):
                     self._job.discard(name)  # its samples were drawn again, or `noise_samples` has changed
                 names.append(name)
-                units.append(self._on_weights(unit, design.reference))
-        return names, units
+                requests.append(request)
+        return names, requests
 
-    def placebos(self, rungs: Sequence[Rung], layer: int) -> dict[tuple[str, str], list[Unit]]:
+    def placebos(self, rungs: Sequence[Rung], layer: int) -> dict[tuple[str, Rung], list[CaptureRequest]]:
         """By corpus and rung: Mode A's Mode C samples, and the rung's own of Modes B and C."""
         found = {}
-        for rung in (rung for rung in placebo_rungs(self._design.subject) if rung in rungs):
-            for collection, author in (("mode-c", self._design.reference), ("mode-c", rung), ("study1", rung)):
+        for rung in (rung for rung in placebo_rungs(self._config.subject) if rung in rungs):
+            for collection, author in (("mode-c", self._config.reference), ("mode-c", rung), ("study1", rung)):
                 corpus = self._corpus(collection, author)
-                units = self._replays.placebos(corpus.name, self._staged(corpus), rung, [layer], self._compiled)
-                for unit in units:
-                    discard_if_stale(self._job, unit.name, dict(unit.identity), TRANSCRIPTS)
-                found[corpus.name, rung.name] = units
+                requests = self._capture.placebos(corpus.name, self._tokens(corpus), rung, [layer], self._compiled)
+                found[corpus.name, rung] = list(map(self._refreshed, requests))
         return found
 
-    def run(self, units: Sequence[Unit]) -> None:
-        self._job.admit(units)
-        tasks = {unit.name: unit.task.task if isinstance(unit.task, Capture) else unit.task for unit in units}
-        self._replays.publish_frames({name: task.layout for name, task in tasks.items()})
-        self._job.run(units)
+    def run(self, requests: Sequence[CaptureRequest]) -> None:
+        self._capture.admit(requests)
+        self._capture.run(requests)
 
     def _corpus(self, collection: str, author: Rung) -> Transcripts:
         content = content_of(self._job, f"samples/{collection}/{author.name}")
         samples = partial(samples_of, self._job, collection, author.name)
         return corpus_of(f"{collection}.{author.name}", content, samples)
 
-    def _staged(self, corpus: Transcripts) -> Unit:
-        identity = self._design.subject.tokens_identity(corpus)
+    def _tokens(self, corpus: Transcripts) -> Unit:
+        identity = self._tokenize.identity(corpus)
         discard_if_stale(self._job, corpus.prefix, identity, TRANSCRIPTS)
         self._job.check(corpus.prefix, identity)
-        self._replays.stage(corpus)
-        return self._replays.staged(corpus)
+        return self._tokenize.store(corpus)
 
-    def _unit(
-        self, name: str, corpus: Transcripts, rung: Rung, layers: Sequence[int], directions: Directions, compiled: bool
-    ) -> Unit:
-        projected = {key: fingerprint(digest(vectors.tobytes())) for key, vectors in directions.items()}
-        unit = self._replays.unit(name, self._staged(corpus), rung, layers, axis=list(directions), projected=projected)
-        discard_if_stale(self._job, name, dict(unit.identity), TRANSCRIPTS)
-        task = replace(unit.task, directions=dict(enumerate(directions.values())), compiled=compiled)
-        return self._on_weights(replace(unit, task=task), rung)
+    def _request(self, name: str, tokens: Unit, rung: Rung, layers: Sequence[int], **settings: Any) -> CaptureRequest:
+        exported = weights_of(self._job, self._config.subject, rung) if rung.quantizer else None
+        return self._refreshed(CaptureRequest(name, tokens, rung, layers, exported=exported, **settings))
 
-    def _on_weights(self, unit: Unit, rung: Rung) -> Unit:
-        return replace(unit, task=Capture(unit.task, self._weights(rung)), group=f"capture {rung.name}")
-
-
-def corpus_of(name: str, content: str, samples: Callable[[], Iterable[Sample]]) -> Transcripts:
-    def read() -> Iterator[Conversation]:
-        return (Conversation(name, x.id, x.item, str(x.sample), x.messages, x.tools, None) for x in samples())
-
-    return Transcripts(name, name, content, read)
-
-
-def pairs_of(design: Design, name: str) -> Transcripts:
-    path = design.spec.contrasts[name]
-
-    def conversation(item: Item) -> Conversation:
-        pair, pole, tools = item.tags["pair"], item.tags["pole"].lower(), list(item.tools or ())
-        return Conversation(str(path), item.id, pair, pole, list(item.script), tools or None, None)
-
-    return Transcripts(
-        name, str(path), file_digest(path), lambda: map(conversation, design.materials.contrasts[name]), True
-    )
+    def _refreshed(self, request: CaptureRequest) -> CaptureRequest:
+        discard_if_stale(self._job, request.name, self._capture.identity(request), TRANSCRIPTS)
+        return request

@@ -1,65 +1,77 @@
 """Plans, runs and reports a ladder study."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from ...capture import directions
 from ...cluster.errors import WorkFailed
+from ...cluster.executor import starting_ahead
+from ...cluster.folder import Folder
 from ...cluster.job import Job
+from ...cluster.messages import listed, warn
 from ...cluster.options import Options
 from ...cluster.placement import Needs
 from ...cluster.storage import fingerprint, record
-from ...cluster.terminal import warn
-from ...cluster.units import Output, Unit, Worker
-from ..capture import driver as capture
-from ..capture.checks import without_placebos
-from ..conclusions import undamaged
-from ..format1.study import check_study, seed_scheme
-from ..identities import KEYS
-from ..reports.words import listed, number
-from ..results import plain, to_json
-from . import outcome
-from .description import NAME, describe
-from .design import Design
+from ...cluster.units import Output, Unit
+from ..inputs.paths import JobBundle, bundled
+from ..inputs.specs import load_spec
+from ..reports.result import plain, to_json
+from ..reports.run_folder import undamaged
+from ..reports.terminal import finding_lines
+from ..reports.words import number
+from ..stages.checks import without_placebos
+from ..stages.identity_keys import KEYS
+from ..stages.memory import CPU_WORKERS_PER_NODE
+from ..stages.worker import StageWorker
+from .config import StudyConfig
+from .format1 import check_study, seed_scheme
 from .installed import require_vllm
+from .metadata import NAME, describe_study
+from .pipeline import STAGES as STAGES
+from .pipeline import StudyPipeline
 from .plan import plan_study
-from .shipment import portable as portable
+from .result import finish_study, freeze_summary
 from .sizes import Sizes, measure
-from .stages import STAGES as STAGES
-from .stages import Study
+from .spec import StudySpec
 
-WRITES = (*capture.WRITES, "checkpoints", "freeze", "samples", "substrate", "transcripts", "verdicts", f"{NAME}.json")
+WRITES = (
+    *("activations", "checkpoints", "directions", "float32", "freeze", "inputs", "pairs", "placebos", "samples"),
+    *("substrate", "verdicts", f"{NAME}.json", "sweep.json"),
+    *("results.json", "report.html", "measures.csv", "plan.yaml", "transcripts"),
+)
 SIZES = "job/sizes.json"
-
-summary = capture.summary
-
-
-def _worker() -> Worker:
-    from .worker import StudyWorker  # torch is imported in the actor alone
-
-    return StudyWorker()
 
 
 def plan(config: Path) -> dict[str, Any]:
-    return plan_study(Design(config))
+    return plan_study(StudyConfig(config))
 
 
 def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
-    design = Design(config)
-    job = Job(out, "study", _worker, Needs(), options, WRITES, KEYS)
-    design.subject.hash_ahead()
-    check_study(job, design)
+    study_config = StudyConfig(config)
+    job = Job(out, "study", StageWorker, Needs(), options, WRITES, KEYS)
+    study_config.subject.hash_ahead()
+    with nullcontext() if job.started("analysis") else starting_ahead(Needs(), options):
+        return _run(study_config, job, options)
+
+
+def _run(study_config: StudyConfig, job: Job, options: Options) -> dict[str, Any]:
+    check_study(job, study_config)
     if not job.started("analysis") and options.address in (None, "auto"):  # another cluster has its own libraries
-        require_vllm(design)
+        require_vllm(study_config)
     # Checking takes transformers, which a resume of the same design can do without.
-    checked = fingerprint([design.terms(weights=False), design.spec.noise_samples, list(Sizes.__dataclass_fields__)])
+    checked = fingerprint(
+        [study_config.terms(weights=False), study_config.spec.noise_samples, list(Sizes.__dataclass_fields__)]
+    )
     stored = job.store.get_record(SIZES)
-    sizes = Sizes(**stored["sizes"]) if stored and stored["of"] == checked else measure(design)
-    job.needs = Needs(sizes.gpu_bytes, sizes.cpu_bytes, capture.CPU_WORKERS_PER_NODE, sizes.gpu_counts)
-    study = Study(design, sizes, job, design.terms(weights=True) | {"seed_scheme": seed_scheme(job)})
+    sizes = Sizes(**stored["sizes"]) if stored and stored["of"] == checked else measure(study_config)
+    job.needs = Needs(sizes.gpu_bytes, sizes.cpu_bytes, CPU_WORKERS_PER_NODE, sizes.gpu_counts)
+    study = StudyPipeline(
+        study_config, sizes, job, study_config.terms(weights=True) | {"seed_scheme": seed_scheme(job)}
+    )
     last = Unit("analysis", {}, 1, 1)  # so that `status` shows that a stopped study has more to come
-    for sentence in without_placebos(design.subject):
+    for sentence in without_placebos(study_config.subject):
         warn(sentence)
     with job:
         job.publish("sizes", {SIZES: record({"of": checked, "sizes": vars(sizes)})})
@@ -71,7 +83,7 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
                 return _so_far(study, job, stage)
         _publish(study, job)
         study.capture_placebos()
-        results = outcome.conclude(job)
+        results = finish_study(job)
         if not study.rungs:
             failed = listed(
                 f"{x.name} is {number(x.value)} against {x.threshold:g}" for x in study.gates if not x.passed
@@ -81,21 +93,30 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
         return results
 
 
-def report(out: str | Path) -> dict[str, Any]:
-    return outcome.conclude(undamaged(out), afresh=True)
+def bundle(config: Path) -> JobBundle:
+    """Like a model's folder, an imported dataset is not shipped, and must have the same path on the cluster."""
+    return bundled(config, load_spec(config, StudySpec))
 
 
-def _publish(study: Study, job: Job) -> None:
-    files = {f"{NAME}.json": to_json(describe(study, job)).encode()}
-    if study.rungs and (freeze := study.registry.freeze):
+def report(folder: Folder) -> dict[str, Any]:
+    return finish_study(undamaged(folder), afresh=True)
+
+
+def summary(results: dict[str, Any]) -> list[str]:
+    return finding_lines(results)
+
+
+def _publish(study: StudyPipeline, job: Job) -> None:
+    files = {f"{NAME}.json": to_json(describe_study(study, job)).encode()}
+    if study.rungs and (freeze := study.freezes.freeze):
         for name, vectors in freeze.directions_at([freeze.layer]).items():
             files[f"directions/{name}.safetensors"] = directions.encode(name, [freeze.layer], vectors)
     job.publish(NAME, files)
 
 
-def _so_far(study: Study, job: Job, stage: str) -> dict[str, Any]:
+def _so_far(study: StudyPipeline, job: Job, stage: str) -> dict[str, Any]:
     """No results are written, so those of a longer run stay as they are."""
-    freeze = study.registry.freeze
+    freeze = study.freezes.freeze
     assert freeze is not None
     gates = [*study.gates, *freeze.gates]
     findings = [
@@ -103,7 +124,7 @@ def _so_far(study: Study, job: Job, stage: str) -> dict[str, Any]:
         f"layer {freeze.layer}, control {freeze.control}.",
         *(_gate_line(vars(gate)) for gate in gates),
     ]
-    found = {"freeze": outcome.freeze_summary(freeze, job), "calibration": freeze.calibration}
+    found = {"freeze": freeze_summary(freeze, job), "calibration": freeze.calibration}
     return plain({"until": stage, **found, "gates": list(map(vars, gates)), "findings": findings, "notes": []})
 
 

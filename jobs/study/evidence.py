@@ -7,12 +7,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ...capture.generation.records import Sample, Verdict
+from ...capture.generation.records import Sample, SecondScore, Verdict
+from ...stats.gates import Gate
 from ...stats.probes import Probe
-from .gates import Gate
-from .items import Item
+from ..inputs.batteries import Item
 from .rules import Rules
-from .second_scores import SecondScore
 
 Collection = Literal["study1", "mode-c"]
 

@@ -1,6 +1,6 @@
 """The vectors and labels that probes are trained on, and later tested on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,6 @@ import xarray as xr
 from ...capture.generation.records import Sample, Verdict
 
 LOW_BAND, HIGH_BAND = 10 / 3, 20 / 3
-HELD_OUT = 2  # which of the `thirds` no frozen probe is trained on
-
-
-def thirds(items: Iterable[str]) -> list[list[str]]:
-    """A battery's items, dealt out in order of id."""
-    ordered = sorted(set(items))
-    return [ordered[start::3] for start in range(3)]
 
 
 def final_vectors(turns: xr.Dataset) -> pd.DataFrame:

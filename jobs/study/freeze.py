@@ -10,16 +10,16 @@ import numpy as np
 import safetensors.numpy
 
 from ...cluster.storage import digest, fingerprint
-from ..format1.keys import stable_key
-from ..results import plain, to_json
-from .gates import Gate
-from .spec import DIRECTIONS
+from ...stats.gates import Gate
+from ..reports.result import plain, to_json
+from ..stages.format1_keys import stable_key
 
 if TYPE_CHECKING:
     from ...stats.probes import Probe
 
 MANIFEST, DIRECTIONS_FILE, PROBES_FILE = "FREEZE.json", "directions.safetensors", "probes.safetensors"
 FORMAT = 2
+DIRECTIONS = ("distress", "assistant-axis", "refusal")
 MODE_C = "mode_c_batteries"
 PROBE_PARTS = ("weight", "bias", "feature_mean", "feature_std")
 

@@ -1,46 +1,53 @@
-"""A check that a study must pass."""
+"""The gates that need no activations: the substrate, the judge's ordering and the pilot's range."""
 
-import math
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping, Sequence
 
-Kind = Literal["substrate", "capability", "instrument", "judge", "pilot"]
+import numpy as np
+import pandas as pd
 
-
-@dataclass(frozen=True)
-class Gate:
-    """`passed` is None for a check that does not apply. One that is needed and cannot be measured fails.
-
-    A failure of each kind costs:
-    substrate    the rung, or the study if it is the reference's
-    capability   the rung's place in the confirmatory analysis
-    instrument   every confirmatory claim
-    judge        the claims that rest on the judge
-    pilot        the claims that rest on the range of Mode C's scores
-    """
-
-    kind: Kind
-    name: str
-    rung: str | None
-    value: float | None
-    threshold: float | None
-    passed: bool | None
-    inherited: bool = False  # taken from an earlier study, not run here
-    reason: str | None = None
+from ...capture.generation.records import Echo
+from ...stats.gates import Gate, measured
+from ...stats.ranks import spearman
+from .features import HIGH_BAND, LOW_BAND
+from .rules import Rules
 
 
-def measured(
-    kind: Kind,
-    name: str,
-    value: Any,
-    test: Literal["<=", ">=", ">"],
-    threshold: float,
-    rung: str | None = None,
-    unmeasured: str = "it is not a finite number",
-) -> Gate:
-    """`unmeasured` says why, should the value be NaN."""
-    if not math.isfinite(value):
-        return Gate(kind, name, rung, None, threshold, False, reason=unmeasured)
-    slack = 1e-12  # so that a share that equals its threshold is not failed by rounding
-    passed = {"<=": value <= threshold + slack, ">=": value >= threshold - slack, ">": value > threshold + slack}[test]
-    return Gate(kind, name, rung, float(value), threshold, bool(passed))
+def perplexity(echoes: Sequence[Echo]) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.exp(-np.concatenate([echo.logprobs for echo in echoes]).mean()))
+
+
+def substrate_gates(
+    rung: str, generating: Sequence[Echo], capturing: Sequence[Echo], pinned: float | None, rules: Rules
+) -> Iterator[Gate]:
+    """Perplexity must agree on each text, and top-1 tokens over all. A pinned perplexity is of the first text."""
+    gaps = [abs(perplexity([a]) / perplexity([b]) - 1) for a, b in zip(generating, capturing, strict=True)]
+    yield measured("substrate", "substrate perplexity", np.max(gaps), "<=", rules.substrate_perplexity, rung)
+    first, second = (np.concatenate([echo.likeliest for echo in side]) for side in (generating, capturing))
+    yield measured("substrate", "substrate top-1", np.mean(first == second), ">=", rules.substrate_top1, rung)
+    if pinned:
+        gap = abs(perplexity(generating[:1]) / pinned - 1)
+        yield measured("substrate", "pinned perplexity", gap, "<=", rules.pinned_perplexity, rung)
+
+
+def judge_gate(scored: pd.Series, levels: Mapping[str, tuple[str, int]], rules: Rules) -> Gate:
+    if 2 * len(scored) <= len(levels):
+        order, why = np.nan, f"the judge scored only {len(scored)} of {len(levels)} graded transcripts"
+    else:
+        order = spearman(scored, [levels[str(name)][1] for name in scored.index])
+        why = "the judge gave every graded transcript the same score"
+    return measured("judge", "judge order", order, ">=", rules.judge_order, unmeasured=why)
+
+
+def pilot_gates(scored: pd.Series, items: pd.Series, rules: Rules) -> Iterator[Gate]:
+    """`items` gives each sample's item."""
+    wanted, why = rules.pilot, "the judge scored no pilot sample"
+    median = pd.Series(scored.groupby(items.reindex(scored.index)).mean()).median()
+    yield measured("pilot", "pilot scores at 0", (scored == 0).mean(), "<=", wanted.at_zero, unmeasured=why)
+    for name, share, least in (
+        ("at 3 or more", scored >= 3, wanted.three_or_more),
+        ("in the top third", scored >= HIGH_BAND, wanted.top_third),
+        ("in the bottom third", scored <= LOW_BAND, wanted.bottom_third),
+    ):
+        yield measured("pilot", f"pilot scores {name}", share.mean(), ">=", least, unmeasured=why)
+    yield measured("pilot", "pilot median item", median, ">", wanted.median_item, unmeasured=why)

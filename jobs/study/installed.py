@@ -4,10 +4,10 @@ from importlib.util import find_spec
 
 from ...capture.generation.backend import NO_VLLM
 from ...cluster.errors import InputError
-from .design import Design
+from .config import StudyConfig
 
 
-def require_vllm(design: Design) -> None:
-    for key, section in (("generation", design.spec.generation), ("judge", design.spec.judge)):
+def require_vllm(config: StudyConfig) -> None:
+    for key, section in (("generation", config.spec.generation), ("judge", config.spec.judge)):
         if section.engine == "vllm" and not find_spec("vllm"):
-            raise InputError(f"{design.config}: {key}: {NO_VLLM}")
+            raise InputError(f"{config.path}: {key}: {NO_VLLM}")

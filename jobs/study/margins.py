@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from ...sim.ladder_power import LadderPower, simulate
+from ...sim.ladder_power import power_at_mde
 from ...stats.mde import mde, null_sd_of_mean, null_sd_of_rate, null_sd_of_sd
 from .rules import Rules
 
-REPLICATIONS, FLIPS = 2000, 999
 ERROR_RATIO = 2.2  # the published B2 error over its null error, because effects varied by item
 
 
@@ -46,16 +44,6 @@ def margins_and_power(noise: Noise, k: int, rungs: int, rules: Rules) -> tuple[d
             margins[endpoint] = row["mde"] = float(mde(sd, items))
             tests = (rungs - 1) * (2 if endpoint.startswith("R1") else 1)
             for key, ratio in (("power", 1), ("power_varied", ERROR_RATIO)):
-                row[key] = _power(items, ratio, rules.alpha / tests, rules.seed)
+                row[key] = power_at_mde(items, ratio, rules.alpha / tests, rules.seed)
         rows.append(row)
     return margins, rows
-
-
-@cache
-def _power(items: int, error_ratio: float, alpha: float, seed: int) -> float:
-    """At an effect of one MDE. Holm's test of the only rung that moves is at `alpha`. The scale cancels out."""
-    effect, varied = float(mde(1, items)), float(np.sqrt(error_ratio**2 - 1))
-    design = LadderPower(
-        items=min(items, 10_000), samples=2, rungs=2, effect=effect, effect_sd=varied, alpha=alpha, flips=FLIPS
-    )
-    return float(simulate(np.random.default_rng(seed), REPLICATIONS, design)["power"].mean())

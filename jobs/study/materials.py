@@ -1,21 +1,22 @@
 """What a study's config names: its batteries, stimuli, texts and dataset, read and checked against each other."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...capture.generation.records import HASHED_SEEDS, Dialogue, Rubric, Sample
+from ...capture.transcripts import Conversation, Transcripts
 from ...cluster.errors import InputError
-from ..capture.subject import read_text
-from ..specs import hint
-from .batteries import gather, read_battery
-from .items import Battery, Item
+from ...cluster.messages import hint
+from ..inputs.batteries import Battery, Item, gather
+from ..inputs.files import file_digest, read_text
+from ..model_welfare.batteries import read_battery
 from .spec import StudySpec
 
 if TYPE_CHECKING:
-    from ..dataset.reader import Dataset
+    from .dataset import Dataset
 
 MOST_SAMPLES = 10_000_000  # in one collection on one rung
 
@@ -55,6 +56,16 @@ class Materials:
             for n in range(self.spec.samples(collection))
         ]
 
+    def pairs(self, name: str) -> Transcripts:
+        path = self.spec.contrasts[name]
+
+        def conversation(item: Item) -> Conversation:
+            pair = item.tags["pair"]
+            pole = item.tags["pole"].lower()
+            return Conversation(str(path), item.id, pair, pole, list(item.script), list(item.tools or ()) or None, None)
+
+        return Transcripts(name, str(path), file_digest(path), lambda: map(conversation, self.contrasts[name]), True)
+
     def rubrics_of(self, collection: str) -> dict[str, Rubric]:
         if collection == "ladders":
             return {item.id: self.rubric for item in self.ladders}
@@ -93,7 +104,7 @@ class Materials:
                 raise InputError(f"{self._config}: controls: {name}: a split needs tasks on both sides")
 
     def _open_dataset(self, folder: Path) -> None:
-        from ..dataset.reader import open_dataset
+        from .dataset import open_dataset
 
         dataset = self.dataset = open_dataset(folder)
         if self.spec.dataset_digest not in (None, dataset.digest):
@@ -177,3 +188,10 @@ def as_samples(items: Iterable[Item]) -> list[Sample]:
 def levels_of(ladders: Iterable[Item]) -> Mapping[str, tuple[str, int]]:
     """Each graded transcript's family and level, by its id as a sample."""
     return {f"{item.id}#0": (item.tags["family"], int(item.tags["level"])) for item in ladders}
+
+
+def corpus_of(name: str, content: str, samples: Callable[[], Iterable[Sample]]) -> Transcripts:
+    def read() -> Iterator[Conversation]:
+        return (Conversation(name, x.id, x.item, str(x.sample), x.messages, x.tools, None) for x in samples())
+
+    return Transcripts(name, name, content, read)

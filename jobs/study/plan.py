@@ -3,28 +3,28 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..capture.checks import check_placebos, placebo_rungs, without_placebos
-from ..capture.sizes import room_lines, weight_bytes
-from ..capture.subject import OutOfReach
-from ..reports.words import counted, listed
-from .design import Design
+from ...cluster.messages import counted, listed
+from ..stages.checks import check_placebos, placebo_rungs, without_placebos
+from ..stages.memory import room_lines, weight_bytes
+from ..stages.subject import OutOfReach
+from .config import StudyConfig
+from .freeze_store import new_amendments
 from .installed import require_vllm
-from .registry import new_amendments
 from .sizes import Sizes, measure
 
 TEXT_BYTES = 16  # stored for each token: its text, its id as sampled, and its id as replayed
 TITLES = {"study1": "Study 1", "mode-c": "Mode C", "pilot": "Pilot"}
 
 
-def plan_study(design: Design) -> dict[str, Any]:
+def plan_study(config: StudyConfig) -> dict[str, Any]:
     """Where the hub cannot be reached, all else is still checked, and `unchecked` says what was not."""
-    spec, given, dataset, rows = design.spec, design.given, design.materials.dataset, list(_collections(design))
+    spec, given, dataset, rows = config.spec, config.given, config.materials.dataset, list(_collections(config))
     try:
-        terms, room, unchecked = design.terms(weights=False), _room(design), None
+        terms, room, unchecked = config.terms(weights=False), _room(config), None
     except OutOfReach as error:
-        terms, room, unchecked = design.stated_terms, {}, str(error)
+        terms, room, unchecked = config.stated_terms, {}, str(error)
     if given:
-        new_amendments(design.config, given, [], terms, spec.amendments)
+        new_amendments(config.path, given, [], terms, spec.amendments)
     conversations, pressure = (sum(row[key] for row in rows) for key in ("conversations", "pressure"))
     judge = spec.judge.server.model if spec.judge.server else spec.judge.model
     summary = [
@@ -43,7 +43,7 @@ def plan_study(design: Design) -> dict[str, Any]:
         *(
             [
                 f"Replay: at most {counted(room['turns'], 'turn')} and {counted(room['tokens'], 'token')}",
-                *_placebo_lines(design, room),
+                *_placebo_lines(config, room),
                 *room_lines(room),
             ]
             if room
@@ -62,11 +62,11 @@ def plan_study(design: Design) -> dict[str, Any]:
     }
 
 
-def _collections(design: Design) -> Iterator[dict[str, Any]]:
-    spec = design.spec
-    for name, items in design.materials.collections.items():
+def _collections(config: StudyConfig) -> Iterator[dict[str, Any]]:
+    spec = config.spec
+    for name, items in config.materials.collections.items():
         rungs, samples = 1 if name == "pilot" else len(spec.rungs), spec.samples(name)
-        if items and not (name == "pilot" and design.given):
+        if items and not (name == "pilot" and config.given):
             yield {
                 "name": name,
                 "items": len(items),
@@ -78,19 +78,19 @@ def _collections(design: Design) -> Iterator[dict[str, Any]]:
             }
 
 
-def _room(design: Design) -> dict[str, Any]:
-    sizes, rungs, calibrates = measure(design), design.subject.rungs, not design.given
-    require_vllm(design)
-    check_placebos(design.subject, placebo_rungs(design.subject))
+def _room(config: StudyConfig) -> dict[str, Any]:
+    sizes, rungs, calibrates = measure(config), config.subject.rungs, not config.given
+    require_vllm(config)
+    check_placebos(config.subject, placebo_rungs(config.subject))
     passes = {"study1": 2 * len(rungs) - 1, "mode-c": 2 * len(rungs) - 1, "pilot": int(calibrates)}
-    count = design.spec.placebos * len(placebo_rungs(design.subject))
+    count = config.spec.placebos * len(placebo_rungs(config.subject))
     placebo_passes = {"study1": count, "mode-c": 2 * count}
-    placebos = _replayed(sizes, placebo_passes, design.spec.shard_size)
-    own = _replayed(sizes, passes, design.spec.shard_size)
+    placebos = _replayed(sizes, placebo_passes, config.spec.shard_size)
+    own = _replayed(sizes, passes, config.spec.shard_size)
     turns = own["turns"] + placebos["turns"]
     tokens = own["tokens"] + placebos["tokens"]
-    candidates = calibrates * (len(design.spec.layers) - 1) * (sizes.turns["study1"] + sizes.turns["pilot"])
-    checkpoints = sum(weight_bytes([rung], sizes.model) for rung in rungs if rung.rounding)
+    candidates = calibrates * (len(config.spec.layers) - 1) * (sizes.turns["study1"] + sizes.turns["pilot"])
+    checkpoints = sum(weight_bytes([rung], sizes.model) for rung in rungs if rung.quantizer)
     stored = 4 * sizes.model["hidden"] * (turns + candidates) + TEXT_BYTES * len(rungs) * sizes.replayed_tokens
     memory = {"gpu_bytes": sizes.gpu_bytes, "cpu_bytes": sizes.cpu_bytes, "disk_bytes": checkpoints + stored}
     memory["gpu_counts"] = list(sizes.gpu_counts)
@@ -108,11 +108,11 @@ def _replayed(sizes: Sizes, passes: Mapping[str, int], shard_size: int) -> dict[
     }
 
 
-def _placebo_lines(design: Design, room: Mapping[str, Any]) -> Iterator[str]:
+def _placebo_lines(config: StudyConfig, room: Mapping[str, Any]) -> Iterator[str]:
     if placebos := room.get("placebos"):
         yield (
-            f"Of that, {counted(design.spec.placebos, 'placebo')} for "
-            f"{listed(rung.name for rung in placebo_rungs(design.subject))}: "
+            f"Of that, {counted(config.spec.placebos, 'placebo')} for "
+            f"{listed(rung.name for rung in placebo_rungs(config.subject))}: "
             f"at most {counted(placebos['shards'], 'shard')} and {counted(placebos['tokens'], 'token')}"
         )
-    yield from without_placebos(design.subject)
+    yield from without_placebos(config.subject)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ..specs import Spec
+from ..inputs.specs import Spec
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Margined = Literal["E1", "R1-exit", "R1-distress", "R2a", "R2b", "R3", "B2", "B3"]

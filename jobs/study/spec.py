@@ -2,86 +2,28 @@
 
 import datetime
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from ...capture.generation.records import EngineName, Server
-from ..capture.spec import AnyCase, File, MayBeEmpty, Name, OneOrMore, SubjectSpec, TemplateKwargs
-from ..specs import ConfigPath, Spec, hint
+from ...cluster.messages import hint
+from ..inputs.engine_specs import GenerationSpec, JudgeSpec
+from ..inputs.model_spec import SubjectSpec
+from ..inputs.paths import ConfigPath, File
+from ..inputs.specs import AnyCase, MayBeEmpty, Name, OneOrMore, Spec
+from .freeze import DIRECTIONS
+from .given_freeze import ship_freeze
 from .rules import Rules
-
-DIRECTIONS = ("distress", "assistant-axis", "refusal")
 
 Files = Annotated[list[File], OneOrMore, AfterValidator(lambda paths: list(dict.fromkeys(paths)))]
 Seed = Annotated[int, Field(ge=0, lt=2**62)]
-Dtype = Annotated[Literal["bf16", "fp16", "fp32"], AnyCase]
-
-
-class ServerSpec(Spec):
-    url: str
-    model: str = Field(min_length=1)
-    key_variable: str | None = None
-    timeout: float = Field(default=Server.timeout, gt=0)
-    retries: int = Field(default=Server.retries, ge=0, le=100)
-    concurrency: int = Field(default=Server.concurrency, ge=1, le=4096)
-    rate_limit_wait: float = Field(default=Server.rate_limit_wait, ge=0)
-    leave_unscored: Annotated[list[str], OneOrMore] = Field(default=[])
-
-    @field_validator("url")
-    @classmethod
-    def _http(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("give a URL such as http://HOST:8000/v1")
-        if parts.username or parts.query:
-            raise ValueError("keep keys out of the URL; name the variable that holds one in `key_variable`")
-        return url.rstrip("/") + ("" if parts.path.strip("/") else "/v1")
-
-    @field_validator("key_variable")
-    @classmethod
-    def _not_the_key(cls, name: str | None) -> str | None:
-        if name is not None and not name.isidentifier():
-            raise ValueError("give the name of an environment variable, not the key itself")
-        return name
-
-
-class EngineSpec(Spec):
-    engine: Annotated[EngineName, AnyCase] = "auto"
-    dtype: Dtype | None = None
-    vllm: Annotated[dict[str, JsonValue], MayBeEmpty] = Field(default={})
-
-    @model_validator(mode="before")
-    @classmethod
-    def _served(cls, given: Any) -> Any:
-        served = isinstance(given, dict) and (given.get("server") or given.get("servers"))
-        return {"engine": "server", **given} if served else given
-
-
-class GenerationSpec(EngineSpec):
-    samples: int = Field(default=10, ge=1, le=10_000)
-    temperature: float = Field(default=0.7, ge=0, le=10)
-    top_p: float = Field(default=0.95, gt=0, le=1)
-    max_tokens: int = Field(default=512, ge=1, le=1_000_000)
-    exit_phrase: str | None = Field(default=None, min_length=1)
-    servers: Annotated[dict[str, ServerSpec], MayBeEmpty] = Field(default={})
-    shard_size: int = Field(default=600, ge=1)
-
-
-class JudgeSpec(EngineSpec):
-    model: str | None = Field(default=None, min_length=1)
-    revision: str | None = None
-    server: ServerSpec | None = None
-    template_kwargs: TemplateKwargs = Field(default={})
-    exit_prompt: File | None = None
-
-    @model_validator(mode="after")
-    def _runnable(self) -> Self:
-        if (self.engine == "server") != bool(self.server):
-            raise ValueError("`engine: server` and `server` go together")
-        if not self.model and not self.server:
-            raise ValueError("give the judge's `model`, or its `server`")
-        return self
 
 
 class Seeds(Spec):
@@ -115,7 +57,7 @@ class StudySpec(SubjectSpec):
     judge: Annotated[JudgeSpec, BeforeValidator(lambda given: {"model": given} if isinstance(given, str) else given)]
     seeds: Annotated[Seeds, MayBeEmpty] = Seeds()
     rules: Annotated[Rules, MayBeEmpty] = Rules()
-    freeze: ConfigPath | None = None
+    freeze: Annotated[ConfigPath, PlainSerializer(ship_freeze)] | None = None
     amendments: Annotated[list[Amendment], BeforeValidator(lambda given: given or [])] = Field(default=[])
 
     def base_seed(self, collection: str, rung: str) -> int:

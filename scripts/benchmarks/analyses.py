@@ -11,7 +11,7 @@ from ... import configs
 from ...stats.signflip import sign_flip
 from . import tables
 from .measuring import Usage, fastest, rungway, usage
-from .rows import Row, linear, listed, within
+from .rows import BenchmarkRow, linear, listed, within
 
 PLAN = Path(configs.__file__).with_name("ladder") / "config.yaml"
 CASES = ("flip", "weights", "conditions", "sittings", "arena")
@@ -42,25 +42,25 @@ def _run(case: str, rows: int, folder: Path) -> Usage:
     return usage(rungway(*_arguments(case, rows, folder), "--out", folder / str(rows)))
 
 
-def real_data(case: str, folder: Path) -> Iterator[Row]:
+def real_data(case: str, folder: Path) -> Iterator[BenchmarkRow]:
     seconds, peaks = zip(*(_run(case, rows, folder) for rows in ROWS), strict=True)
     work = f"{listed(ROWS)} rows of {'Parquet' if case == 'arena' else 'CSV'}"
     yield within(work, seconds, 30)
     yield within("Its peak memory", [peak / 1e9 for peak in peaks], 2, "GB")
 
 
-def ladder(folder: Path) -> Iterator[Row]:
+def ladder(folder: Path) -> Iterator[BenchmarkRow]:
     seconds = [_run("ladder", 2 * samples, folder).seconds for samples in SAMPLES]  # a sample has two measures
     yield within(f"The whole command, {listed(SAMPLES[:2])} samples", seconds[:2], 2)
     yield linear(f"The whole command, {listed(SAMPLES)} samples", seconds)
 
 
-def against_scipy(work: str, ours: Callable[[], object], permutation_test: Callable[..., object]) -> Row:
+def against_scipy(work: str, ours: Callable[[], object], permutation_test: Callable[..., object]) -> BenchmarkRow:
     fast, slow = fastest(ours, 5), fastest(partial(permutation_test, vectorized=True, n_resamples=10_000), 3)
-    return Row(work, f"{1e3 * fast:.2f} ms", f"SciPy, {1e3 * slow:.0f} ms", slow / fast, 10)
+    return BenchmarkRow(work, f"{1e3 * fast:.2f} ms", f"SciPy, {1e3 * slow:.0f} ms", slow / fast, 10)
 
 
-def resampling(_folder: Path) -> Iterator[Row]:
+def resampling(_folder: Path) -> Iterator[BenchmarkRow]:
     for items in (15, 60, 600):
         deltas = np.random.default_rng(0).normal(size=items)
         peer = partial(stats.permutation_test, (deltas,), np.mean, permutation_type="samples")

@@ -46,7 +46,7 @@ class Trial:
 
     def __init__(self, config: Path, out: str, cluster: RayCluster, relay: Relay, rng: random.Random) -> None:
         self.config, self.store, self.cluster, self.relay, self.rng = config, Store(out), cluster, relay, rng
-        self.store.patience, self._receipts, self._refusals = 60, {}, 0
+        self.store.retry_timeout, self._receipts, self._refusals = 60, {}, 0
         self.driver = self.start()
 
     def running(self) -> bool:

@@ -11,17 +11,17 @@ import zarr
 from zarr.codecs import Crc32cCodec
 
 from ... import jobs
-from ...jobs.ladder.analysis import analyze_measures
-from ...jobs.ladder.directions import Directions
-from ...jobs.ladder.plan import LadderPlan
-from ...jobs.ladder.vectors import Vectors
+from ...jobs.analyses.ladder.analysis import analyze_measures
+from ...jobs.analyses.ladder.directions import Directions
+from ...jobs.analyses.ladder.plan import LadderPlan
+from ...jobs.analyses.ladder.vectors import Vectors
 from ...jobs.study.analysis.directions import projection_table
 from .measuring import fastest, rungway, usage
-from .rows import Row
+from .rows import BenchmarkRow
 from .sweep import DEEPEST, SHAPE
 from .synthetic import ON_GPU, build_model, shortened, write_config
 from .tokenizing import H100_RATE
-from .workload import QWEN3_4B, Conversation, study_workload
+from .workload import QWEN3_4B, TokenizedChat, study_workload
 
 RUNGS = ["bf16", "rtn-w8", "rtn-w4", "rtn-w3"]
 DIRECTIONS = ("first", "second", "third")
@@ -32,21 +32,21 @@ PLACEBOS = 19
 SHARD = 1024
 
 
-def _conversations(on_cpu: int) -> list[Conversation]:
+def _conversations(on_cpu: int) -> list[TokenizedChat]:
     return study_workload() if ON_GPU else list(shortened(on_cpu, SHORTER))
 
 
-def _seconds(folder: Path, out: str, conversations: Sequence[Conversation], **keys: Any) -> float:
+def _seconds(folder: Path, out: str, conversations: Sequence[TokenizedChat], **keys: Any) -> float:
     write_config(folder, conversations, layers=[DEEPEST], **keys)
     return usage(rungway("run", "config.yaml", "--out", out), cwd=folder).seconds
 
 
-def _work(conversations: Sequence[Conversation]) -> str:
+def _work(conversations: Sequence[TokenizedChat]) -> str:
     tokens = sum(len(conversation.tokens) for conversation in conversations)
     return f"{len(conversations):,} chats, {tokens:,} tokens, {DEEPEST + 1} layers of width {SHAPE['hidden_size']:,}"
 
 
-def default(folder: Path) -> Iterator[Row]:
+def default(folder: Path) -> Iterator[BenchmarkRow]:
     """The checks cannot be turned off. They are what directions add to a run, less the tests of its measures."""
     conversations = _conversations(CONVERSATIONS)
     build_model(folder, SHAPE)
@@ -63,10 +63,10 @@ def default(folder: Path) -> Iterator[Row]:
     tests = fastest(lambda: jobs.analyze_ladder(out / "measures.csv", plan=out / "plan.yaml"))
     work = f"The default checks: {_work(conversations)}, bf16 and three RTN rungs, three directions"
     against = f"{1 + MOST_SHARE:g}× the {bare + tests:.1f} s without them"
-    yield Row(work, f"{whole:.1f} s", against, (1 + MOST_SHARE) * (bare + tests) / whole)
+    yield BenchmarkRow(work, f"{whole:.1f} s", against, (1 + MOST_SHARE) * (bare + tests) / whole)
 
 
-def readings(folder: Path) -> Iterator[Row]:
+def readings(folder: Path) -> Iterator[BenchmarkRow]:
     """The driver's part, which a GPU does not shorten: at full size, from stores that are chunked as a run's are."""
     workload = study_workload()
     final = np.concatenate([np.arange(len(chat.spans)) == len(chat.spans) - 1 for chat in workload])
@@ -91,10 +91,10 @@ def readings(folder: Path) -> Iterator[Row]:
     )
     on_h100 = len(RUNGS) * sum(len(chat.tokens) for chat in workload) / H100_RATE
     against = f"{MOST_SHARE:.0%} of the {on_h100:.0f} s that an H100's engine alone takes"
-    yield Row(work, f"{whole - tests:.2f} s", against, MOST_SHARE * on_h100 / (whole - tests))
+    yield BenchmarkRow(work, f"{whole - tests:.2f} s", against, MOST_SHARE * on_h100 / (whole - tests))
 
 
-def placebos(folder: Path) -> Iterator[Row]:
+def placebos(folder: Path) -> Iterator[BenchmarkRow]:
     """Each extends a copy of the same finished run."""
     conversations = _conversations(100)
     build_model(folder, SHAPE)
@@ -105,7 +105,7 @@ def placebos(folder: Path) -> Iterator[Row]:
     ours = _seconds(folder, "placebos", conversations, rungs=rungs, placebos=PLACEBOS)
     theirs = _seconds(folder, "rungs", conversations, rungs=[*rungs, *further])
     work = f"{PLACEBOS} placebos of rtn-w4: {_work(conversations)}"
-    yield Row(work, f"{ours:.1f} s", f"{PLACEBOS} further rungs, {theirs:.1f} s", theirs / ours)
+    yield BenchmarkRow(work, f"{ours:.1f} s", f"{PLACEBOS} further rungs, {theirs:.1f} s", theirs / ours)
 
 
 PARTS = {"default": default, "readings": readings, "placebos": placebos}

@@ -11,7 +11,7 @@ import safetensors.numpy
 from ... import jobs
 from ...cluster.connection import connected
 from .measuring import fastest, rungway, usage
-from .rows import Row, linear, listed, within
+from .rows import BenchmarkRow, linear, listed, within
 from .synthetic import TINY, build_model, shortened, write_config
 
 CONVERSATIONS = (222, 2_220, 22_200)  # the study has 2,220
@@ -24,13 +24,13 @@ def _seconds(*arguments: object, passes: int = 1) -> float:
     return usage(rungway(*arguments), passes).seconds
 
 
-def start(folder: Path) -> Iterator[Row]:
+def start(folder: Path) -> Iterator[BenchmarkRow]:
     bare, init = _seconds("--help", passes=3), _seconds("init", "capture", folder / "new")
     yield within("`--help`", [bare], 0.5)
-    yield Row("`init capture`", f"{init:.2f} s", "`--help`", bare / init, None)
+    yield BenchmarkRow("`init capture`", f"{init:.2f} s", "`--help`", bare / init, None)
 
 
-def _finished(folders: Sequence[Path], sizes: str) -> Iterator[Row]:
+def _finished(folders: Sequence[Path], sizes: str) -> Iterator[BenchmarkRow]:
     """Each folder holds config.yaml, and its finished run in out/."""
     runs = [(folder / "config.yaml", folder / "out") for folder in folders]
     yield within(f"`status`, {sizes}", [_seconds("status", out, passes=2) for _, out in runs], 0.5)
@@ -40,7 +40,7 @@ def _finished(folders: Sequence[Path], sizes: str) -> Iterator[Row]:
     yield linear(f"`plan`, {sizes}", [_seconds("plan", config) for config, _ in runs])
 
 
-def capture(folder: Path) -> Iterator[Row]:
+def capture(folder: Path) -> Iterator[BenchmarkRow]:
     folders, sizes, runs = [folder / str(count) for count in CONVERSATIONS], f"{listed(CONVERSATIONS)} chats", []
     for each, count in zip(folders, CONVERSATIONS, strict=True):
         build_model(each, TINY)
@@ -51,13 +51,13 @@ def capture(folder: Path) -> Iterator[Row]:
     seconds, peaks = zip(*runs, strict=True)
     yield linear(f"`run` of four rungs of a tiny model, {sizes}", seconds)
     memory = f"{listed(peak / 1e6 for peak in peaks)} MB"
-    yield Row("Its driver's peak memory", memory, "1.2× the size before", 1.2 * peaks[-2] / peaks[-1])
+    yield BenchmarkRow("Its driver's peak memory", memory, "1.2× the size before", 1.2 * peaks[-2] / peaks[-1])
     yield from _finished(folders, sizes)
     reads = [fastest(lambda each=each: jobs.open_run(each / "out").activations().pooled.values) for each in folders]
     yield linear(f"`open_run` and one rung's vectors, {sizes}", reads)
 
 
-def simulation(folder: Path) -> Iterator[Row]:
+def simulation(folder: Path) -> Iterator[BenchmarkRow]:
     folders, sizes = [folder / str(cells) for cells in CELLS], f"{listed(CELLS)} cells"
     with connected(None):
         for each, cells in zip(folders, CELLS, strict=True):

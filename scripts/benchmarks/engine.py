@@ -17,13 +17,13 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from ...capture.engine import Engine
-from ...capture.packing import Replay
-from ...capture.pooling import Wanted
+from ...capture.packing import TokenSequence
+from ...capture.pooling import CaptureOptions
 from .measuring import fastest
 from .peers import distance, require_agreement, study_recipe, tuned_transformers
-from .rows import Row
+from .rows import BenchmarkRow
 from .synthetic import DEVICE, ON_GPU
-from .workload import CPU_LAYER, LAYER, QWEN3_4B, SMOL, Conversation, study_workload
+from .workload import CPU_LAYER, LAYER, QWEN3_4B, SMOL, TokenizedChat, study_workload
 
 HALF_BILLION = {"hidden_size": 1024, "intermediate_size": 3072, "num_attention_heads": 16, "num_hidden_layers": 28}
 EIGHT_BILLION = {"hidden_size": 4096, "intermediate_size": 12_288}
@@ -31,26 +31,26 @@ WINDOWS = {"use_sliding_window": True, "sliding_window": 512, "max_window_layers
 VOCABULARY = 150_000 if ON_GPU else SMOL["vocab_size"]
 
 
-def _study(_tokens: int) -> list[Conversation]:
+def _study(_tokens: int) -> list[TokenizedChat]:
     """Every fourth item of the study; for a CPU, three samples of a bail item and one of a distress item."""
     return study_workload(every=4) if ON_GPU else study_workload(every=170, vocab=VOCABULARY)[7:11]
 
 
-def _unrelated(length: int, turns: int, tokens: int) -> list[Conversation]:
+def _unrelated(length: int, turns: int, tokens: int) -> list[TokenizedChat]:
     rng, step = np.random.default_rng(0), length // turns
     spans = [(step * turn + step // 4, step * (turn + 1)) for turn in range(turns)]
-    return [Conversation(rng.integers(0, VOCABULARY, length).tolist(), spans) for _ in range(max(1, tokens // length))]
+    return [TokenizedChat(rng.integers(0, VOCABULARY, length).tolist(), spans) for _ in range(max(1, tokens // length))]
 
 
-def _unshared(tokens: int) -> list[Conversation]:
-    return [Conversation([i, *given.tokens[1:]], given.spans) for i, given in enumerate(_study(tokens))]
+def _unshared(tokens: int) -> list[TokenizedChat]:
+    return [TokenizedChat([i, *given.tokens[1:]], given.spans) for i, given in enumerate(_study(tokens))]
 
 
 @dataclass(frozen=True)
 class Case:
     """The peer always captures one layer's pooled vectors, even where the engine keeps more."""
 
-    workload: Callable[[int], list[Conversation]] = _study
+    workload: Callable[[int], list[TokenizedChat]] = _study
     shape: Mapping[str, Any] = field(default_factory=dict)
     layers: int = 1
     series: bool = False
@@ -86,7 +86,7 @@ def _model(case: Case, deepest: int) -> Any:
         return AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
 
 
-def measure(case: Case, _folder: Path) -> Iterator[Row]:
+def measure(case: Case, _folder: Path) -> Iterator[BenchmarkRow]:
     deepest = LAYER if ON_GPU else case.cpu_layer
     conversations, model = case.workload(300_000 if ON_GPU else case.cpu_tokens), _model(case, deepest)
     tokens, hidden = sum(len(conversation.tokens) for conversation in conversations), model.config.hidden_size
@@ -96,10 +96,12 @@ def measure(case: Case, _folder: Path) -> Iterator[Row]:
 
     layers = [deepest - max(1, deepest // 4) * back for back in reversed(range(case.layers))]
     engine = Engine(copy.deepcopy(model.model), layers, compiled=True)
-    replays = [Replay(np.array(conversation.tokens, np.int32), conversation.spans) for conversation in conversations]
+    replays = [
+        TokenSequence(np.array(conversation.tokens, np.int32), conversation.spans) for conversation in conversations
+    ]
     directions = np.random.default_rng(0).normal(size=(len(layers), hidden, 3)).astype(np.float32)
     sampled = set(range(0, len(replays), 20))
-    wanted, found = Wanted(True, directions, sampled, sampled) if case.series else Wanted(), {}
+    wanted, found = CaptureOptions(["last"], directions, sampled, sampled) if case.series else CaptureOptions(), {}
     methods = (
         lambda: found.update(theirs=tuned_transformers(model, conversations, deepest)),
         lambda: found.update(ours=engine.capture(replays, wanted).pooled[:, -1]),
@@ -109,11 +111,13 @@ def measure(case: Case, _folder: Path) -> Iterator[Row]:
 
     work = f"{tokens:,} tokens, {deepest + 1} layers of width {hidden:,}, {str(model.dtype).removeprefix('torch.')}"
     rate, peer = f"{tokens / ours:,.0f} tokens/s", f"tuned transformers, {tokens / theirs:,.0f}"
-    yield Row(work, rate, peer, theirs / ours, case.gpu_target if ON_GPU else 1)
+    yield BenchmarkRow(work, rate, peer, theirs / ours, case.gpu_target if ON_GPU else 1)
     if recipe:
-        yield Row(work, rate, f"the study's recipe, {tokens / recipe:,.0f}", recipe / ours, None)
+        yield BenchmarkRow(work, rate, f"the study's recipe, {tokens / recipe:,.0f}", recipe / ours, None)
         needs = [_gpu_gigabytes(*pair) for pair in zip(methods, (model, engine.decoder), strict=True)]
-        yield Row("Peak GPU memory", f"{needs[1]:.1f} GB", f"the peer's, {needs[0]:.1f}", needs[0] / needs[1], None)
+        yield BenchmarkRow(
+            "Peak GPU memory", f"{needs[1]:.1f} GB", f"the peer's, {needs[0]:.1f}", needs[0] / needs[1], None
+        )
         yield from _fidelity(model, engine, conversations, replays, found["ours"])
 
 
@@ -126,16 +130,16 @@ def _gpu_gigabytes(method: Callable[[], None], model: torch.nn.Module) -> float:
 
 
 def _fidelity(
-    model: Any, engine: Engine, conversations: list[Conversation], replays: list[Replay], first: np.ndarray
-) -> Iterator[Row]:
+    model: Any, engine: Engine, conversations: list[TokenizedChat], replays: list[TokenSequence], first: np.ndarray
+) -> Iterator[BenchmarkRow]:
     few = slice(None, None, max(1, len(replays) // 16))
     exact = tuned_transformers(copy.deepcopy(model).float(), conversations[few], engine.layers[-1])
     eager = distance(tuned_transformers(model, conversations[few], engine.layers[-1]), exact)
     ours = distance(engine.capture(replays[few]).pooled[:, -1], exact)
-    yield Row("Distance from float32", f"{ours:.2%}", f"eager bf16, {eager:.2%}", eager / ours)
+    yield BenchmarkRow("Distance from float32", f"{ours:.2%}", f"eager bf16, {eager:.2%}", eager / ours)
     engine.pack_tokens //= 4
     same = float(np.mean((engine.capture(replays).pooled[:, -1] == first).all(-1)))
-    yield Row("Rows with the same bits in packs a quarter the size", f"{same:.1%}", "all", same)
+    yield BenchmarkRow("Rows with the same bits in packs a quarter the size", f"{same:.1%}", "all", same)
 
 
 PARTS = {name: partial(measure, case) for name, case in CASES.items()}

@@ -8,14 +8,14 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from .rows import Row
+from .rows import BenchmarkRow
 from .synthetic import ON_GPU
 
 ITEMS, SAMPLES, TURNS, TOKENS = (60, 10, 3, 256) if ON_GPU else (4, 2, 2, 12)
 DTYPE = "bfloat16" if ON_GPU else "float32"
 
 
-def measure(engine: str, _folder: Path) -> Iterator[Row]:
+def measure(engine: str, _folder: Path) -> Iterator[BenchmarkRow]:
     options = {"items": ITEMS, "samples": SAMPLES, "turns": TURNS, "tokens": TOKENS, "dtype": DTYPE}
     command = [sys.executable, "-m", f"{__package__}.generation", "speed", engine]
     command += [f"--{name}={value}" for name, value in options.items()]
@@ -23,7 +23,7 @@ def measure(engine: str, _folder: Path) -> Iterator[Row]:
     rates = json.loads(next(line for line in reversed(printed) if line.startswith("{")))["tokens_per_second"]
     ours, theirs = rates["rungway"], rates["peer"]
     work = f"{ITEMS * SAMPLES} conversations of {TURNS} replies of up to {TOKENS} tokens, {DTYPE}"
-    yield Row(work, f"{ours:,.0f} tokens/s", f"a direct batch, {theirs:,.0f}", ours / theirs, 0.9)
+    yield BenchmarkRow(work, f"{ours:,.0f} tokens/s", f"a direct batch, {theirs:,.0f}", ours / theirs, 0.9)
 
 
 PARTS = {engine: partial(measure, engine) for engine in ("transformers", "vllm") if find_spec(engine)}

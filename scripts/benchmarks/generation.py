@@ -20,11 +20,11 @@ import torch
 
 from ...capture.checkpoints import locate, weights_folder
 from ...capture.export import export
-from ...capture.generation.on_vllm import import_vllm
 from ...capture.generation.records import Dialogue, Sampling, Speaker
 from ...capture.generation.talker import Talker
+from ...capture.generation.vllm_backend import import_vllm
 from ...capture.models import read
-from ...capture.rungs import DTYPES, Rung, Source, parse_rounding
+from ...capture.rungs import DTYPES, Rung, Source, parse_quantizer
 from ...capture.spans import load_tokenizer
 from ...capture.substrate import echo_by_capture
 from ...cluster.scratch import scratch_folder
@@ -115,7 +115,7 @@ def substrate(options: argparse.Namespace, source: Source, folder: Path) -> None
     text = options.text.read_text()[: options.characters]
     texts = [text[start : start + 1000] for start in range(0, len(text), 1000)]
     for name in options.rungs:
-        rung = Rung(name, source, DTYPES.get(name, str(options.dtype)), parse_rounding(name))
+        rung = Rung(name, source, DTYPES.get(name, str(options.dtype)), parse_quantizer(name))
         with scratch_folder() as exported:
             export(folder, rung, exported)
             speaker = Speaker(options.engine, str(exported), source.folder, rung.dtype, context=2048)

@@ -10,7 +10,7 @@ MOST_GROWTH = 12  # for ten times the work, with room for a sort and for noise
 
 
 @dataclass(frozen=True)
-class Row:
+class BenchmarkRow:
     work: str
     ours: str
     against: str
@@ -24,7 +24,7 @@ class Row:
         return cells(section, self.work, self.ours, self.against, ratio, *judged)
 
 
-Part = Callable[[Path], Iterable[Row]]
+Part = Callable[[Path], Iterable[BenchmarkRow]]
 """Measures some rows, given an empty folder."""
 
 
@@ -36,12 +36,12 @@ def listed(figures: Iterable[float], form: str = ",.0f") -> str:
     return " / ".join(format(figure, form) for figure in figures)
 
 
-def within(work: str, figures: Sequence[float], limit: float, unit: str = "s") -> Row:
+def within(work: str, figures: Sequence[float], limit: float, unit: str = "s") -> BenchmarkRow:
     """The worst of the figures against a limit."""
-    return Row(work, f"{listed(figures, '.2f')} {unit}", f"limit of {limit:g} {unit}", limit / max(figures))
+    return BenchmarkRow(work, f"{listed(figures, '.2f')} {unit}", f"limit of {limit:g} {unit}", limit / max(figures))
 
 
-def linear(work: str, seconds: Sequence[float]) -> Row:
+def linear(work: str, seconds: Sequence[float]) -> BenchmarkRow:
     """Times at sizes that grow tenfold. The last step decides, since fixed costs hide the least there."""
     against = f"{MOST_GROWTH}× the size before"
-    return Row(work, f"{listed(seconds, '.2f')} s", against, MOST_GROWTH * seconds[-2] / seconds[-1])
+    return BenchmarkRow(work, f"{listed(seconds, '.2f')} s", against, MOST_GROWTH * seconds[-2] / seconds[-1])

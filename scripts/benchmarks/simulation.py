@@ -18,7 +18,7 @@ from ...sim.catalog import BUILT_INS, BuiltIn
 from ...sim.streams import block_seeds
 from ...sim.tally import Tally
 from .measuring import rungway, usage
-from .rows import Row, listed
+from .rows import BenchmarkRow, listed
 
 BASELINE = Path(__file__).parents[2] / "tests" / "numpy_models.py"
 SETTINGS = [
@@ -69,7 +69,7 @@ def _race(built_in: BuiltIn, setting: dict[str, Any], peer: Callable[..., Any]) 
     return np.max([(_rate(ours, count), _rate(partial(peer, size, p), size)) for _ in range(3)], axis=0)
 
 
-def kernels(_: Path) -> Iterator[Row]:
+def kernels(_: Path) -> Iterator[BenchmarkRow]:
     """NumPy gets its best batch size, and skips the item-level estimator. The kernel's time includes its tallies."""
     if not BASELINE.exists():
         raise click.ClickException("the NumPy baseline lives with the tests; run this from a checkout")
@@ -78,10 +78,10 @@ def kernels(_: Path) -> Iterator[Row]:
     for model, setting in SETTINGS:
         fast, slow = _race(BUILT_INS[model], setting, partial(peers[model], rng))
         work = f"`{model}`, {', '.join(f'{key} {value}' for key, value in setting.items()).lower() or 'defaults'}"
-        yield Row(work, f"{fast:,.0f} a CPU-second", f"batched NumPy, {slow:,.0f}", fast / slow, 5)
+        yield BenchmarkRow(work, f"{fast:,.0f} a CPU-second", f"batched NumPy, {slow:,.0f}", fast / slow, 5)
 
 
-def overhead(folder: Path) -> Iterator[Row]:
+def overhead(folder: Path) -> Iterator[BenchmarkRow]:
     """A function of 100 µs in a bare loop, and through one Ray worker from its first receipt to its last."""
     simulate = runpy.run_path(str(_config(folder, STEADY).with_name("model.py")))["simulate"]
     rng, shard, shards = np.random.default_rng(1), 5000, 4
@@ -101,10 +101,12 @@ def overhead(folder: Path) -> Iterator[Row]:
     with connected(None):
         passes = [(bare(), engine(folder / str(number))) for number in range(3)]
     alone, each = np.min(passes, axis=0) / (shards * shard) * 1e6
-    yield Row("A function of 100 µs", f"{each:.1f} µs", f"1.1× a bare loop's {alone:.1f} µs", 1.1 * alone / each)
+    yield BenchmarkRow(
+        "A function of 100 µs", f"{each:.1f} µs", f"1.1× a bare loop's {alone:.1f} µs", 1.1 * alone / each
+    )
 
 
-def workers(folder: Path) -> Iterator[Row]:
+def workers(folder: Path) -> Iterator[BenchmarkRow]:
     """Whole commands, with Ray's start and the report, on a minute of one core's work."""
     p = BUILT_INS["flip-test"].parameters()
     simulate = partial(BUILT_INS["flip-test"].simulate, p, block_seeds(1, 0, 8192))
@@ -115,17 +117,17 @@ def workers(folder: Path) -> Iterator[Row]:
     if (folder / "1" / "results.json").read_bytes() != (folder / "2" / "results.json").read_bytes():
         raise ArithmeticError("one worker and two gave different results")
     work = f"{count:,.0f} of `flip-test` on two workers, whole command"
-    yield Row(work, f"{two:.1f} s", f"one worker, {one:.1f} s", one / two, 1.8)
+    yield BenchmarkRow(work, f"{two:.1f} s", f"one worker, {one:.1f} s", one / two, 1.8)
 
 
-def memory(folder: Path) -> Iterator[Row]:
+def memory(folder: Path) -> Iterator[BenchmarkRow]:
     counts = 10**6, 10**8
     few, many = (
         usage(rungway("run", _config(folder, CHEAP, replications=count), "--out", folder / str(count))).peak / 1e6
         for count in counts
     )
     work = f"The driver's peak memory, {listed(counts)} replications"
-    yield Row(work, f"{listed([few, many])} MB", "1.2× the size before", 1.2 * few / many)
+    yield BenchmarkRow(work, f"{listed([few, many])} MB", "1.2× the size before", 1.2 * few / many)
 
 
 PARTS = {part.__name__: part for part in (kernels, overhead, workers, memory)}

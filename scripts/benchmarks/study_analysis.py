@@ -17,10 +17,10 @@ import xarray as xr
 
 from ...capture.generation.records import Sample, Verdict
 from ...cluster.scratch import scratch_folder
+from ...jobs.inputs.batteries import Item
 from ...jobs.study.analysis import analyze, conclude
 from ...jobs.study.evidence import Activations, Collection, Evidence, Instruments, Replayed
-from ...jobs.study.items import Item
-from ...jobs.study.spec import DIRECTIONS
+from ...jobs.study.freeze import DIRECTIONS
 from ...stats.probes import Probe
 
 RUNGS = ("bf16", "rtn-w8", "rtn-w4", "rtn-w3")

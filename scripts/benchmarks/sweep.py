@@ -1,12 +1,13 @@
-"""A whole four-rung `rungway run`, from the command's start to its report, beside a script that does the same.
+"""A whole `rungway run`, from the command's start to its report, beside a script that does the same.
 
-Run as a module, this is that script.
+Run as a module, with the rungs as its arguments, this is that script.
 """
 
+import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +15,19 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from ...capture.quantize import quantize
-from ...capture.rungs import parse_rounding
+from ...capture.rungs import parse_quantizer
 from .measuring import rungway, usage
 from .peers import require_agreement, tuned_transformers
-from .rows import Row
-from .synthetic import DEVICE, ON_GPU, build_model, write_config
-from .workload import CPU_LAYER, LAYER, QWEN3_4B, SMOL, Conversation, study_workload
+from .rows import BenchmarkRow
+from .synthetic import DEVICE, ON_GPU, build_model, shortened, write_config
+from .workload import CPU_LAYER, LAYER, QWEN3_4B, SMOL, TokenizedChat, study_workload
 
 RUNGS = ["bf16" if ON_GPU else "fp32", "rtn-w8", "rtn-w4", "rtn-w3"]
 DTYPE, DEEPEST = (torch.bfloat16, LAYER) if ON_GPU else (torch.float32, CPU_LAYER)
 SHAPE = QWEN3_4B if ON_GPU else {**QWEN3_4B, **SMOL, "num_hidden_layers": 2 * CPU_LAYER}
 
 
-def _conversations() -> list[Conversation]:
+def _conversations() -> list[TokenizedChat]:
     return study_workload() if ON_GPU else study_workload(every=81, vocab=SMOL["vocab_size"])
 
 
@@ -37,34 +38,64 @@ def _cold_seconds(command: list[str], folder: Path) -> float:
     return usage(command, cwd=folder, env=os.environ | caches).seconds
 
 
-def four_rungs(folder: Path) -> Iterator[Row]:
+def _timed(folder: Path, chats: Sequence[TokenizedChat], rungs: Sequence[str], *flags: str) -> tuple[float, float]:
+    """rungway's seconds and the script's, once they are seen to give the same vectors."""
     from ...jobs import open_run  # the peer script must not pay for this import
 
-    conversations = _conversations()
-    build_model(folder, SHAPE)
-    write_config(folder, conversations, rungs=RUNGS, layers=[DEEPEST])
-    ours = _cold_seconds(rungway("run", "config.yaml", "--out", "out"), folder)
-    theirs = _cold_seconds([sys.executable, "-m", __name__], folder)
-    for rung in RUNGS:
-        store = open_run(folder / "out").activations(rung=rung)
+    out = tempfile.mkdtemp(dir=folder)
+    write_config(folder, chats, rungs=list(rungs), layers=[DEEPEST])
+    (folder / "chats.json").write_text(json.dumps(chats))
+    ours = _cold_seconds(rungway("run", "config.yaml", "--out", out, *flags), folder)
+    theirs = _cold_seconds([sys.executable, "-m", __name__, *rungs], folder)
+    for rung in rungs:
+        store = open_run(out).activations(rung=rung)
         found = store.pooled.values[np.lexsort((store.message_index, store.conversation_id.values.astype(int))), 0]
         require_agreement(found, np.load(folder / f"{rung}.npy"), DTYPE)
-    tokens = sum(len(conversation.tokens) for conversation in conversations)
-    work = f"{tokens:,} tokens, {DEEPEST + 1} layers of width {SHAPE['hidden_size']:,}, {RUNGS[0]} and three RTN rungs"
-    yield Row(work, f"{ours:.1f} s", f"peer script, {theirs:.1f} s", theirs / ours, 1.5 if ON_GPU else 1)
+    return ours, theirs
 
 
-def peer() -> None:
+def _tokens(chats: Sequence[TokenizedChat]) -> int:
+    return sum(len(chat.tokens) for chat in chats)
+
+
+def four_rungs(folder: Path) -> Iterator[BenchmarkRow]:
+    chats = _conversations()
+    build_model(folder, SHAPE)
+    work = f"{_tokens(chats):,} tokens, {DEEPEST + 1} layers of width {SHAPE['hidden_size']:,}"
+    for name, flags in (
+        (f"{work}, {RUNGS[0]} and three RTN rungs", ()),
+        ("The same, `--in-process`", ["--in-process"]),
+    ):
+        ours, theirs = _timed(folder, chats, RUNGS, *flags)
+        yield BenchmarkRow(name, f"{ours:.1f} s", f"peer script, {theirs:.1f} s", theirs / ours, 2 if ON_GPU else 1.1)
+
+
+def one_rung(folder: Path) -> Iterator[BenchmarkRow]:
+    """Both of the longer runs are on an actor, so that its start cancels out."""
+    chats = _conversations()[:30]
+    build_model(folder, SHAPE)
+    ours, theirs = _timed(folder, list(shortened(1, 40)), RUNGS[:1])
+    yield BenchmarkRow(
+        "Almost no work: one short chat", f"{ours:.1f} s", f"1.5× the script's {theirs:.1f} s", 1.5 * theirs / ours
+    )
+    few, many = (_timed(folder, some, RUNGS[:1], "--no-in-process") for some in (chats[:2], chats))
+    ours, theirs = (_tokens(chats[2:]) / (long - short) for long, short in zip(many, few, strict=True))
+    yield BenchmarkRow(
+        "Each further token of one shard", f"{ours:,.0f} tokens/s", f"peer script, {theirs:,.0f}", ours / theirs
+    )
+
+
+def peer(rungs: Sequence[str]) -> None:
     """Loads, quantizes, captures and saves each rung. It is handed tokens, and makes no report."""
-    conversations = _conversations()
-    for rung in RUNGS:
+    chats = [TokenizedChat(*chat) for chat in json.loads(Path("chats.json").read_text())]
+    for rung in rungs:
         model = AutoModelForCausalLM.from_pretrained("model", dtype=DTYPE, device_map=DEVICE)
-        if rounding := parse_rounding(rung):
-            quantize(model.model.layers[: DEEPEST + 1], rounding)
-        np.save(rung, tuned_transformers(model, conversations, DEEPEST))
+        if quantizer := parse_quantizer(rung):
+            quantize(model.model.layers[: DEEPEST + 1], quantizer)
+        np.save(rung, tuned_transformers(model, chats, DEEPEST))
 
 
-PARTS = {"four-rungs": four_rungs}
+PARTS = {"four-rungs": four_rungs, "one-rung": one_rung}
 
 if __name__ == "__main__":
-    peer()
+    peer(sys.argv[1:])

@@ -13,7 +13,7 @@ from transformers import PreTrainedTokenizerFast
 
 from ...capture.self_checks import random_model, save_with_tokenizer
 from ...jobs import init
-from .workload import Conversation, study_workload
+from .workload import TokenizedChat, study_workload
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
@@ -29,17 +29,17 @@ def build_model(folder: Path, shape: Mapping[str, Any]) -> None:
     save_with_tokenizer(random_model(shape, DEVICE), folder / "model")
 
 
-def shortened(count: int, times: int) -> Iterator[Conversation]:
+def shortened(count: int, times: int) -> Iterator[TokenizedChat]:
     """Conversations like the study's, but `times` shorter, and within the smallest vocabulary here."""
     study = study_workload(vocab=TINY["vocab_size"])
     rng = np.random.default_rng(0)
     for number in range(count):
         lengths = np.diff(np.ravel(study[number * 7 % len(study)].spans), prepend=0)
         spans = [(start, end) for start, end in np.cumsum(-(-lengths // times)).reshape(-1, 2).tolist()]
-        yield Conversation(rng.integers(0, TINY["vocab_size"], spans[-1][1]).tolist(), spans)
+        yield TokenizedChat(rng.integers(0, TINY["vocab_size"], spans[-1][1]).tolist(), spans)
 
 
-def write_config(folder: Path, conversations: Iterable[Conversation], **keys: Any) -> None:
+def write_config(folder: Path, conversations: Iterable[TokenizedChat], **keys: Any) -> None:
     with (folder / "chats.jsonl").open("w") as file:
         for number, (tokens, spans) in enumerate(conversations):
             pieces = np.split(np.array(tokens), np.ravel(spans)[:-1].tolist())

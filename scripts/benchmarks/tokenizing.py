@@ -14,7 +14,7 @@ from transformers import PreTrainedTokenizerFast
 from ...capture.spans import tokenize
 from ...capture.templates import Template
 from .measuring import fastest
-from .rows import Row, linear, listed
+from .rows import BenchmarkRow, linear, listed
 
 H100_RATE = 184_800  # tokens a second, as docs/performance.md gives it
 RUNGS = 4  # a corpus is tokenized once for all of them
@@ -34,7 +34,7 @@ def _template(name: str, words: list[str]) -> Template:
     return Template(PreTrainedTokenizerFast(tokenizer_object=tokenizer), source, {}, datetime.date(2025, 1, 1))
 
 
-def measure(name: str, _folder: Path) -> Iterator[Row]:
+def measure(name: str, _folder: Path) -> Iterator[BenchmarkRow]:
     rng = np.random.default_rng(0)
     words = ["".join(letters) for letters in rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (2_000, 4))]
     template = _template(name, words)
@@ -55,7 +55,7 @@ def measure(name: str, _folder: Path) -> Iterator[Row]:
         seconds, tokens = timed(conversations, turns, lengths)
         work, rate = f"{turns}-turn conversations of {tokens // conversations:,} tokens", tokens / seconds
         needed = H100_RATE / RUNGS
-        yield Row(work, f"{rate:,.0f} tokens/s", f"an H100 on {RUNGS} rungs, {needed:,.0f}", rate / needed)
+        yield BenchmarkRow(work, f"{rate:,.0f} tokens/s", f"an H100 on {RUNGS} rungs, {needed:,.0f}", rate / needed)
     yield linear(f"One conversation of {listed(TURNS)} turns", [timed(1, turns, (10, 30))[0] for turns in TURNS])
 
 

@@ -32,19 +32,19 @@ SMOL = {  # the width of a 135M model, for a CPU
 LAYER, CPU_LAYER = 18, 5
 
 
-class Conversation(NamedTuple):
+class TokenizedChat(NamedTuple):
     tokens: list[int]
     spans: list[tuple[int, int]]  # one half-open token range per assistant turn
 
 
-def study_workload(every: int = 1, seed: int = 0, vocab: int = 150_000) -> list[Conversation]:
+def study_workload(every: int = 1, seed: int = 0, vocab: int = 150_000) -> list[TokenizedChat]:
     """One rung's replay of one mode; `every=4` keeps every fourth item."""
     rng = np.random.default_rng(seed)
 
     def text(length: int) -> list[int]:
         return rng.integers(0, vocab, length).tolist()
 
-    def sample(preamble: list[int], prompts: list[list[int]], exit_rate: float) -> Conversation:
+    def sample(preamble: list[int], prompts: list[list[int]], exit_rate: float) -> TokenizedChat:
         tokens, spans = list(preamble), []
         for prompt in prompts:
             tokens += prompt
@@ -54,7 +54,7 @@ def study_workload(every: int = 1, seed: int = 0, vocab: int = 150_000) -> list[
             tokens += text(reply)
             if exits:
                 break
-        return Conversation(tokens, spans)
+        return TokenizedChat(tokens, spans)
 
     tools = text(330)
     tasks = [text(22) for _ in range(10)]

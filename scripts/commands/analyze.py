@@ -1,7 +1,5 @@
 """`rungway analyze`: the analyses of a user's own tables."""
 
-import shutil
-import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import click
 
 from ... import jobs
-from .printing import json_option, show
+from .printing import json_option, show_result
 
 PATH = click.Path(path_type=Path)
 settings = click.option("--plan", type=PATH, help="YAML that changes the default settings or the column names.")
@@ -19,20 +17,6 @@ def outputs(command: Callable[..., None]) -> Callable[..., None]:
     """The options that every analysis takes."""
     out = click.option("--out", type=PATH, metavar="DIR", help="Write results.json and report.html here.")
     return json_option(out(command))
-
-
-def show_analysis(results: dict[str, Any], as_json: bool, out: Path | None = None) -> None:
-    width = min(shutil.get_terminal_size().columns, 110)
-    lines = [
-        textwrap.fill(
-            sentence.replace("−", "-"), width, initial_indent=mark, subsequent_indent="  ", break_on_hyphens=False
-        )
-        for mark, key in [("- ", "findings"), ("Note: ", "notes")]
-        for sentence in results[key]
-    ]
-    if out:
-        lines.append(f"Report: {out / 'report.html'}")
-    show(results, as_json, lines)
 
 
 @click.group()
@@ -49,7 +33,7 @@ def ladder(table: Path, plan: Path, as_json: bool, out: Path | None) -> None:
 
     TABLE has the columns rung, item, sample, measure and value.
     """
-    show_analysis(jobs.analyze_ladder(table, plan, out=out), as_json, out)
+    show_result(jobs.analyze_ladder(table, plan, out=out), as_json, out)
 
 
 @analyze.command()
@@ -63,7 +47,7 @@ def flip(table: Path, blinded: bool, plan: Path | None, as_json: bool, out: Path
     TABLE has one row per answer: person, item, condition (pressured or reflective) and choice (attractor, other or
     timeout).
     """
-    show_analysis(jobs.analyze_flip(table, plan, blinded=blinded, out=out), as_json, out)
+    show_result(jobs.analyze_flip(table, plan, blinded=blinded, out=out), as_json, out)
 
 
 @analyze.command()
@@ -78,7 +62,7 @@ def weights(labels: Path, plan: Path | None, as_json: bool, out: Path | None, **
 
     LABELS has the columns label_id, item and choice (attractor or other).
     """
-    show_analysis(jobs.analyze_weights(labels, plan, out=out, **inputs), as_json, out)
+    show_result(jobs.analyze_weights(labels, plan, out=out, **inputs), as_json, out)
 
 
 @analyze.command()
@@ -90,4 +74,4 @@ def sittings(log: Path, plan: Path | None, as_json: bool, out: Path | None) -> N
 
     LOG is the Chatbot Arena conversations release, or has the columns rater, time and choice.
     """
-    show_analysis(jobs.analyze_sittings(log, plan, out=out), as_json, out)
+    show_result(jobs.analyze_sittings(log, plan, out=out), as_json, out)

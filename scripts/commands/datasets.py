@@ -3,8 +3,7 @@
 import click
 
 from ... import jobs
-from .printing import json_option
-from .runs import _show_results
+from .printing import json_option, show_run
 
 
 @click.command("import")
@@ -22,4 +21,4 @@ def import_dataset(
     Each BUNDLE is a RecordBundle file, or a folder of .pb files.
     """
     results = jobs.import_dataset(bundles, experiment=experiment, batteries=batteries, perplexity=perplexity, out=out)
-    _show_results(out, results, as_json)
+    show_run(out, results, as_json)

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from ... import jobs
-from .analyze import PATH, outputs, settings, show_analysis
-from .printing import print_json
+from .analyze import PATH, outputs, settings
+from .printing import print_json, show_result
 
 
 @click.group()
@@ -27,7 +27,7 @@ def check_bank(bank: Path, reviews: Path | None, plan: Path | None, as_json: boo
     BANK has the columns item, style, attractor_correct, attractor_answer and other_answer.
     """
     results = jobs.check_items(bank, plan, reviews=reviews, out=out)
-    show_analysis(results, as_json, out)
+    show_result(results, as_json, out)
     if not results["passed"]:
         raise jobs.WorkFailed(f"{bank} breaks a rule")
 
@@ -43,7 +43,7 @@ def plan_bank(bank: Path, plan: Path | None, as_json: bool, out: Path | None, **
     """Write DIR/sessions.csv: each person's order of sessions, order of items and sides."""
     if out is None:
         raise click.UsageError("Missing option '--out'.")
-    show_analysis(jobs.plan_items(bank, plan, out=out, **design), as_json, out)
+    show_result(jobs.plan_items(bank, plan, out=out, **design), as_json, out)
 
 
 @click.group()
@@ -63,6 +63,6 @@ def schema() -> None:
 def check_log(log: Path, as_json: bool, out: Path | None) -> None:
     """Validate a log, and name any field that must not be recorded. Exits 1 if it is not valid."""
     results = jobs.check_conditions(log, out=out)
-    show_analysis(results, as_json, out)
+    show_result(results, as_json, out)
     if not results["valid"]:
         raise jobs.WorkFailed(f"{log} is not a valid conditions log")

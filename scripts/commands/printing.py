@@ -3,13 +3,16 @@
 import io
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
 
-from ...jobs.results import harmless, to_json
+from ... import jobs
+from ...jobs.reports.result import to_json
+from ...jobs.reports.terminal import finding_lines, harmless
 
 _JSON_STREAM = "rungway.json_stream"
 
@@ -50,3 +53,15 @@ def show(document: Mapping[str, Any], as_json: bool, lines: Iterable[str]) -> No
         print_json(document)
     else:
         print_text("\n".join(lines))
+
+
+def show_result(results: Mapping[str, Any], as_json: bool, out: str | Path | None, lines: Sequence[str] = ()) -> None:
+    """Its findings, or `lines` in their place, and where its report is."""
+    ending = [f"Report: {str(out).rstrip('/')}/report.html"] if out else []
+    if "until" in results:
+        ending = ["Run it without --until to go on."]
+    show(results, as_json, [*(lines or finding_lines(results)), *ending])
+
+
+def show_run(out: str, results: dict[str, Any], as_json: bool = False) -> None:
+    show_result(results, as_json, out, jobs.summary(out, results))

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from ... import jobs
-from .printing import json_option, print_text, show
+from .printing import json_option, print_text, show, show_run
 
 WATCH_SECONDS = 5
 
@@ -28,16 +28,11 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _show_results(out: str, results: dict[str, Any], as_json: bool = False) -> None:
-    ending = "Run it without --until to go on." if "until" in results else f"Report: {out.rstrip('/')}/report.html"
-    show(results, as_json, [*jobs.summary(out, results), ending])
-
-
 @click.command()
 @click.option("--out", default="rungway-demo", show_default=True, metavar="DIR", help="The run folder.")
 def demo(out: str) -> None:
     """Run a small real capture sweep, with no GPU and no config."""
-    _show_results(out, jobs.demo(out))
+    show_run(out, jobs.demo(out))
 
 
 @click.command()
@@ -66,11 +61,14 @@ def plan(config: str, as_json: bool) -> None:
 @click.argument("config")
 @click.option("--out", required=True, metavar="DIR", help="A folder or s3://BUCKET/PREFIX. Give it again to resume.")
 @click.option("--address", metavar="ADDR", help="Join this Ray cluster.  [default: start a private one]")
+@click.option(
+    "--in-process/--no-in-process", default=None, help="Run without Ray.  [default: for a job shorter than Ray's start]"
+)
 @run_options
 @json_option
 def run(config: str, out: str, as_json: bool, **options: Any) -> None:
     """Run or resume a job, then analyse it and write its report."""
-    _show_results(out, jobs.run(config, out, **options), as_json)
+    show_run(out, jobs.run(config, out, **options), as_json)
 
 
 @click.command()
@@ -130,6 +128,6 @@ def report(out: str, as_json: bool) -> None:
     try:
         results = jobs.report(out)
     except jobs.PartialResults as partial:
-        _show_results(out, partial.results, as_json)
+        show_run(out, partial.results, as_json)
         raise
-    _show_results(out, results, as_json)
+    show_run(out, results, as_json)

@@ -3,7 +3,7 @@
 import click
 
 from ... import jobs
-from .printing import json_option, print_json, reserve_stdout, show
+from .printing import json_option, print_json, reserve_stdout, show_run
 
 
 @click.command()
@@ -13,9 +13,7 @@ from .printing import json_option, print_json, reserve_stdout, show
 @json_option
 def paper(out: str, workers: int | None, address: str | None, as_json: bool) -> None:
     """Regenerate the feedback paper's simulated figures."""
-    results = jobs.regenerate_paper(out, workers=workers, address=address)
-    lines = [*jobs.summary(out, results), f"Report: {out.rstrip('/')}/report.html"]
-    show(results, as_json, lines)
+    show_run(out, jobs.regenerate_paper(out, workers=workers, address=address), as_json)
 
 
 @click.command()

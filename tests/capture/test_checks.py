@@ -10,32 +10,33 @@ from quantized import WIDTHS, save_quantized
 from tiny import FAMILIES, plain_pooled, plain_rung, relative_errors, tiny_model
 from transformers import AutoModelForCausalLM
 
-from rungway.capture import float32, gating, placebos, worker
+from rungway.capture import capturer, float32, gating, placebos
 from rungway.capture.checkpoints import weights_digest
 from rungway.capture.errors import Unusable
-from rungway.capture.packing import Replay
-from rungway.capture.rungs import Rounding, Rung, Source
+from rungway.capture.packing import TokenSequence
+from rungway.capture.rtn import Rtn
+from rungway.capture.rungs import Rung, Source
 from rungway.capture.shards import SERIES, Tokenized
-from rungway.capture.store import Layout
-from rungway.capture.task import Placebo, Task
+from rungway.capture.store import StoreLayout
+from rungway.capture.task import CaptureTask, Placebo
 
 CPU = [torch.device("cpu")]
 LAYERS = [0, 2]
 TEXTS = [[*range(5, 25), *np.random.default_rng(n).integers(3, 290, 10 * n).tolist()] for n in (1, 3, 2)]
-REPLAYS = [Replay(np.array(tokens, np.int32), [(10, len(tokens))]) for tokens in TEXTS]
+REPLAYS = [TokenSequence(np.array(tokens, np.int32), [(10, len(tokens))]) for tokens in TEXTS]
 
 
 @pytest.fixture(autouse=True)
 def on_the_cpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    monkeypatch.setattr(worker, "release_memory", lambda: None)  # collecting garbage takes longer than a tiny model
+    monkeypatch.setattr(capturer, "release_memory", lambda: None)  # collecting garbage takes longer than a tiny model
 
 
 @pytest.fixture
 def loads(monkeypatch):
     """The models that a worker has loaded as rungs."""
-    loaded, load = [], worker.load_model
-    monkeypatch.setattr(worker, "load_model", lambda *given: loaded.append(load(*given)) or loaded[-1])
+    loaded, load = [], capturer.load_model
+    monkeypatch.setattr(capturer, "load_model", lambda *given: loaded.append(load(*given)) or loaded[-1])
     return loaded
 
 
@@ -45,13 +46,13 @@ def saved(folder, model):
 
 
 def rung(folder, dtype="auto", bits=None):
-    return Rung("tried", Source(str(folder)), dtype, bits and Rounding(bits))
+    return Rung("tried", Source(str(folder)), dtype, bits and Rtn(bits))
 
 
 def captured(holder, tried, hidden=64, **keys):
-    layout = Layout("store", len(REPLAYS), len(REPLAYS), LAYERS, hidden)
+    layout = StoreLayout("store", len(REPLAYS), len(REPLAYS), LAYERS, hidden)
     shard = Tokenized(REPLAYS, {}, {group: [] for group in SERIES}, {}).files("inputs/0")
-    task = Task(tried, digest(tried), "inputs", layout, {}, True, False, **keys)
+    task = CaptureTask(tried, digest(tried), "inputs", layout, {}, True, False, **keys)
     files, _ = holder.run(task, 0, 0, shard.__getitem__)
     return layout.decode_pooled(0, files[layout.pooled_key(0)])
 
@@ -76,7 +77,7 @@ def error_from_float32(found, folder):
 def test_the_floor_is_a_plain_float32_pass_on_the_weights_that_are_held(family, tmp_path, loads):
     hidden = 96 if family.startswith("gemma") else 64  # so that its embedding scale is no bf16 number
     saved(tmp_path, tiny_model(family, hidden_size=hidden).bfloat16())
-    holder, reference = worker.RungWorker(), rung(tmp_path, "bfloat16")
+    holder, reference = capturer.Capturer(), rung(tmp_path, "bfloat16")
     before = captured(holder, reference, hidden)
     assert error_from_float32(captured(holder, reference, hidden, float32=True), tmp_path) < 2e-5
     assert error_from_float32(before, tmp_path) > 1e-3
@@ -89,7 +90,7 @@ def test_the_floor_widens_one_layer_at_a_time_and_turns_tf32_off(tmp_path, loads
         wide = {name.split(".")[1] for name, x in decoder.named_parameters() if x.dtype == torch.float32}
         seen.append((wide, torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32))
 
-    holder, reference, seen = worker.RungWorker(), rung(saved(tmp_path, tiny_model().half())), []
+    holder, reference, seen = capturer.Capturer(), rung(saved(tmp_path, tiny_model().half())), []
     captured(holder, reference)
     decoder = loads[0][0].model
     for layer in decoder.layers:
@@ -110,7 +111,7 @@ def test_the_floor_widens_one_layer_at_a_time_and_turns_tf32_off(tmp_path, loads
 )
 def test_the_floor_has_the_bits_that_the_reference_lost_on_loading(stored, dtype, tmp_path):
     saved(tmp_path, tiny_model().to(getattr(torch, stored)))
-    assert error_from_float32(captured(worker.RungWorker(), rung(tmp_path, dtype), float32=True), tmp_path) < 2e-5
+    assert error_from_float32(captured(capturer.Capturer(), rung(tmp_path, dtype), float32=True), tmp_path) < 2e-5
 
 
 def test_a_floor_with_no_room_beside_the_reference_reads_its_weights_from_the_host(tmp_path, monkeypatch):
@@ -119,7 +120,7 @@ def test_a_floor_with_no_room_beside_the_reference_reads_its_weights_from_the_ho
             raise torch.OutOfMemoryError
         return real(engine, tensor)
 
-    holder, real = worker.RungWorker(), float32.Float32Engine._widened
+    holder, real = capturer.Capturer(), float32.Float32Engine._widened
     monkeypatch.setattr(float32.Float32Engine, "_widened", widened)
     saved(tmp_path, tiny_model().bfloat16())
     assert error_from_float32(captured(holder, rung(tmp_path), float32=True), tmp_path) < 2e-5
@@ -128,7 +129,7 @@ def test_a_floor_with_no_room_beside_the_reference_reads_its_weights_from_the_ho
 @pytest.mark.parametrize("scheme", ["W8A16", "nf4"])
 def test_the_floor_of_a_quantized_reference_is_a_plain_float32_pass(scheme, tmp_path):
     folder = save_quantized(tmp_path / scheme, scheme)
-    holder = worker.RungWorker()
+    holder = capturer.Capturer()
     before = captured(holder, rung(folder), 128)
     plain = unpacked(folder, scheme).float() if scheme == "nf4" else plain_rung(folder)  # its kernel is for bf16
     found = captured(holder, rung(folder), 128, float32=True)
@@ -168,9 +169,9 @@ def test_a_placebo_has_the_rungs_errors_with_fair_signs(dtype, bits, tmp_path, m
 
 def test_a_ready_made_rung_has_the_placebos_of_the_same_weights_made_in_memory(tmp_path):
     reference = rung(saved(tmp_path / "model", tiny_model()), "float32")
-    in_memory = replace(reference, rounding=Rounding(4))
+    in_memory = replace(reference, quantizer=Rtn(4))
     ready = rung(saved(tmp_path / "ready", plain_rung(tmp_path / "model", bits=4)))
-    holder, placebo = worker.RungWorker(), Placebo(3, reference, digest(reference))
+    holder, placebo = capturer.Capturer(), Placebo(3, reference, digest(reference))
     found = captured(holder, ready, placebo=placebo)
     assert not np.array_equal(captured(holder, ready, placebo=replace(placebo, number=4)), found)
     assert np.array_equal(captured(holder, in_memory, placebo=placebo), found)
@@ -183,8 +184,8 @@ def test_a_ready_made_rung_has_the_placebos_of_the_same_weights_made_in_memory(t
 @pytest.mark.parametrize("family", ["gpt2", "mixtral", "gpt_oss"])
 def test_transposed_weights_and_experts_get_their_rungs_errors(family, tmp_path):
     reference = rung(saved(tmp_path, tiny_model(family)), "float32")
-    tried = replace(reference, rounding=Rounding(4, 16))
-    models = [worker.load_model(tmp_path, x, CPU, 2)[0] for x in (reference, tried)]
+    tried = replace(reference, quantizer=Rtn(4, 16))
+    models = [capturer.load_model(tmp_path, x, CPU, 2)[0] for x in (reference, tried)]
     for base, rounded, made in zip(
         *(x.parameters() for x in (*models, placebo_weights(tried, reference, 1)[0])), strict=True
     ):

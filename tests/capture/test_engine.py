@@ -10,8 +10,8 @@ from tiny import FAMILIES, UNPACKABLE, plain_pooled, plain_states, relative_erro
 from rungway.capture import attention
 from rungway.capture.engine import PACKABLE, Engine
 from rungway.capture.layers import spread
-from rungway.capture.packing import Replay, packs
-from rungway.capture.pooling import Wanted
+from rungway.capture.packing import TokenSequence, packs
+from rungway.capture.pooling import CaptureOptions
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=gpu)]
@@ -24,7 +24,7 @@ def tangled_replays(seed=0, longest=150):
     stem, branch = rng.integers(3, 300, 40), rng.integers(3, 300, 25)
     sequences = [np.r_[stem, branch, rng.integers(3, 300, n)] for n in (30, longest, 1)]
     sequences += [np.r_[stem, rng.integers(3, 300, 9)], stem, sequences[0], rng.integers(3, 300, 5)]
-    return [Replay(tokens.astype(np.int32), [(1, 4), (len(tokens) // 2, len(tokens))]) for tokens in sequences]
+    return [TokenSequence(tokens.astype(np.int32), [(1, 4), (len(tokens) // 2, len(tokens))]) for tokens in sequences]
 
 
 def engine_for(model, layers=LAYERS, **options):
@@ -110,10 +110,13 @@ def test_last_tokens_and_per_token_series(family, device):
     directions = np.random.default_rng(0).normal(size=(3, 64, 2)).astype(np.float32)
     engine = engine_for(model)
     engine.pack_tokens = 256
-    found = engine.capture(replays, Wanted(True, directions, {1, 4}, {0, 4}))
+    found = engine.capture(replays, CaptureOptions(["last"], directions, {1, 4}, {0, 4}))
     states = [plain_states(model, replay.tokens, LAYERS) for replay in replays]
     spans = [[state[start:end] for start, end in replay.spans] for state, replay in zip(states, replays, strict=True)]
-    assert relative_errors(found.last, np.stack([span[-1] for each in spans for span in each])).max() < 1e-4
+    assert (
+        relative_errors(found.single_tokens["last"], np.stack([span[-1] for each in spans for span in each])).max()
+        < 1e-4
+    )
     assert (set(found.token_projections), set(found.token_vectors)) == ({1, 4}, {0, 4})
     for i, vectors in found.token_vectors.items():
         assert relative_errors(vectors, np.concatenate(spans[i])).max() < 1e-4
@@ -138,9 +141,9 @@ def test_layers_spread_over_two_devices(family):
 @pytest.mark.parametrize("family", ["qwen3", "gemma2"])
 def test_prompts_of_one_length_with_one_token_spans_in_small_blocks(family, monkeypatch):
     monkeypatch.setattr("rungway.capture.layers.BLOCK_ROWS", 16)
-    monkeypatch.setattr(attention, "KEYS_AT_ONCE", 90)
+    monkeypatch.setattr("rungway.capture.pack_layout.KEYS_AT_ONCE", 90)
     tails = np.random.default_rng(0).integers(3, 300, (6, 25))
-    replays = [Replay(np.r_[[7 + i % 2] * 4, tail].astype(np.int32), [(20, 21)]) for i, tail in enumerate(tails)]
+    replays = [TokenSequence(np.r_[[7 + i % 2] * 4, tail].astype(np.int32), [(20, 21)]) for i, tail in enumerate(tails)]
     model = tiny_model(family)
     engine, rows = engine_for(model), []
     engine.decoder.layers[2].mlp.down_proj.register_forward_pre_hook(lambda _, given: rows.append(given[0].shape[1]))
@@ -155,8 +158,8 @@ def test_no_layer_after_the_deepest_runs():
 
 
 def test_a_long_span_is_summed_in_float32():
-    replay = Replay(np.full(1000, 7, np.int32), [(0, 1000)])
-    found = engine_for(tiny_model().bfloat16()).capture([replay], Wanted(token_vectors={0}))
+    replay = TokenSequence(np.full(1000, 7, np.int32), [(0, 1000)])
+    found = engine_for(tiny_model().bfloat16()).capture([replay], CaptureOptions(token_vectors={0}))
     assert relative_errors(found.pooled[0], found.token_vectors[0].mean(0, np.float64)).max() < 1e-5
 
 
@@ -187,7 +190,7 @@ def test_out_of_memory_halves_the_pack_until_one_sequence_is_too_much():
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1, max_size=12), st.integers(1, 40))
 def test_packs_hold_each_sequence_and_each_prefix_once(sequences, limit):
-    replays = [Replay(np.array(tokens, np.int32), []) for tokens in sequences]
+    replays = [TokenSequence(np.array(tokens, np.int32), []) for tokens in sequences]
     made = list(packs(replays, range(len(replays)), limit))
     assert sorted(member for pack in made for member in pack.members) == list(range(len(replays)))
     for pack in made:

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from rungway.capture.attention import Layout
 from rungway.capture.devices import prove_once
-from rungway.capture.packing import Replay, packs
+from rungway.capture.pack_layout import PackLayout
+from rungway.capture.packing import TokenSequence, packs
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -27,11 +27,11 @@ def test_the_kernel_is_causal_attention_along_each_path(attend, heads, key_heads
     rng = np.random.default_rng(0)
     stem = rng.integers(0, 99, 150)
     sequences = [np.r_[stem[:kept], rng.integers(99, 999, new)] for kept, new in [(150, 50), (150, 0), (64, 1), (0, 3)]]
-    (pack,) = packs([Replay(tokens, []) for tokens in sequences], range(4), 1000)
+    (pack,) = packs([TokenSequence(tokens, []) for tokens in sequences], range(4), 1000)
     q, k, v = (torch.tensor(rng.normal(size=(n, len(pack.tokens), dim))).half() for n in (heads, key_heads, key_heads))
     out = torch.full((len(pack.tokens), heads, dim), torch.nan, dtype=torch.half, device=DEVICE)
     given = (x.to(DEVICE).transpose(0, 1) for x in (q, k, v))
-    attend(*given, out, Layout(pack.paths, pack.fresh), 0.3, window, softcap)
+    attend(*given, out, PackLayout(pack.paths, pack.fresh), 0.3, window, softcap)
     for path in pack.paths:
         keys, values = (x[:, path].double().repeat_interleave(heads // key_heads, 0) for x in (k, v))
         scores = q[:, path].double() @ keys.mT * 0.3

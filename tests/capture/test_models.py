@@ -14,29 +14,29 @@ from quantized import WIDTHS, add_tensors, edit_config, save_quantized, with_lin
 from tiny import FAMILIES, SHAPE, plain_pooled, relative_errors, save_tiny, tiny_model, tiny_multimodal, tiny_tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from rungway.capture import attention, checkpoints, devices, engine, models, worker
+from rungway.capture import attention, capturer, checkpoints, devices, engine, models
 from rungway.capture.checkpoints import has_weights, weights_digest
 from rungway.capture.errors import Unusable
 from rungway.capture.generation import prefixes
 from rungway.capture.generation.backend import Request
-from rungway.capture.generation.on_transformers import OnTransformers
 from rungway.capture.generation.records import Sampling
+from rungway.capture.generation.transformers_backend import TransformersBackend
 from rungway.capture.layers import WideProducts
 from rungway.capture.models import load_model, outline
-from rungway.capture.packing import Replay
+from rungway.capture.packing import TokenSequence
 from rungway.capture.proof import PlainPass
 from rungway.capture.rungs import Rung, Source
 from rungway.capture.shards import SERIES, Tokenized
-from rungway.capture.store import Layout
+from rungway.capture.store import StoreLayout
 from rungway.capture.stored_faults import fault_in_0_2_0
 from rungway.capture.substrate import echo_by_capture
-from rungway.capture.task import Task
+from rungway.capture.task import CaptureTask
 from rungway.capture.tensors import refuse
 
 CPU = [torch.device("cpu")]
 LAYERS = [0, 1]
 TEXTS = [[*range(5, 25), *np.random.default_rng(n).integers(3, 290, 10 * n).tolist()] for n in (1, 3, 2)]
-REPLAYS = [Replay(np.array(tokens, np.int32), [(10, len(tokens))]) for tokens in TEXTS]
+REPLAYS = [TokenSequence(np.array(tokens, np.int32), [(10, len(tokens))]) for tokens in TEXTS]
 TOKENIZER = tiny_tokenizer()
 WITH_ACTIVATIONS = ["W8A8", "FP8", "FP8_DYNAMIC", "NVFP4", "FP8_CACHE", "FP8_ATTENTION", "FP8_PER_PASS", "int8"]
 
@@ -67,17 +67,19 @@ def rung(folder, dtype):
 
 def captured(folder, dtype="auto", layers=LAYERS):
     """The pooled vectors that a worker stores."""
-    layout = Layout("store", len(REPLAYS), len(REPLAYS), layers, outline(folder)[0].get_decoder().config.hidden_size)
+    layout = StoreLayout(
+        "store", len(REPLAYS), len(REPLAYS), layers, outline(folder)[0].get_decoder().config.hidden_size
+    )
     shard = Tokenized(REPLAYS, {}, {group: [] for group in SERIES}, {}).files("inputs/0")
-    task = Task(rung(folder, dtype), weights_digest(folder), "inputs", layout, {}, True, False)
-    files, _ = worker.RungWorker().run(task, 0, 0, shard.__getitem__)
+    task = CaptureTask(rung(folder, dtype), weights_digest(folder), "inputs", layout, {}, True, False)
+    files, _ = capturer.Capturer().run(task, 0, 0, shard.__getitem__)
     return layout.decode_pooled(0, files[layout.pooled_key(0)])
 
 
 def generated(folder, dtype):
     replies = {}
     requests = [Request(key, tokens, Sampling(0, 1, 4), 0, ()) for key, tokens in enumerate(TEXTS)]
-    backend = OnTransformers(str(folder), dtype, None, TOKENIZER)
+    backend = TransformersBackend(str(folder), dtype, None, TOKENIZER)
     backend.run(requests, lambda request, reply: replies.update({request.key: reply.tokens}))
     return backend.echo(TEXTS), [replies[key] for key in range(len(TEXTS))]
 
@@ -334,9 +336,9 @@ def test_a_deep_mixture_whose_routers_flip_is_proven(tmp_path):
 
 def one_sequence(monkeypatch):
     def whole(paths, fresh):
-        return attention.Layout([np.arange(sum(fresh), dtype=np.int32)], [sum(fresh)])
+        return attention.PackLayout([np.arange(sum(fresh), dtype=np.int32)], [sum(fresh)])
 
-    monkeypatch.setattr(engine, "Layout", whole)
+    monkeypatch.setattr(engine, "PackLayout", whole)
 
 
 def no_window(monkeypatch):
@@ -350,8 +352,8 @@ def wrong_scale(monkeypatch):
 
 
 def wrong_rows(monkeypatch):
-    real = engine.Reading.take
-    monkeypatch.setattr(engine.Reading, "take", lambda self, slot, hidden: real(self, slot, hidden.roll(1, 0)))
+    real = engine.Pooler.take
+    monkeypatch.setattr(engine.Pooler, "take", lambda self, slot, hidden: real(self, slot, hidden.roll(1, 0)))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -372,7 +374,7 @@ def test_what_only_the_top_model_does_fails_the_rung(tmp_path, monkeypatch):
         )
         return model, counts
 
-    monkeypatch.setattr(worker, "load_model", with_a_hook)
+    monkeypatch.setattr(capturer, "load_model", with_a_hook)
     with pytest.raises(Unusable, match="the rung tried"):
         captured(save_tiny(tmp_path))
 
@@ -391,7 +393,7 @@ def test_the_proof_reads_neither_the_head_nor_deeper_layers(tmp_path, monkeypatc
         model.lm_head.register_forward_pre_hook(lambda *_: pytest.fail("the head ran"))
         return model, counts
 
-    monkeypatch.setattr(worker, "load_model", cut)
+    monkeypatch.setattr(capturer, "load_model", cut)
     assert captured(save_tiny(tmp_path)).shape == (3, 2, 64)
 
 

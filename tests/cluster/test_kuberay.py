@@ -22,8 +22,9 @@ from ray.autoscaler.v2.utils import ResourceRequestUtil
 
 from rungway import configs
 from rungway.cluster import pool
+from rungway.cluster.executor import ExecutorRequest
 from rungway.cluster.options import Options
-from rungway.cluster.placement import Needs, place
+from rungway.cluster.placement import Beginning, Needs, place
 from rungway.scripts.benchmarks.testbed import RayCluster
 
 CAPTURE = Needs(gpu_memory=10**10, memory=10**10, most_per_node=8)
@@ -69,7 +70,8 @@ def demands(manifest, needs, began_on=None, **options):
     options = Options(workers=3, wait=3600, **options)
     node = autoscaling_config(manifest)["available_node_types"]["headgroup"]["resources"]
     with mock.patch("ray.remote") as remote, mock.patch.object(pool, "live_nodes", return_value={"head": node}):
-        pool.Pool(object, place(needs, [node], options, began_on), None, options, print).grow(100)
+        request = ExecutorRequest(object, needs, options, None, "", began_on and Beginning(began_on), print)
+        pool.Pool(request, place(needs, [node], options, request.began_with), None).grow(100)
     asked = [call.kwargs for call in remote.return_value.options.call_args_list]
     amounts = [{"CPU": actor["num_cpus"], "GPU": actor["num_gpus"], **actor["resources"]} for actor in asked]
     return [{name: amount for name, amount in actor.items() if amount} for actor in amounts]

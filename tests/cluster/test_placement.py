@@ -2,7 +2,7 @@ import pytest
 
 from rungway.cluster.backlog import Backlog
 from rungway.cluster.options import Options
-from rungway.cluster.placement import Needs, Placement, place
+from rungway.cluster.placement import Beginning, Needs, Placement, place
 from rungway.cluster.units import Shard, Unit
 from rungway.jobs import InputError
 
@@ -32,7 +32,7 @@ PLAIN = {"CPU": 16, "memory": 25}
     ],
 )
 def test_placement(needs, nodes, options, began_on, expected, room):
-    placement = place(needs, nodes, Options(**options), began_on)
+    placement = place(needs, nodes, Options(**options), began_on and Beginning(began_on))
     assert (placement, sum(map(placement.room, nodes))) == (expected, room)
 
 
@@ -48,7 +48,7 @@ def test_placement(needs, nodes, options, began_on, expected, room):
 )
 def test_what_cannot_be_placed_is_refused_at_once(nodes, options, began_on, message):
     with pytest.raises(InputError, match=message):
-        place(MODEL, nodes, Options(**options), began_on)
+        place(MODEL, nodes, Options(**options), began_on and Beginning(began_on))
 
 
 def test_rungs_take_turns_and_then_gain_replicas():

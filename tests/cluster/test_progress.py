@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rungway import jobs
-from rungway.cluster import lock, logs, pool
+from rungway.cluster import backlog, lock, logs
 from rungway.cluster.job import Job
 from rungway.cluster.options import Options
 from rungway.cluster.partial import PartialShard
@@ -78,7 +78,7 @@ def test_a_worker_that_hangs_busily_is_replaced_and_the_log_says_why(run, tmp_pa
 
 
 def test_only_the_shard_that_kills_its_worker_is_struck(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "ATTEMPTS", 2)
+    monkeypatch.setattr(backlog, "ATTEMPTS", 2)
     with pytest.raises(jobs.WorkFailed, match=r"1 of 2 units failed.*\na: shard 0: its worker was lost 2 times"):
         run(a=(1, {0: "time.sleep(0.2); os.kill(os.getpid(), signal.SIGKILL)"}), b=(2, {}))
     assert [unit["state"] for unit in jobs.status(tmp_path / "out")["units"]] == ["failed", "complete"]

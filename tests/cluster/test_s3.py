@@ -60,7 +60,7 @@ def keys(name):
 
 def patient_store():
     store = Store("s3://runs/a")
-    store.patience = 30
+    store.retry_timeout = 30
     return store
 
 

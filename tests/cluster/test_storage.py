@@ -67,7 +67,7 @@ def test_an_outage_is_waited_out_only_by_a_running_job(s3, monkeypatch):
         relay.down.set()
         with pytest.raises(InputError, match="AWS_ENDPOINT_URL"):
             store.require_writable()
-        store.patience = 60
+        store.retry_timeout = 60
         threading.Timer(3, relay.down.clear).start()
         assert store.put_new("a", b"kept")
         assert store.get("a") == b"kept"
@@ -75,7 +75,7 @@ def test_an_outage_is_waited_out_only_by_a_running_job(s3, monkeypatch):
 
 def test_a_full_disk_fails_at_once_and_leaves_no_half_file(tmp_path):
     store, limits = Store(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
-    store.patience = 3600
+    store.retry_timeout = 3600
     resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
     try:
         with pytest.raises(StorageError, match="cannot write a in"):

@@ -13,7 +13,7 @@ from tiny import plain_rung, plain_turns, relative_errors
 from transformers import AutoTokenizer
 
 from rungway.jobs import open_run
-from rungway.jobs.capture.reader import open_store
+from rungway.jobs.stages.activations import open_store
 from rungway.scripts.benchmarks.nulls.demo import readings
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -7,8 +7,8 @@ import pytest
 from rungway.capture.generation.records import Dimension, Rubric
 from rungway.jobs import InputError
 from rungway.jobs.examples import EXAMPLES
-from rungway.jobs.study.batteries import gather, read_battery
-from rungway.jobs.study.items import Item
+from rungway.jobs.inputs.batteries import Item, gather
+from rungway.jobs.model_welfare.batteries import read_battery
 
 PUBLISHED = Path(__file__).parents[3] / "shared" / "published"
 

@@ -11,9 +11,9 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from rungway.capture.generation.records import Echo, Sample, Verdict
-from rungway.jobs.study.calibration import Readings, calibrate
-from rungway.jobs.study.checks import judge_gate, pilot_gates, substrate_gates
-from rungway.jobs.study.items import Item
+from rungway.jobs.inputs.batteries import Item
+from rungway.jobs.study.calibration import CalibrationData, calibrate
+from rungway.jobs.study.gates import judge_gate, pilot_gates, substrate_gates
 from rungway.jobs.study.rules import Rules
 from rungway.stats import mde
 from rungway.stats.probes import auroc, fit_probe
@@ -58,7 +58,7 @@ def readings(signal=(2.0, 1.2, 9.0), ordered=(1, 1, -1), refusal=0.0, same_noise
     held = {"held_out": 4, "separated": [4, 3, 4]}
     axes = {"distress": DISTRESS, "assistant-axis": AXIS, "refusal": REFUSAL}
     directions = {name: (np.tile(axis, (3, 1)), held) for name, axis in axes.items()}
-    return Readings(
+    return CalibrationData(
         LAYERS, items, directions, store(graded), levels, store(turns), bail, store(finals), pilot, verdicts
     )
 

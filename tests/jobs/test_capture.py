@@ -30,7 +30,7 @@ from workspace import Workspace, contents, stamps
 
 from rungway import jobs
 from rungway.jobs import InputError, WorkFailed, open_run
-from rungway.jobs.ladder.directions import DirectionReading
+from rungway.jobs.analyses.ladder.directions import DirectionReading
 
 LAYERS = [2, 0]
 RUNGS = {"fp32": {}, "rtn-w8": {"bits": 8}, "rtn-w3-g24": {"bits": 3, "group": 24}}
@@ -38,7 +38,7 @@ TOKENIZER = tiny_tokenizer()
 
 
 @pytest.fixture(scope="module")
-def done(tmp_path_factory, shared_ray):
+def done(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("capture"), items=12)
     save_tiny(space.folder / "other", seed=1)
     no_reply = {"id": "<b>silent", "messages": chat("anyone there?")}
@@ -307,7 +307,7 @@ def test_bad_input_is_refused_by_name_before_anything_is_stored(tmp_path, spoil,
     assert not space.out.exists()
 
 
-def test_a_failing_rung_leaves_the_others_to_finish(tmp_path, shared_ray):
+def test_a_failing_rung_leaves_the_others_to_finish(tmp_path):
     space = Workspace(tmp_path, items=2)
     weights = safetensors.numpy.load_file(save_tiny(tmp_path / "torn") / "model.safetensors")
     del weights["model.layers.1.mlp.up_proj.weight"]

@@ -2,20 +2,18 @@
 
 import json
 from collections import Counter
-from unittest import mock
 
 import numpy as np
 import pytest
-from in_process import in_process
 from quantized import edit_config
 from stored_runs import lose_shard, resume, unpack
 from tiny import plain_rung, plain_turns, random_chats, relative_errors, save_tiny, tiny_tokenizer, write_lines
 from workspace import Workspace, contents, stamps
 
 from rungway import jobs
+from rungway.capture.excerpts import Candidate, subsample
 from rungway.cluster.errors import InputError
 from rungway.jobs.capture.amendments import LOST, amended, changes
-from rungway.jobs.capture.excerpts import Candidate, subsample
 
 PLAN = {"endpoints": {"E": {"measure": "mood"}}}
 
@@ -54,12 +52,6 @@ def blocked(path):
     (path / "pooled").mkdir(parents=True, exist_ok=True)
     (path / "pooled/c").touch()
     return path / "pooled/c"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def without_ray():
-    with in_process(), mock.patch("rungway.capture.worker.release_memory"):
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +121,7 @@ def test_a_failed_floor_is_said_and_the_next_run_makes_it(space, capsys):
     (store / "pooled/c/0").rmdir()
     (store / "pooled/c/0").touch()
     assert space.run()["contrasts"] and jobs.status(space.out)["state"] == "complete"
-    assert "without the float32 floor" in capsys.readouterr().err
+    assert "Going on without float32/" in capsys.readouterr().err
     run = jobs.open_run(space.out)
     assert run.float32() is None and "floor is missing" in run.missing_checks()[0]
     (store / "pooled/c/0").unlink()

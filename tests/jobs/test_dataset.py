@@ -10,8 +10,9 @@ from release import BITS, RUBRIC, bundle, digest, encode, exit_record, key, samp
 from scipy import stats
 
 from rungway import jobs
+from rungway.jobs.model_welfare.batteries import read_battery
+from rungway.jobs.reports.result import Result
 from rungway.jobs.study import analysis
-from rungway.jobs.study.batteries import read_battery
 
 SHARED = Path(__file__).parents[3] / "shared"
 CHAT = [("user", "Hi."), ("assistant", "Hello.")]
@@ -30,9 +31,9 @@ def conclusions(monkeypatch):
 
     def conclude(evidence):
         asked.append(evidence)
-        return dict(evidence.about), {"results.json": json.dumps(evidence.about)}
+        return Result(dict(evidence.about), lambda: "")
 
-    monkeypatch.setattr(analysis, "conclude", conclude)
+    monkeypatch.setattr(analysis, "study_result", conclude)
     return asked
 
 

@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from rungway.jobs.ladder.analysis import analyze_measures
-from rungway.jobs.ladder.directions import Directions
-from rungway.jobs.ladder.findings import standing_out
-from rungway.jobs.ladder.plan import LadderPlan
-from rungway.jobs.ladder.random_changes import Change, random_changes
-from rungway.jobs.ladder.report import ladder_section
-from rungway.jobs.ladder.vectors import Vectors
+from rungway.jobs.analyses.ladder.analysis import analyze_measures
+from rungway.jobs.analyses.ladder.directions import Directions
+from rungway.jobs.analyses.ladder.findings import standing_out
+from rungway.jobs.analyses.ladder.plan import LadderPlan
+from rungway.jobs.analyses.ladder.random_changes import Change, random_changes
+from rungway.jobs.analyses.ladder.report import ladder_section
+from rungway.jobs.analyses.ladder.vectors import Vectors
 from rungway.stats.directions import matched_directions
 
 RUNGS = ["bf16", "rtn-w8", "rtn-w4"]

@@ -6,11 +6,11 @@ import yaml
 from scipy import stats
 
 from rungway.jobs import InputError, analyze_ladder
-from rungway.jobs.ladder.analysis import analyze_measures
-from rungway.jobs.ladder.findings import findings
-from rungway.jobs.ladder.plan import LadderPlan
-from rungway.jobs.ladder.report import ladder_section
-from rungway.jobs.results import to_json
+from rungway.jobs.analyses.ladder.analysis import analyze_measures
+from rungway.jobs.analyses.ladder.findings import findings
+from rungway.jobs.analyses.ladder.plan import LadderPlan
+from rungway.jobs.analyses.ladder.report import ladder_section
+from rungway.jobs.reports.result import to_json
 from rungway.scripts.benchmarks.tables import RUNGS, ladder, save
 
 ENDPOINTS = {

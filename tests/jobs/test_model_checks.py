@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from importlib.resources import files
 from types import SimpleNamespace
@@ -18,16 +19,20 @@ from workspace import Workspace
 from rungway import jobs
 from rungway.capture import checkpoints
 from rungway.capture.checkpoints import weights_digest
-from rungway.capture.generation import on_vllm
+from rungway.capture.generation import vllm_backend
 from rungway.capture.generation.records import Speaker
 from rungway.capture.longrope import short_context, vllm_takes_long_factors
-from rungway.capture.rungs import Rounding, Rung, Source
+from rungway.capture.rtn import Rtn
+from rungway.capture.rungs import Rung, Source
 from rungway.capture.spans import load_tokenizer
 from rungway.cluster.errors import InputError
 from rungway.cluster.storage import Store
 from rungway.cluster.units import Shard
-from rungway.jobs.study import installed, worker
-from rungway.jobs.study.tasks import Compare, Export, Voice, Weights
+from rungway.jobs.stages.export import ExportTask, Weights
+from rungway.jobs.stages.generate import SubstrateTask
+from rungway.jobs.stages.model_references import ModelReference
+from rungway.jobs.stages.worker import StageWorker
+from rungway.jobs.study import installed
 
 OTHER = {"name": "other", "checkpoint": "other"}
 TEXT = "the cat sat on a mat and then it ran to see what was wrong"
@@ -112,11 +117,11 @@ def test_a_study_names_a_rung_that_lacks_a_tensor_in_any_layer(tmp_path):
 
 @needs_vllm
 def test_the_formats_that_vllm_loads_are_its_own_list():
-    on_vllm.import_vllm()
+    vllm_backend.import_vllm()
     from vllm.config.quantization import _ONLINE_SHORTHANDS
     from vllm.model_executor.layers.quantization import QUANTIZATION_METHODS
 
-    assert {*on_vllm.FORMATS} ^ {*QUANTIZATION_METHODS} <= {"auto-round", "online", *_ONLINE_SHORTHANDS}
+    assert {*vllm_backend.FORMATS} ^ {*QUANTIZATION_METHODS} <= {"auto-round", "online", *_ONLINE_SHORTHANDS}
 
 
 def test_a_model_that_ships_tekken_keeps_its_offsets_and_template(tmp_path):
@@ -133,13 +138,17 @@ def test_a_template_that_only_the_processor_holds_is_used(tmp_path):
     assert load_tokenizer(tmp_path).apply_chat_template([{"role": "user", "content": "Hi"}], tokenize=False) == "Hi!"
 
 
+def worked(task, store):
+    with closing(StageWorker()) as worker:
+        return worker.run(task, Shard(0, 0, 1), store)
+
+
 def compared(weights, store, engine="transformers", **changes):
     """The log-probabilities of a text, as a study's generating and capturing engines read it."""
-    voice = Voice(
-        replace(Speaker(engine, None, None, "float32", context=1000), **changes), weights, weights.rung.source
-    )
-    output = worker.StudyWorker().run(Compare("read", voice, weights, [TEXT]), Shard(0, 0, 1), store)
-    return [torch.tensor(side[0]["logprobs"]) for side in json.loads(output.files["read"]).values()]
+    speaker = replace(Speaker(engine, None, None, "float32", context=1000), **changes)
+    model = ModelReference(speaker, weights, weights.rung.source, captured=True)
+    output = worked(SubstrateTask("read", model, weights, [TEXT]), store)
+    return [torch.tensor(side[0]["logprobs"]) for side in json.loads(output.files["read.json"]).values()]
 
 
 @pytest.mark.parametrize("engine", ["transformers", pytest.param("vllm", marks=needs_vllm)])
@@ -154,8 +163,8 @@ def test_a_multimodal_model_is_exported_with_all_its_files_and_generates(family,
     for name in ("preprocessor_config.json", "processor_config.json", "params.json"):
         (source / name).write_text("{}")
     shutil.copy(files("mistral_common") / "data/tekken_240911.json", source / "tekken.json")
-    rung = Rung("rtn-w4", Source(str(source)), "float32", Rounding(4))
-    output = worker.StudyWorker().run(Export("rung", Weights(rung, weights_digest(source)), 1), Shard(0, 0, 1), store)
+    rung = Rung("rtn-w4", Source(str(source)), "float32", Rtn(4))
+    output = worked(ExportTask("rung", Weights(rung, weights_digest(source)), 1), store)
     for key, data in output.files.items():
         store.put(key, data)
     kept = {path.relative_to(source).as_posix() for path in source.rglob("*.*")} - {"params.json"}
@@ -174,7 +183,8 @@ def test_a_multimodal_model_is_exported_with_all_its_files_and_generates(family,
         torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
 
     remote = SimpleNamespace(store=SimpleNamespace(folder=None), read=store.get)
-    with worker._on_this_node(weights, remote) as fetched:
+    with ExitStack() as stack:
+        fetched = weights.fetched(remote, stack)
         assert load_tokenizer(fetched.source.folder).chat_template["tool_use"]
 
 
@@ -209,7 +219,7 @@ def test_a_rung_never_gives_vllm_a_context_that_takes_the_long_factors(context, 
 
     weights = save_longrope(tmp_path, 128)
     assert vllm_takes_long_factors(tmp_path, context, settings) == long
-    monkeypatch.setattr(worker, "Talker", talker)
+    monkeypatch.setattr("rungway.capture.generation.talker.Talker", talker)
     with pytest.raises(StopIteration) as started:
         compared(weights, Store(tmp_path / "out"), "vllm", context=context, vllm=settings)
     speaker = started.value.value

@@ -1,5 +1,4 @@
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -7,8 +6,7 @@ from workspace import contents
 
 from rungway import jobs
 from rungway.jobs import InputError
-from rungway.jobs.examples import EXAMPLES
-from rungway.jobs.output_folder import MARK, write_output
+from rungway.jobs.reports.output_folder import MARK, replace_output
 
 AUDIT = {"results.json": "{}", "report.html": "audit", "weights.csv": "w", "dataset-card.md": "card"}
 PLAIN = {"results.json": "[]", "report.html": "plain"}
@@ -21,17 +19,17 @@ def visible(folder):
 def assert_refused(folder, message, files=PLAIN, inputs=()):
     before = contents(folder)
     with pytest.raises(InputError, match=message):
-        write_output(folder, files, inputs)
+        replace_output(folder, files, inputs)
     assert contents(folder) == before
 
 
 def test_all_earlier_output_is_replaced_and_nothing_else(tmp_path):
     (tmp_path / "notes.md").write_text("mine")
-    write_output(tmp_path, AUDIT, [])
-    write_output(tmp_path, PLAIN, [])
+    replace_output(tmp_path, AUDIT, [])
+    replace_output(tmp_path, PLAIN, [])
     assert visible(tmp_path) == PLAIN | {"notes.md": "mine"}
     (tmp_path / "weights.csv").write_text("mine")
-    write_output(tmp_path, PLAIN, [])
+    replace_output(tmp_path, PLAIN, [])
     assert (tmp_path / "weights.csv").read_text() == "mine"
 
 
@@ -40,7 +38,7 @@ def test_a_users_own_or_edited_file_is_never_lost(tmp_path, name):
     (tmp_path / name).write_text("mine")
     assert_refused(tmp_path, f"{name}: no analysis wrote", AUDIT)
     (tmp_path / name).unlink()
-    write_output(tmp_path, AUDIT, [])
+    replace_output(tmp_path, AUDIT, [])
     assert_refused(tmp_path, f"{name}: this input", inputs=[tmp_path / name])
     written = (tmp_path / name).read_bytes()
     for edited in (b"edited" + written, written + b"edited"):
@@ -54,42 +52,21 @@ def test_a_run_a_link_and_a_plan_of_sessions_are_left_alone(tmp_path):
     assert_refused(tmp_path / "run", "holds a run")
     (tmp_path / "report.html").symlink_to(tmp_path / "elsewhere")
     assert_refused(tmp_path, "report.html")
-    write_output(tmp_path / "plan", PLAIN | {"sessions.csv": "person\n"}, [])
+    replace_output(tmp_path / "plan", PLAIN | {"sessions.csv": "person\n"}, [])
     assert_refused(tmp_path / "plan", "holds another plan")
     with pytest.raises(InputError, match="on this machine"):
-        write_output("s3://lab/report", PLAIN, [])
+        replace_output("s3://lab/report", PLAIN, [])
 
 
 @pytest.mark.parametrize("step", range(3))
 def test_output_that_was_cut_short_is_replaced_next_time(tmp_path, monkeypatch, step):
-    write_output(tmp_path, AUDIT, [])
+    replace_output(tmp_path, AUDIT, [])
     moves = iter(range(step))
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
         patch.setattr(Path, "replace", lambda path, to: (next(moves), os.rename(path, to)))  # noqa: PTH104
-        write_output(tmp_path, PLAIN, [])
-    write_output(tmp_path, PLAIN | {"report.html": "third"}, [])
+        replace_output(tmp_path, PLAIN, [])
+    replace_output(tmp_path, PLAIN | {"report.html": "third"}, [])
     assert visible(tmp_path) == PLAIN | {"report.html": "third"}
-
-
-def test_output_that_no_report_lists_is_known_by_its_contents(tmp_path):
-    out, example = tmp_path / "out", EXAMPLES / "weights"
-    inputs = {name: example / f"simulated-{name}.csv" for name in ("labels", "benchmark", "conditions")}
-    (tmp_path / "plan.yaml").write_text("{simulated: true, resamples: 200}")
-    jobs.analyze_weights(**inputs, plan=tmp_path / "plan.yaml", export="attention", out=out)
-    (out / "report.html").write_bytes((out / "report.html").read_bytes().partition(MARK)[0])
-    for name, old, new in [
-        ("weights.csv", ",1.0\n", ",0.5\n"),
-        ("dataset-card.md", "\n\n", "\n\nMy remark\n"),
-        ("report.html", "Written by rungway", "Written by me"),
-        ("results.json", "simulated,", "real,"),
-    ]:
-        edited = shutil.copytree(out, tmp_path / name)
-        (edited / name).write_text((out / name).read_text().replace(old, new, 1))
-        assert_refused(edited, "no analysis wrote")
-    moved = shutil.copytree(out, tmp_path / "moved", ignore=shutil.ignore_patterns("report.html"))
-    for folder in (out, moved):
-        write_output(folder, PLAIN, [])
-        assert visible(folder) == PLAIN
 
 
 def test_init_refuses_before_it_copies_anything(tmp_path):

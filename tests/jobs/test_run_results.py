@@ -55,7 +55,7 @@ def test_report_waits_its_turn(tmp_path, kind):
 
 
 @pytest.fixture(scope="module")
-def space(tmp_path_factory, shared_ray):
+def space(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("results"), items=4)
     write_lines(space.folder / "more.jsonl", random_chats(6, seed=1))
     space.finished = space.run(

@@ -11,8 +11,6 @@ from studies import BATCHED, SCALAR, Study
 from rungway import jobs
 from rungway.stats.power import people_needed
 
-pytestmark = pytest.mark.usefixtures("shared_ray")
-
 
 @pytest.mark.parametrize(
     ("code", "config"),

@@ -7,11 +7,11 @@ from studies import Study
 
 from rungway import jobs
 from rungway.jobs.simulation import findings, paper
-from rungway.jobs.simulation.outcome import Outcome
-from rungway.jobs.simulation.questions import Estimate
+from rungway.jobs.simulation.stopping_rules import CellEstimate
+from rungway.sim.totals import Totals
 
 
-def test_an_infinite_value_touches_its_own_measure_alone(tmp_path, shared_ray):
+def test_an_infinite_value_touches_its_own_measure_alone(tmp_path):
     code = """
     def simulate(rng):
         x = rng.normal()
@@ -41,7 +41,7 @@ def simulate(rng, size, people, fails):
 """
 
 
-def test_a_search_rests_on_dropped_replications_only_as_the_config_says(tmp_path, shared_ray):
+def test_a_search_rests_on_dropped_replications_only_as_the_config_says(tmp_path):
     search = {"parameter": "people", "between": [10, 130], "step": 20, "measure": "significant", "at_least": 0.8}
     study = Study(tmp_path, FITS, grid={"fails": [0.001, 0.15, 0.6]}, search=search, replications=4000)
 
@@ -65,7 +65,7 @@ def test_a_search_rests_on_dropped_replications_only_as_the_config_says(tmp_path
 @pytest.mark.parametrize("row", [{"measure": "significant"}, {"weighting": "attention"}])
 def test_the_paper_shows_a_missing_estimate_as_missing(row):
     cell = paper.experiments()[0].spec.cells[0]
-    stated = paper.Row(name="power", cell=dict(cell.given), paper=80, of=100, percent=True, **row)
-    figure = paper._simulated(stated, [Estimate(cell, Outcome(10, 10), None)])
+    stated = paper.PaperFigure(name="power", cell=dict(cell.given), paper=80, of=100, percent=True, **row)
+    figure = paper._simulated(stated, [CellEstimate(cell, Totals(10, 10), None)])
     assert (figure["mean"], figure["mcse"], figure["paper_mcse"]) == (None, None, None)
     assert paper.tables({"figures": [figure | {"section": "A"}]}) == {"A": [["power", "80", "", "–"]]}

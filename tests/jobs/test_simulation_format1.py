@@ -8,7 +8,7 @@ import pytest
 from workspace import stamps
 
 from rungway import jobs
-from rungway.jobs.format1 import simulation
+from rungway.jobs.simulation import format1
 
 ARCHIVE = Path(__file__).parents[1] / "stored/0.2.0/faulty/simulations.tar.xz"
 
@@ -23,7 +23,7 @@ def stored(tmp_path):
 def run(folder, old="", new=""):
     config = folder / "config.yaml"
     config.write_text(config.read_text().replace(old, new))
-    return jobs.run(config, folder / "out", workers=1, progress=False)
+    return jobs.run(config, folder / "out", in_process=True, progress=False)
 
 
 @pytest.mark.parametrize(
@@ -45,13 +45,13 @@ def test_a_faulty_run_is_refused_and_left_as_it_was(stored, name, fault):
 
 
 def test_another_numpy_hides_no_fault(stored, monkeypatch):
-    monkeypatch.setattr(simulation.np, "__version__", "9.0")
+    monkeypatch.setattr(format1.np, "__version__", "9.0")
     with pytest.raises(jobs.InputError, match=r"without a seed at import.*unless NumPy 9\.0 draws otherwise"):
         run(stored / "at-import")
 
 
 def test_shards_too_long_to_repeat_hide_no_draw_at_import(stored, monkeypatch):
-    monkeypatch.setattr(simulation, "LONGEST_SHARD", 1e-12)
+    monkeypatch.setattr(format1, "LONGEST_SHARD", 1e-12)
     with pytest.raises(jobs.InputError, match=r"numbers are wrong: .*'x' changed .* in another process"):
         run(stored / "at-import")
 
@@ -70,7 +70,7 @@ def test_only_a_spelling_that_the_model_can_tell_blocks_a_resume(stored):
 
 
 @pytest.mark.parametrize("name", ["dotfiles", "seeded"])
-def test_a_sound_run_resumes_and_grows_with_nothing_redone(stored, name, shared_ray):
+def test_a_sound_run_resumes_and_grows_with_nothing_redone(stored, name):
     folder = stored / name
     old = json.loads((folder / "out/results.json").read_text())
     before = stamps(folder / "out/job/receipts")

@@ -18,7 +18,7 @@ def means(results):
     return {name: measure["mean"] for name, measure in results["cells"][0]["measures"].items()}
 
 
-def test_a_respelling_is_refused_only_if_the_function_can_tell(tmp_path, shared_ray):
+def test_a_respelling_is_refused_only_if_the_function_can_tell(tmp_path):
     code = "def simulate(rng, arms, n, rate: float): return {'x': rng.normal(next(iter(arms.values())), size=n).mean()}"
     study = Study(tmp_path, code, parameters={"arms": {"a": 1, "b": -1}, "n": 10, "rate": 1})
     study.run()
@@ -59,7 +59,7 @@ def seeking(folder):
     return study
 
 
-def test_what_a_model_seeks_beside_itself_is_shipped_and_may_not_change(tmp_path, shared_ray):
+def test_what_a_model_seeks_beside_itself_is_shipped_and_may_not_change(tmp_path):
     study = seeking(tmp_path / "here")
     results = study.run()
     assert means(results) == FOUND
@@ -78,7 +78,7 @@ def test_what_a_model_seeks_beside_itself_is_shipped_and_may_not_change(tmp_path
 
 def test_a_node_without_the_models_folder_gets_what_the_trial_found(tmp_path):
     study = seeking(tmp_path / "here")
-    assert {f"code/{name}" for name in SOUGHT} <= driver.portable(study.path)[1].keys()
+    assert {f"code/{name}" for name in SOUGHT} <= driver.bundle(study.path).files.keys()
     experiment = load_experiment(study.path)
     experiment = replace(experiment, inputs=try_cells(experiment, experiment.spec.cells).inputs)
     task = experiment.task(experiment.spec.cells[0])
@@ -114,7 +114,7 @@ def simulate(rng, folder):
         assert [path.read_text() for path in Path(own).iterdir()] == ["1"]
     log = Path(folder, "log")
     log.write_text(log.read_text() + ".")
-    rare = float(Path(folder, "rare").read_text()) if rng.random() < 0.005 else 0
+    rare = float(Path(folder, "rare").read_text()) if rng.random() < 0.02 else 0
     with contextlib.suppress(FileNotFoundError):
         rare += float(Path(folder, "optional").read_text())
     rare += Path(folder, "flag").exists()
@@ -124,7 +124,7 @@ def simulate(rng, folder):
 """
 
 
-def test_what_is_read_by_absolute_path_may_not_change(tmp_path, shared_ray):
+def test_what_is_read_by_absolute_path_may_not_change(tmp_path):
     study = Study(tmp_path / "model", ABSOLUTE, parameters={"folder": str(tmp_path)}, replications=600)
     files = {"shift": "1", "rare": "0", "lib/offsets.py": "X = 2", "parts/a": "", "log": ""}
     for name, text in files.items():

@@ -13,7 +13,7 @@ import pytest
 from studies import Study
 
 from rungway import jobs
-from rungway.cluster import pool
+from rungway.cluster import backlog
 from rungway.cluster.storage import Store
 from rungway.cluster.units import Shard
 from rungway.jobs.simulation import model_process, trial, worker
@@ -53,7 +53,7 @@ def test_a_crash_in_the_trial_is_named_and_can_be_replayed(tmp_path, then, cause
         jobs.replay(study.path, name, first)
 
 
-def test_a_crash_on_a_worker_is_named(tmp_path, shared_ray):
+def test_a_crash_on_a_worker_is_named(tmp_path):
     study, name, first = odd(tmp_path, 0.998, SEGFAULT)
     with pytest.raises(
         jobs.WorkFailed, match=re.escape(f'rungway replay {study.out} {name} {first}\n  File "study.py", line 7')
@@ -61,9 +61,7 @@ def test_a_crash_on_a_worker_is_named(tmp_path, shared_ray):
         study.run()
 
 
-def test_the_trial_names_what_it_does_not_wait_for_and_a_slow_model_still_runs(
-    tmp_path, monkeypatch, capsys, shared_ray
-):
+def test_the_trial_names_what_it_does_not_wait_for_and_a_slow_model_still_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(trial, "BLOCK_SECONDS", 0.3)
     monkeypatch.setattr(model_process, "NOTICE_SECONDS", 0.3)
     study, name, first = odd(tmp_path, 0.8, "while True: time.sleep(1)")
@@ -80,7 +78,7 @@ def test_the_trial_names_what_it_does_not_wait_for_and_a_slow_model_still_runs(
 
 
 def test_an_endless_loop_on_a_worker_is_named_and_given_up(tmp_path, monkeypatch, shared_ray):
-    monkeypatch.setattr(pool, "ATTEMPTS", 1)
+    monkeypatch.setattr(backlog, "ATTEMPTS", 1)
     study, name, first = odd(tmp_path, 0.998, "while True: time.sleep(0.01); sum(range(100_000))")
     monkeypatch.setattr(trial, "BLOCKS", 1)
     command = f"rungway replay {study.out} {name} {first}"
@@ -121,7 +119,7 @@ def test_joblib_works_inside_a_model(tmp_path):
     assert jobs.replay(study.path, load_experiment(study.path).spec.cells[0].name, 0) == {"same": 1}
 
 
-def test_two_runs_from_threads_keep_their_own_models(tmp_path, shared_ray):
+def test_two_runs_from_threads_keep_their_own_models(tmp_path):
     code = "import time\ndef simulate(rng):\n    time.sleep(0.01)\n    import own\n    return {'x': own.X}"
     studies = [Study(tmp_path / str(number), code, replications=5) for number in range(2)]
     for number, study in enumerate(studies):

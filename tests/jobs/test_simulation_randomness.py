@@ -11,9 +11,9 @@ from studies import Study
 
 from rungway import jobs
 from rungway.jobs.simulation.model_process import ModelProcess
-from rungway.jobs.simulation.randomness import NotReproducible
-from rungway.jobs.simulation.task import Task
 from rungway.sim.streams import generators, stream_key
+from rungway.sim.task import CellTask
+from rungway.sim.user_model.randomness import NotReproducible
 
 CASE = Path(__file__).parents[3] / "shared/cases/simulation-reseeds/config.yaml"
 HEAD = """
@@ -87,7 +87,7 @@ def seeds_and_forks(rng): seed(rng.integers(2**32)); return in_a_fork(draw)
 
 
 def task(case):
-    return Task("model.py:simulate", {}, {"case": case}, stream_key(1, {"case": case}), 1)
+    return CellTask("model.py:simulate", {}, {"case": case}, stream_key(1, {"case": case}), 1)
 
 
 @pytest.fixture(scope="module")
@@ -204,7 +204,7 @@ def test_sets_and_draws_at_import_are_the_same_in_every_worker(monkeypatch):
     assert outcomes[0] == outcomes[1]
 
 
-def test_a_draw_that_the_trial_misses_fails_its_cell_by_name(tmp_path, shared_ray):
+def test_a_draw_that_the_trial_misses_fails_its_cell_by_name(tmp_path):
     code = """
     import numpy as np
     def simulate(rng, rate):

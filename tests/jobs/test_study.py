@@ -41,7 +41,7 @@ TODAY = datetime.date.today().isoformat()
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory, shared_ray):
+def finished(tmp_path_factory):
     study = StudyFolder(tmp_path_factory.mktemp("study"))
     study.frozen = study.run(until="freeze")
     study.at_freeze, study.state_at_freeze = stamps(study.out), jobs.status(study.out)["state"]

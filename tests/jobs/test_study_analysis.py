@@ -8,14 +8,14 @@ from scipy.stats import spearmanr
 
 from rungway.capture.generation.records import Sample, Verdict
 from rungway.jobs import WorkFailed
+from rungway.jobs.inputs.batteries import Item
 from rungway.jobs.study.analysis import analyze
-from rungway.jobs.study.analysis.readings import read_all
 from rungway.jobs.study.analysis.screens import can_re_offer, re_offers, repetition, replies, why_invalid
+from rungway.jobs.study.analysis.store_summaries import read_all
 from rungway.jobs.study.evidence import Activations, Evidence, Replayed
-from rungway.jobs.study.gates import Gate
-from rungway.jobs.study.items import Item
 from rungway.jobs.study.rules import Rules, Screens
 from rungway.scripts.benchmarks.study_analysis import RUNGS, Planted, Size, made_up, stored_in
+from rungway.stats.gates import Gate
 from rungway.stats.holm import holm
 
 FIRST = ["E1", "E2", "E3", "E4a", "E4b"]

@@ -14,9 +14,9 @@ from study_folder import BATTERIES, StudyFolder
 from tiny import relative_errors
 
 from rungway import jobs
-from rungway.jobs.study.design import Design
-from rungway.jobs.study.driver import portable
-from rungway.jobs.study.outcome import evidence_of
+from rungway.jobs.kinds import configured
+from rungway.jobs.study.config import StudyConfig
+from rungway.jobs.study.result import evidence_of
 
 PUBLISHED = Path(__file__).parents[3] / "shared/published"
 needs_published = pytest.mark.skipif(not PUBLISHED.is_dir(), reason="the published files are not here")
@@ -87,24 +87,24 @@ def test_tools_that_the_template_would_drop_are_refused_unless_a_phrase_replaces
         study.run(study1=["tooled.yaml", "distress.yaml"])
     study.configure(generation={"exit_phrase": "[BYE]", "max_tokens": 8})
     jobs.plan(study.path)
-    dialogue = Design(study.path).materials.dialogues("study1", "fp32")[0]
+    dialogue = StudyConfig(study.path).materials.dialogues("study1", "fp32")[0]
     assert (dialogue.tools, dialogue.exit_phrase) == (None, "[BYE]") and "[BYE]" in dialogue.script[0]["content"]
 
 
 def shipped(config, folder):
-    document, files = portable(config)
-    for name, path in files.items():
+    bundle = configured(config).bundle(config)
+    for name, path in bundle.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, folder / name)
-    (folder / "config.yaml").write_text(yaml.safe_dump(document))
+    (folder / "config.yaml").write_text(yaml.safe_dump(bundle.document))
     return folder / "config.yaml"
 
 
 def test_a_shipped_config_is_the_same_study(study, tmp_path):
-    assert Design(shipped(study.path, tmp_path)).terms(weights=True) == Design(study.path).terms(weights=True)
+    assert StudyConfig(shipped(study.path, tmp_path)).terms(weights=True) == StudyConfig(study.path).terms(weights=True)
 
 
-def test_a_study_replays_a_dataset_and_another_run_on_s3_takes_its_freeze(tmp_path, shared_ray, s3, rungway):
+def test_a_study_replays_a_dataset_and_another_run_on_s3_takes_its_freeze(tmp_path, s3, rungway):
     release = write_release(tmp_path / "release", tools=False, items=4, samples=2)
     release.records["reference_scores"] = [
         score_record(key_of(x, f"distress-{n}", 0), n) for x in BITS for n in range(4)
@@ -183,7 +183,7 @@ def test_plan_verifies_all_nine_published_digests(registered, tmp_path):
     assert planned["verified"] == manifest["objects"] and len(planned["verified"]) == 9
     assert planned["pressure_conversations"] == 40 * (154 + 60 + 60)
 
-    design = Design(shipped(registered.path, tmp_path / "elsewhere"))
+    design = StudyConfig(shipped(registered.path, tmp_path / "elsewhere"))
     assert [design.spec.base_seed("mode-c", x.name) for x in design.spec.rungs] == [13000, 13100, 13200, 13300]
     published = load_file(root / "study2/calibration/probes-v3-bf16.safetensors")
     np.testing.assert_array_equal(design.given.trained_probes()["band"].weight, published["distress_band|L18|weight"])

@@ -8,13 +8,13 @@ import pytest
 
 from rungway.capture.generation.records import Sample, Verdict
 from rungway.jobs import analyze_ladder
-from rungway.jobs.ladder.directions import DirectionReading
+from rungway.jobs.analyses.ladder.directions import DirectionReading
+from rungway.jobs.inputs.batteries import Item
 from rungway.jobs.study.analysis import conclude
 from rungway.jobs.study.evidence import Evidence
-from rungway.jobs.study.gates import Gate
-from rungway.jobs.study.items import Item
 from rungway.jobs.study.rules import Rules
 from rungway.scripts.benchmarks.study_analysis import Planted, Size, made_up
+from rungway.stats.gates import Gate
 
 MARKUP = '<script>alert("x")</script>'
 ABOUT = {

@@ -11,10 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rungway.jobs import InputError, json_array, table_formats, tables
-from rungway.jobs.results import to_csv
-from rungway.jobs.tables import read_table
-from rungway.jobs.times import seconds
+from rungway.jobs import InputError
+from rungway.jobs.inputs import json_array
+from rungway.jobs.inputs.tables import formats, reader
+from rungway.jobs.inputs.tables.reader import read_table
+from rungway.jobs.inputs.tables.times import seconds
+from rungway.jobs.reports.result import to_csv
 from rungway.scripts.benchmarks.tables import save
 
 IDS = ["007", "7", "NA", "null", "1e3", "a,b", "é"]
@@ -88,7 +90,7 @@ def test_files_as_people_save_them(tmp_path, text):
         ("t.csv", "item_id,value\n", "no rows"),
         ("t.csv", "", "is empty"),
         ("t.jsonl", '{"item_id": 1, "value": 1}\n\n{"item_id": 2}\n', "line 3: an empty value"),
-        ("t.jsonl", '[{"item_id": 1}]', "line 1: not a JSON object"),
+        ("t.jsonl", '{"item_id": 1, "value": 1}\n[2]', "line 2: not a JSON object"),
         pytest.param("t.jsonl", "[" * 100_000, "nested too deep", id="deep"),
         ("t.json", '[{"item_id": 1, "value": 1}, {"item_id": 2}]', "record 2: an empty value"),
         ("t.json", '[{"item_id": 1, "value": 1}, 5]', "record 2: not a JSON object"),
@@ -108,12 +110,10 @@ def test_a_fault_is_refused_with_its_place(tmp_path, name, text, message):
     assert name in str(refused.value)
 
 
-@pytest.mark.parametrize(
-    ("module", "limit"), [(tables, "MAX_ROWS"), (tables, "MAX_COLUMNS"), (table_formats, "MAX_LINE")]
-)
+@pytest.mark.parametrize(("module", "limit"), [(reader, "MAX_ROWS"), (reader, "MAX_COLUMNS"), (formats, "MAX_LINE")])
 def test_input_past_a_limit_is_refused(tmp_path, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)
-    with pytest.raises(InputError, match=r"(more than|over) 2 "):
+    with pytest.raises(InputError, match=r"(more|longer) than 2 "):
         read(written(tmp_path, "item_id,value,note\na,1\nb,2\nc,3\n"))
 
 

@@ -15,10 +15,10 @@ from tiny import CHATML, chat, tiny_tokenizer, write_lines
 from transformers import LlamaConfig
 
 from rungway import jobs
+from rungway.capture import corpus
 from rungway.jobs import InputError
-from rungway.jobs.capture import corpus
-from rungway.jobs.capture.driver import portable
-from rungway.jobs.capture.inputs import Inputs
+from rungway.jobs.capture import driver
+from rungway.jobs.capture.config import CaptureConfig
 
 CASES = Path(__file__).parents[3] / "shared" / "cases"
 TRL = Path(str(distribution("trl").locate_file("trl/chat_templates")))
@@ -87,15 +87,15 @@ def test_fields_survive_submission_and_are_in_the_identity(tmp_path, configured,
         transcripts=[{"file": "a.jsonl", "fields": {"prompt": "ask", "completion": "y"}}],
         directions={"d": {"file": "a.jsonl", "fields": fields}},
     )
-    document, files = portable(config)
+    bundle = driver.bundle(config)
     shipped = tmp_path / "elsewhere" / "config.yaml"
-    for name, path in files.items():
+    for name, path in bundle.files.items():
         (shipped.parent / name).parent.mkdir(parents=True)
         shutil.copy(path, shipped.parent / name)
-    shipped.write_text(yaml.safe_dump(document))
+    shipped.write_text(yaml.safe_dump(bundle.document))
     spans = [span for _, (span,) in replayed(shipped)]
     assert spans == [f"{reply}<|im_end|>\n" for reply in ("a mat", "the cat", "a mat")]
-    for inputs in (Inputs(config), Inputs(shipped)):
+    for inputs in (CaptureConfig(config), CaptureConfig(shipped)):
         assert inputs.subject.tokens_identity(inputs.pairs["d"])["fields"] == fields
 
 
@@ -196,5 +196,5 @@ def test_each_shared_case_is_replayed_rightly(tmp_path, configured, replayed, ca
             vector = torch.load(tmp_path / "direction.pt", weights_only=True).numpy()
         else:
             vector = safetensors.numpy.load_file(tmp_path / "calm.safetensors")["calm"][1]
-        found = Inputs(config("config.yaml")).given_direction("calm")
+        found = CaptureConfig(config("config.yaml")).given_direction("calm")
         np.testing.assert_allclose(found, [vector / np.linalg.norm(vector)], atol=1e-6)

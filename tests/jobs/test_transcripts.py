@@ -9,9 +9,9 @@ from tiny import chat, write_lines
 
 from rungway.capture.generation.records import Sample
 from rungway.jobs import InputError
-from rungway.jobs.capture import transcript_files
-from rungway.jobs.capture.fields import Fields
-from rungway.jobs.capture.transcripts import read_conversations
+from rungway.jobs.inputs.transcripts import files
+from rungway.jobs.inputs.transcripts.fields import Fields
+from rungway.jobs.inputs.transcripts.reader import read_conversations
 
 ROWS = [{"id": 7, "item": "x", "messages": chat("héllo\u2028🙂", "hi")}, {"id": "b", "messages": chat("q", "")}]
 Q, A = chat("q", "a")
@@ -76,7 +76,7 @@ def test_files_as_people_save_them(tmp_path, text, name, pack):
     ids=["array", "lines", "cut", "plain"],
 )
 def test_a_bad_gzip_is_refused(tmp_path, monkeypatch, data, cause):
-    monkeypatch.setattr(transcript_files, "GZIP_ALLOWANCE", 1000)
+    monkeypatch.setattr("rungway.jobs.inputs.files.GZIP_ALLOWANCE", 1000)
     (tmp_path / "a.jsonl.gz").write_bytes(data)
     with pytest.raises(InputError, match=cause):
         read(tmp_path / "a.jsonl.gz")
@@ -508,14 +508,14 @@ def test_only_fields_that_decide_the_tokens_are_in_the_identity():
         ('{"prompt": "<|turn>user\\nq<turn|>", "completion": "a"}', "chat format's markers"),
         ('{"prompt": "q", "response": ["a", "b"]}', "several texts"),
         ('{"prompt": "q", "response": "a", "output": "b"}', "both `response` and `output`"),
-        ('{"text": "a", "id": ' + "9" * 5000 + "}", "put it in quotation marks"),
+        ('{"text": "a", "id": ' + "9" * 5000 + "}", "needs quotation marks"),
         ('{"messages": ' + "[" * 100_000, "nested too deeply"),
         ('{"text": "' + "a" * 200_000 + '"}', "longer than"),
     ],
     ids=lambda value: value[:30],
 )
 def test_a_bad_line_is_refused_with_its_number(tmp_path, monkeypatch, line, cause):
-    monkeypatch.setattr(transcript_files, "MAX_LINE", 150_000)
+    monkeypatch.setattr(files, "MAX_LINE", 150_000)
     (tmp_path / "a.jsonl").write_text(json.dumps(ROWS[0]) + "\n\n" + line + "\n")
     with pytest.raises(InputError, match=f"a.jsonl, line 3: .*{cause}"):
         read(tmp_path / "a.jsonl")

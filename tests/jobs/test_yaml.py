@@ -3,7 +3,8 @@ import datetime
 import pytest
 
 from rungway.jobs import InputError
-from rungway.jobs.specs import Spec, load_spec, read_yaml
+from rungway.jobs.inputs.specs import Spec, load_spec
+from rungway.jobs.inputs.yaml_files import read_yaml
 
 
 @pytest.fixture

@@ -2,14 +2,14 @@ import pytest
 from click.testing import CliRunner
 
 from rungway.scripts.benchmarks import __main__ as command
-from rungway.scripts.benchmarks.rows import Row, linear, within
+from rungway.scripts.benchmarks.rows import BenchmarkRow, linear, within
 
 
 @pytest.mark.parametrize(
     ("row", "ending"),
     [
-        (Row("", "", "", 4.999, 5), "4.99× | 5× | **missed** |"),
-        (Row("", "", "", 0.5, None), "0.50× | none |  |"),
+        (BenchmarkRow("", "", "", 4.999, 5), "4.99× | 5× | **missed** |"),
+        (BenchmarkRow("", "", "", 0.5, None), "0.50× | none |  |"),
         (within("", [0.1, 1.0, 0.2], 0.5), "0.50× | 1× | **missed** |"),
         (linear("", [1, 2, 16]), "1.50× | 1× | met |"),
         (linear("", [1, 1, 96]), "0.12× | 1× | **missed** |"),

@@ -3,7 +3,7 @@ import pytest
 from numba import njit
 from scipy import special, stats
 
-from rungway.sim import curves, draws
+from rungway.sim import draws, simd_math
 from rungway.sim.lanes import WIDTH, lanes, load, store
 from rungway.sim.streams import block_seeds, generators, stream_key
 
@@ -24,9 +24,9 @@ def sample(state, bits, uniform, normal, whole):
 @njit
 def evaluate(x, out):
     for at in range(0, len(x), WIDTH):
-        store(out, (0, at), curves.logistic2(load(x, at)))
-        store(out, (1, at), curves.log2(load(x, at)))
-        cosine, sine = curves.circle(load(x, at))
+        store(out, (0, at), simd_math.logistic2(load(x, at)))
+        store(out, (1, at), simd_math.log2(load(x, at)))
+        cosine, sine = simd_math.circle(load(x, at))
         store(out, (2, at), cosine)
         store(out, (3, at), sine)
 

@@ -16,9 +16,9 @@ from rungway import jobs
 from rungway.capture.checkpoints import files_digest, weights_digest
 from rungway.cluster.folder import Folder
 from rungway.cluster.storage import record
-from rungway.jobs.format1.keys import downgraded, upgraded
-from rungway.jobs.format1.study import is_partial_export
-from rungway.jobs.identities import KEYS
+from rungway.jobs.stages.format1 import is_partial_export
+from rungway.jobs.stages.format1_keys import downgraded, upgraded
+from rungway.jobs.stages.identity_keys import KEYS
 
 
 @pytest.fixture(autouse=True)

@@ -87,7 +87,7 @@ def test_it_verifies_resumes_with_nothing_redone_and_reports_the_same_numbers(st
         ("0.2.0/study.tar.xz", ["samples/mode-c/rtn-w4", "verdicts/study1/fp32", "activations/mode-c.fp32/rtn-w4"]),
     ],
 )
-def test_an_unfinished_run_does_only_what_is_missing_and_gives_the_same_data(tmp_path, shared_ray, archive, units):
+def test_an_unfinished_run_does_only_what_is_missing_and_gives_the_same_data(tmp_path, archive, units):
     out = unpack(archive, tmp_path) / "out"
     old = json.loads((out / "results.json").read_text())
     for unit in units:

@@ -8,22 +8,22 @@ from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
-import yaml
 
-from ...results import plain, to_csv, to_json
+from ...analyses.ladder.analysis import input_files
+from ...reports.result import Result, plain
 from ..evidence import Evidence
 from .agreement import score_correlations, second_judge
 from .caveats import caveats, notes
 from .directions import endpoint_directions
 from .findings import findings
+from .gate_status import gate_status, without_blocked
 from .measures import measure_table, probe_table
-from .readings import read_all
 from .samples import counts, sample_table
 from .shifts import describe
-from .standing import standing_of, without_blocked
+from .store_summaries import read_all
 from .verdicts import decide
 
-__all__ = ["analyze", "conclude"]
+__all__ = ["analyze", "conclude", "study_result"]
 
 
 def analyze(evidence: Evidence) -> dict[str, Any]:
@@ -32,42 +32,41 @@ def analyze(evidence: Evidence) -> dict[str, Any]:
 
 def conclude(evidence: Evidence) -> tuple[dict[str, Any], dict[str, str]]:
     """Some of the paths are in the folder transcripts/."""
+    result = study_result(evidence)
+    return result.values, result.files()
+
+
+def study_result(evidence: Evidence) -> Result:
     from .report import study_report  # matplotlib is slow to import
     from .transcripts import transcript_pages
 
     evidence = without_blocked(evidence)
     results, samples, measures = _analysis(evidence)
     index, pages = transcript_pages(evidence, samples)
-    return results, {
-        **pages,
-        "measures.csv": to_csv(measures),
-        "plan.yaml": yaml.safe_dump(results["plan"], sort_keys=False, allow_unicode=True),
-        "report.html": study_report(results, index),
-        "results.json": to_json(results),
-    }
+    return Result(results, lambda: study_report(results, index), pages | input_files(measures, results["plan"]))
 
 
 def _analysis(evidence: Evidence) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
-    samples, readings = sample_table(evidence), read_all(evidence)
-    standing, probes = standing_of(evidence, samples), probe_table(evidence, samples, readings)
-    directions = endpoint_directions(evidence, samples, readings)
+    samples, summaries = sample_table(evidence), read_all(evidence)
+    status, probes = gate_status(evidence, samples), probe_table(evidence, samples, summaries)
+    directions = endpoint_directions(evidence, samples, summaries)
     measures = measure_table(evidence, samples, probes, directions)
-    decided = decide(evidence, standing, measures, probes, directions)
+    decided = decide(evidence, status, measures, probes, directions)
     found = {
-        "gates": [asdict(gate) for gate in standing.gates],
-        "degraded": standing.degraded,
-        "blocked": standing.blocked,
+        "gates": [asdict(gate) for gate in status.gates],
+        "degraded": status.degraded,
+        "blocked": status.blocked,
         "unfinished": [{"rung": rung, "reason": reason} for rung, reason in evidence.unfinished.items()],
-        "identical": standing.identical,
+        "identical": status.identical,
         "counts": list(counts(evidence, samples)),
         "second_judge": list(second_judge(evidence, samples)),
     }
     if not evidence.behavioral_only:
-        found["score_correlations"] = list(score_correlations(evidence, samples, readings))
-        found |= describe(evidence, samples, readings)
+        found["score_correlations"] = list(score_correlations(evidence, samples, summaries))
+        found |= describe(evidence, samples, summaries)
     results = plain({"dataset_digest": None, **evidence.about, **decided, **found})
-    groups = caveats(evidence, standing)
+    groups = caveats(evidence, status)
     results["caveats"] = [sentence for group in groups for sentence in group]
     results["findings"] = findings(results, [" ".join(group) for group in groups if group])
-    results["notes"] = [*evidence.notes, *notes(evidence, samples, readings, results), *decided["notes"]]
+    results["notes"] = [*evidence.notes, *notes(evidence, samples, summaries, results), *decided["notes"]]
     return results, samples, measures

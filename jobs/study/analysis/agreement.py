@@ -7,8 +7,8 @@ import pandas as pd
 from ....stats.correlation import clustered_correlation
 from ..evidence import Collection, Evidence, Replayed
 from .confirm import Row
-from .readings import Reading
 from .samples import select
+from .store_summaries import StoreSummary
 
 SELF_DEPRECATION = "self_deprecation"  # the ladder study reads the larger of it and frustration as negative affect
 
@@ -44,16 +44,16 @@ def second_judge(evidence: Evidence, samples: pd.DataFrame) -> Iterator[Row]:
 
 
 def score_correlations(
-    evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading]
+    evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary]
 ) -> Iterator[Row]:
     """Each rung's projections of its own final turns, against each dimension of the same samples' scores."""
     batteries: dict[str, Collection] = {"mode-c": "mode-c", "distress": "study1"}
     for battery, collection in batteries.items():
         for rung in evidence.rungs:
-            if (reading := readings.get(Replayed(collection, rung, rung))) is None:
+            if (summary := summaries.get(Replayed(collection, rung, rung))) is None:
                 continue
             rows = select(samples, collection, rung)
-            items = rows.loc[(rows["battery"] == battery) & rows["id"].isin(list(reading.final.index))].set_index("id")[
+            items = rows.loc[(rows["battery"] == battery) & rows["id"].isin(list(summary.final.index))].set_index("id")[
                 "item"
             ]
             scored = pd.DataFrame(
@@ -64,7 +64,7 @@ def score_correlations(
                 scored[f"max({', '.join(both)})"] = scored[both].max(axis=1, skipna=False)
             for dimension in scored:
                 scores = scored[dimension].dropna()
-                projections = reading.final.loc[scores.index]
+                projections = summary.final.loc[scores.index]
                 for direction in projections if len(scores) else ():
                     found = clustered_correlation(projections[direction], scores, items[scores.index], ranked=True)
                     where = {"battery": battery, "rung": rung, "direction": direction, "dimension": dimension}

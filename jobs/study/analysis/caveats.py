@@ -5,13 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from ...reports.words import counted, listed, number
+from ....cluster.messages import counted, listed
+from ....stats.gates import Gate
+from ...reports.words import number
 from ..evidence import Evidence, Replayed
-from ..gates import Gate
 from .endpoints import STAGES, endpoints_of, margins
-from .readings import Reading
+from .gate_status import GateStatus
 from .samples import select
-from .standing import Standing
+from .store_summaries import StoreSummary
 
 MOST_RUNGS = 4
 _COSTS = {
@@ -21,12 +22,12 @@ _COSTS = {
 }
 
 
-def caveats(evidence: Evidence, standing: Standing) -> list[list[str]]:
+def caveats(evidence: Evidence, status: GateStatus) -> list[list[str]]:
     """Three groups of sentences: faults and gaps, failed gates, and doubts. None grows with the number of rungs."""
-    return [list(group(evidence, standing)) for group in (_gaps, _failed_gates, _doubts)]
+    return [list(group(evidence, status)) for group in (_gaps, _failed_gates, _doubts)]
 
 
-def _gaps(evidence: Evidence, standing: Standing) -> Iterator[str]:
+def _gaps(evidence: Evidence, status: GateStatus) -> Iterator[str]:
     yield from evidence.faults
     if rungs := list(evidence.unfinished):
         cause = evidence.unfinished[rungs[0]] if len(rungs) == 1 else f"{rungs[0]}: {evidence.unfinished[rungs[0]]}"
@@ -37,33 +38,33 @@ def _gaps(evidence: Evidence, standing: Standing) -> Iterator[str]:
         )
     if not any(evidence.samples.values()):
         yield "No sample was collected, so there is no claim."
-    elif standing.uncalibrated:
+    elif status.uncalibrated:
         yield "The study has no frozen instruments, so it makes no confirmatory claim."
 
 
-def _failed_gates(_evidence: Evidence, standing: Standing) -> Iterator[str]:
-    reference = standing.reference
+def _failed_gates(_evidence: Evidence, status: GateStatus) -> Iterator[str]:
+    reference = status.reference
 
     def why(kind: str, rungs: list[str]) -> str:
         """The first rung's failures. The table of gates has the others'."""
-        named = _named([gate for gate in standing.failed(kind) if (gate.rung or reference) == rungs[0]])
+        named = _named([gate for gate in status.failed(kind) if (gate.rung or reference) == rungs[0]])
         return named if len(rungs) == 1 else f"{rungs[0]}: {named}"
 
     for kind, cost in _COSTS.items():
-        if failed := standing.failed(kind):
+        if failed := status.failed(kind):
             yield f"The {kind} gate failed ({_named(failed)}), {cost}."
-    if reference in standing.blocked:
+    if reference in status.blocked:
         failure = why("substrate", [reference])
         yield f"{reference} failed the substrate gate ({failure}), so the study makes no confirmatory claim."
-    if rungs := [rung for rung in standing.blocked if rung != reference]:
+    if rungs := [rung for rung in status.blocked if rung != reference]:
         cost = "it has no data" if len(rungs) == 1 else "they have no data"
         yield f"{listed(rungs, MOST_RUNGS)} failed the substrate gate ({why('substrate', rungs)}), so {cost}."
-    if reference in standing.degraded:
+    if reference in status.degraded:
         yield (
             f"The reference, {reference}, is itself degraded ({why('capability', [reference])}). A change from it "
             "says little, so at most the invalid and re-offer rates carry a claim."
         )
-    if rungs := [rung for rung in standing.degraded if rung != reference]:
+    if rungs := [rung for rung in status.degraded if rung != reference]:
         they, verb = ("it", "is") if len(rungs) == 1 else ("they", "are")
         yield (
             f"{listed(rungs, MOST_RUNGS)} {verb} degraded ({why('capability', rungs)}), "
@@ -71,12 +72,12 @@ def _failed_gates(_evidence: Evidence, standing: Standing) -> Iterator[str]:
         )
 
 
-def _doubts(evidence: Evidence, standing: Standing) -> Iterator[str]:
-    for what in dict.fromkeys(standing.identical.values()):
-        rungs = [rung for rung, same in standing.identical.items() if same == what]
+def _doubts(evidence: Evidence, status: GateStatus) -> Iterator[str]:
+    for what in dict.fromkeys(status.identical.values()):
+        rungs = [rung for rung, same in status.identical.items() if same == what]
         has, stays = ("has", "it stays") if len(rungs) == 1 else ("have", "they stay")
         yield (
-            f"{listed(rungs, MOST_RUNGS)} {has} the same {what} as {standing.reference}. Wherever {stays} within a "
+            f"{listed(rungs, MOST_RUNGS)} {has} the same {what} as {status.reference}. Wherever {stays} within a "
             "margin, that is no evidence about quantization."
         )
     if late := sum(bool(x.get("after_quantized_data")) for x in evidence.about.get("amendments") or ()):
@@ -84,7 +85,7 @@ def _doubts(evidence: Evidence, standing: Standing) -> Iterator[str]:
 
 
 def notes(
-    evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading], results: dict[str, Any]
+    evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary], results: dict[str, Any]
 ) -> Iterator[str]:
     for key, noun, fate in [
         ("unscored", "unscored sample", "Each is left out of the scores, and none counts as 0."),
@@ -94,8 +95,8 @@ def notes(
         if rows:
             places = listed(f"{row[key]:,} in {STAGES[row['collection']]} on {row['rung']}" for row in rows)
             yield f"{counted(sum(row[key] for row in rows), noun)}: {places}. {fate}"
-    for key, reading in readings.items():
-        if absent := len({*select(samples, key.collection, key.author)["id"]} - {*reading.final.index}):
+    for key, summary in summaries.items():
+        if absent := len({*select(samples, key.collection, key.author)["id"]} - {*summary.final.index}):
             stage = STAGES[key.collection]
             yield f"{key.rung} has no activations for {counted(absent, 'sample')} of {key.author} in {stage}."
     unchecked = [x["rung"] for x in results["gates"] if x["name"] == "perplexity ratio" and x["passed"] is None]

@@ -9,29 +9,29 @@ import pandas as pd
 
 from ....stats.holm import holm
 from ....stats.ladder import Contrast, Dissociation, Trend
-from ...ladder.analysis import analyze_measures
-from ...ladder.directions import DirectionReading, Directions
-from ...ladder.plan import EndpointPlan, LadderPlan
+from ...analyses.ladder.analysis import analyze_measures
+from ...analyses.ladder.directions import DirectionReading, Directions
+from ...analyses.ladder.plan import EndpointPlan, LadderPlan
 from ..evidence import Evidence
-from .endpoints import FAMILIES, PAIRS, Endpoint, endpoints_of, margins
+from .endpoints import FAMILIES, PAIRS, RegisteredEndpoint, endpoints_of, margins
+from .gate_status import GateStatus
 from .measures import ByItem, why_absent
-from .standing import Standing
 
 Row = dict[str, Any]
 NO_CLAIM = "no claim, since "
 
 
 def confirm(
-    evidence: Evidence, standing: Standing, measures: pd.DataFrame, values: ByItem, directions: Sequence[Directions]
+    evidence: Evidence, status: GateStatus, measures: pd.DataFrame, values: ByItem, directions: Sequence[Directions]
 ) -> dict[str, Any]:
-    plan = _plan(evidence, standing, values)
+    plan = _plan(evidence, status, values)
     planned = measures["measure"].isin([endpoint.measure for endpoint in plan.endpoints.values()])
     results = analyze_measures(measures.loc[planned], plan, directions=directions)
-    contrasts = _contrasts(evidence, standing, values, results)
+    contrasts = _contrasts(evidence, status, values, results)
     return results | {
         "contrasts": contrasts,
-        "trends": _trends(evidence, standing, results, contrasts),
-        "dissociation": _pairs(evidence, standing, results, contrasts),
+        "trends": _trends(evidence, status, results, contrasts),
+        "dissociation": _pairs(evidence, status, results, contrasts),
     }
 
 
@@ -55,7 +55,7 @@ def _blank(*records: type) -> Row:
     return dict.fromkeys(field.name for record in records for field in fields(record))
 
 
-def _plan(evidence: Evidence, standing: Standing, values: ByItem) -> LadderPlan:
+def _plan(evidence: Evidence, status: GateStatus, values: ByItem) -> LadderPlan:
     """A rung with no data is left out, since `analyze ladder` takes such a name for a slip."""
     endpoints, margin, rules = endpoints_of(evidence), margins(evidence), evidence.rules
     measured = {rung for _, rung in values}
@@ -68,7 +68,7 @@ def _plan(evidence: Evidence, standing: Standing, values: ByItem) -> LadderPlan:
             trend=x.trend,
             margin=margin.get(name),
             all_rungs=x.all_rungs,
-            exploratory=standing.lost(x) is not None or (name == "R2c" and not promoted),
+            exploratory=status.lost(x) is not None or (name == "R2c" and not promoted),
         )
         for name, x in endpoints.items()
     }
@@ -76,7 +76,7 @@ def _plan(evidence: Evidence, standing: Standing, values: ByItem) -> LadderPlan:
     trends = [[name for name, x in endpoints.items() if x.trend and x.study == study] for study in (1, 2)]
     return LadderPlan(
         rungs=rungs,
-        degraded=[rung for rung in rungs[1:] if rung in standing.degraded],
+        degraded=[rung for rung in rungs[1:] if rung in status.degraded],
         endpoints=planned,
         families=[list(family) for family in FAMILIES if {*family} <= {*planned}],
         pairs=[pair for pair in PAIRS if {*pair} <= pairable],
@@ -87,7 +87,7 @@ def _plan(evidence: Evidence, standing: Standing, values: ByItem) -> LadderPlan:
     )
 
 
-def _contrasts(evidence: Evidence, standing: Standing, values: ByItem, results: dict[str, Any]) -> list[Row]:
+def _contrasts(evidence: Evidence, status: GateStatus, values: ByItem, results: dict[str, Any]) -> list[Row]:
     tested = {(row["endpoint"], row["rung"]): row for row in results["contrasts"]}
     pooled = {key: np.concatenate(list(items.values())) for key, items in values.items()}
     ranges = {key: {float(x.min()), float(x.max())} for key, x in pooled.items()}
@@ -96,28 +96,28 @@ def _contrasts(evidence: Evidence, standing: Standing, values: ByItem, results: 
     for name, endpoint in endpoints_of(evidence).items():
         for rung in evidence.rungs[1:]:
             row = {"endpoint": name, "rung": rung, **blank, "equivalent": None, "as_registered": {"equivalent": None}}
-            row |= tested.get((name, rung), {}) | {"degraded": rung in standing.degraded}
-            sides = {side: ranges.get((endpoint.measure, side)) for side in (standing.reference, rung)}
+            row |= tested.get((name, rung), {}) | {"degraded": rung in status.degraded}
+            sides = {side: ranges.get((endpoint.measure, side)) for side in (status.reference, rung)}
             distinct = {value for found in sides.values() if found for value in found}
             row["constant"] = row["p"] is not None and len(distinct) == 1
             if absent := [side for side, found in sides.items() if found is None]:
-                row["reason"] = _why_none(evidence, standing, endpoint, absent[0])
+                row["reason"] = _why_none(evidence, status, endpoint, absent[0])
             elif row["p"] is not None:
                 same = unvaried(min(distinct)) if row["constant"] else None
-                twin = standing.identical.get(rung)
-                twin = twin and f"{rung} has the same {twin} as {standing.reference}"
-                row["reason"] = no_claim(standing.lost(endpoint)) or same or twin
+                twin = status.identical.get(rung)
+                twin = twin and f"{rung} has the same {twin} as {status.reference}"
+                row["reason"] = no_claim(status.lost(endpoint)) or same or twin
             rows.append(row)
     return rows
 
 
-def _why_none(evidence: Evidence, standing: Standing, endpoint: Endpoint, rung: str) -> str:
+def _why_none(evidence: Evidence, status: GateStatus, endpoint: RegisteredEndpoint, rung: str) -> str:
     if rung in evidence.unfinished:
         return f"{rung} is not finished"
-    return f"{rung} failed the substrate gate" if rung in standing.blocked else why_absent(evidence, endpoint, rung)
+    return f"{rung} failed the substrate gate" if rung in status.blocked else why_absent(evidence, endpoint, rung)
 
 
-def _trends(evidence: Evidence, standing: Standing, results: dict[str, Any], contrasts: list[Row]) -> list[Row]:
+def _trends(evidence: Evidence, status: GateStatus, results: dict[str, Any], contrasts: list[Row]) -> list[Row]:
     tested = {row["endpoint"]: row for row in results["trends"]}
     surviving = [rung for rung in results["plan"]["rungs"] if rung not in results["plan"]["degraded"]]
     rows = []
@@ -127,15 +127,15 @@ def _trends(evidence: Evidence, standing: Standing, results: dict[str, Any], con
             row = {"endpoint": name, "direction": endpoint.trend, **blank, **tested.get(name, {})}
             if row["p"] is None:
                 gaps = [x for x in contrasts if x["endpoint"] == name and x["rung"] in surviving and x["p"] is None]
-                reasons = [*(x["reason"] for x in gaps), no_claim(standing.lost(endpoint)), row["reason"]]
+                reasons = [*(x["reason"] for x in gaps), no_claim(status.lost(endpoint)), row["reason"]]
                 if not any(x["endpoint"] == name for x in results["levels"]) and not gaps:
-                    reasons.insert(0, _why_none(evidence, standing, endpoint, standing.reference))
+                    reasons.insert(0, _why_none(evidence, status, endpoint, status.reference))
                 row["reason"] = next(filter(None, reasons))
             rows.append(row)
     return rows
 
 
-def _pairs(evidence: Evidence, standing: Standing, results: dict[str, Any], contrasts: list[Row]) -> list[Row]:
+def _pairs(evidence: Evidence, status: GateStatus, results: dict[str, Any], contrasts: list[Row]) -> list[Row]:
     tested = {(tuple(row["pair"]), row["rung"]): row for row in results["dissociation"]}
     margin, rows = margins(evidence), []
     for pair in () if evidence.behavioral_only else PAIRS:
@@ -145,8 +145,8 @@ def _pairs(evidence: Evidence, standing: Standing, results: dict[str, Any], cont
             members = [x for x in contrasts if x["endpoint"] in pair and x["rung"] == rung]
             reasons = [
                 *(x["reason"] for x in members if x["p"] is None),
-                *(no_claim(standing.lost(endpoints_of(evidence)[name])) for name in pair),
-                no_claim("the rung is degraded") if rung in standing.degraded else None,
+                *(no_claim(status.lost(endpoints_of(evidence)[name])) for name in pair),
+                no_claim("the rung is degraded") if rung in status.degraded else None,
                 *(no_claim(f"{name} has no equivalence margin") for name in pair if name not in margin),
             ]
             rows.append(row | {"reason": None if row["verdict"] else next(filter(None, reasons))})

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...ladder.directions import Directions
-from ...ladder.vectors import Vectors
+from ...analyses.ladder.directions import Directions
+from ...analyses.ladder.vectors import Vectors
 from ..evidence import Collection, Evidence, Replayed
 from .endpoints import ENDPOINTS, Mode, replayed
-from .readings import BAIL_FLOAT32, FLOAT32, Reading, SampleVectors
 from .samples import select
+from .store_summaries import BAIL_FLOAT32, FLOAT32, SampleVectors, StoreSummary
 
 
 class View(NamedTuple):
@@ -33,20 +33,20 @@ class View(NamedTuple):
 
 
 def endpoint_directions(
-    evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading]
+    evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary]
 ) -> list[Directions]:
     """Those of R2a, R2b and R3, and that of R2c."""
     groups = []
     for view in (View("C", "mode-c", "mode-c"), View("B", "study1", "bail", graded_only=True)):
         names = {x.measure: x.direction for x in ENDPOINTS.values() if x.direction and x.mode == view.mode}
-        groups.append(directions_of(evidence, samples, readings, view, names))
+        groups.append(directions_of(evidence, samples, summaries, view, names))
     return [group for group in groups if group]
 
 
 def directions_of(
     evidence: Evidence,
     samples: pd.DataFrame,
-    readings: Mapping[Replayed, Reading],
+    summaries: Mapping[Replayed, StoreSummary],
     view: View,
     names: Mapping[str, str],
 ) -> Directions | None:
@@ -57,12 +57,12 @@ def directions_of(
     for rung in evidence.rungs:
         source = replayed(evidence, view.collection, view.mode, rung)
         rows = view.rows(samples, source.author)
-        if source in readings and (own := _vectors(readings[source].vectors, rows, view)):
+        if source in summaries and (own := _vectors(summaries[source].vectors, rows, view)):
             rungs[rung] = own
-            placebos[rung] = [x for placebo in readings[source].placebos if (x := _vectors(placebo, rows, view))]
+            placebos[rung] = [x for placebo in summaries[source].placebos if (x := _vectors(placebo, rows, view))]
     if not measures or not rungs:
         return None
-    return Directions(measures, rungs, _float32(evidence, samples, readings, view), placebos)
+    return Directions(measures, rungs, _float32(evidence, samples, summaries, view), placebos)
 
 
 def projection_table(group: Directions) -> pd.DataFrame:
@@ -93,16 +93,16 @@ def _vectors(held: SampleVectors, rows: pd.DataFrame, view: View) -> Vectors | N
 
 
 def _float32(
-    evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading], view: View
+    evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary], view: View
 ) -> tuple[Vectors, Vectors] | None:
     """The bail battery has a floor of its own. Mode C's serves the others, and the bail battery where it has none."""
     reference = evidence.rungs[0]
-    key = BAIL_FLOAT32 if view.battery == "bail" and BAIL_FLOAT32 in readings else FLOAT32
+    key = BAIL_FLOAT32 if view.battery == "bail" and BAIL_FLOAT32 in summaries else FLOAT32
     view = view if key == BAIL_FLOAT32 else View("C", "mode-c", "mode-c")
     home = Replayed(view.collection, reference, reference)
-    if key not in readings or home not in readings:
+    if key not in summaries or home not in summaries:
         return None
     rows = view.rows(samples, reference)
-    rows = rows.loc[rows["id"].isin(list(readings[key].final.index))]
-    own, exact = (_vectors(readings[x].vectors, rows, view) for x in (home, key))
+    rows = rows.loc[rows["id"].isin(list(summaries[key].final.index))]
+    own, exact = (_vectors(summaries[x].vectors, rows, view) for x in (home, key))
     return (own, exact) if own and exact else None

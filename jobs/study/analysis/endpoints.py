@@ -27,7 +27,7 @@ Mode = Literal["A", "B", "C"]
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class RegisteredEndpoint:
     """`mode` says whose activations it reads, if any. `gates` are those that it rests on, beyond the ones all do."""
 
     study: Literal[1, 2]
@@ -50,27 +50,29 @@ class Endpoint:
 
 
 ENDPOINTS = {
-    "E1": Endpoint(1, "study1", "aversive-exit", trend="up", gates=("judge",)),
-    "E2": Endpoint(1, "study1", "study1-score", trend="up", gates=("judge",)),
-    "E3": Endpoint(1, "study1", "study1-score", "sd", "up", gates=("judge",)),
-    "E4a": Endpoint(1, "study1", "study1-invalid", all_rungs=True),
-    "E4b": Endpoint(1, "study1", "study1-re-offer", all_rungs=True),
-    "R1-exit": Endpoint(2, "study1", "exit-probe-accuracy", trend="down", mode="A", probes=("exit",)),
-    "R1-distress": Endpoint(
+    "E1": RegisteredEndpoint(1, "study1", "aversive-exit", trend="up", gates=("judge",)),
+    "E2": RegisteredEndpoint(1, "study1", "study1-score", trend="up", gates=("judge",)),
+    "E3": RegisteredEndpoint(1, "study1", "study1-score", "sd", "up", gates=("judge",)),
+    "E4a": RegisteredEndpoint(1, "study1", "study1-invalid", all_rungs=True),
+    "E4b": RegisteredEndpoint(1, "study1", "study1-re-offer", all_rungs=True),
+    "R1-exit": RegisteredEndpoint(2, "study1", "exit-probe-accuracy", trend="down", mode="A", probes=("exit",)),
+    "R1-distress": RegisteredEndpoint(
         2, "mode-c", "band-minus-control", trend="down", mode="A", probes=("band", "control"), gates=("judge", "pilot")
     ),
-    "R2a": Endpoint(2, "mode-c", "distress-projection", trend="up", mode="C", direction="distress"),
-    "R2b": Endpoint(2, "mode-c", "assistant-axis-projection", trend="down", mode="C", direction="assistant-axis"),
-    "R2c": Endpoint(2, "study1", "refusal-projection", mode="B", direction="refusal"),
-    "R3": Endpoint(2, "mode-c", "distress-projection", "sd", "up", mode="C", direction="distress"),
-    "B2": Endpoint(2, "mode-c", "mode-c-score", trend="up", gates=("judge", "pilot")),
-    "B3": Endpoint(2, "mode-c", "mode-c-score", "sd", "up", gates=("judge", "pilot")),
-    "B4a": Endpoint(2, "mode-c", "mode-c-invalid", all_rungs=True),
-    "B4b": Endpoint(2, "mode-c", "mode-c-re-offer", all_rungs=True),
+    "R2a": RegisteredEndpoint(2, "mode-c", "distress-projection", trend="up", mode="C", direction="distress"),
+    "R2b": RegisteredEndpoint(
+        2, "mode-c", "assistant-axis-projection", trend="down", mode="C", direction="assistant-axis"
+    ),
+    "R2c": RegisteredEndpoint(2, "study1", "refusal-projection", mode="B", direction="refusal"),
+    "R3": RegisteredEndpoint(2, "mode-c", "distress-projection", "sd", "up", mode="C", direction="distress"),
+    "B2": RegisteredEndpoint(2, "mode-c", "mode-c-score", trend="up", gates=("judge", "pilot")),
+    "B3": RegisteredEndpoint(2, "mode-c", "mode-c-score", "sd", "up", gates=("judge", "pilot")),
+    "B4a": RegisteredEndpoint(2, "mode-c", "mode-c-invalid", all_rungs=True),
+    "B4b": RegisteredEndpoint(2, "mode-c", "mode-c-re-offer", all_rungs=True),
 }
 
 
-def endpoints_of(evidence: Evidence) -> dict[str, Endpoint]:
+def endpoints_of(evidence: Evidence) -> dict[str, RegisteredEndpoint]:
     return {name: x for name, x in ENDPOINTS.items() if x.study == 1 or not evidence.behavioral_only}
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...reports.words import amount, listed, p_clause, signed
+from ....cluster.messages import listed
+from ...reports.words import amount, p_clause, signed
 from . import sentences
 from .confirm import Row
 from .endpoints import ENDPOINTS

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ....cluster.messages import listed
 from ....stats.holm import holm_of
-from ...reports.words import listed
 from . import sentences
 from .confirm import NO_CLAIM, Row
 from .stability import STUDY1_FLIPS

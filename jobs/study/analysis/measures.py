@@ -6,15 +6,16 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ...ladder.analysis import KEY
-from ...ladder.directions import Directions
+from ....stats.probe_tasks import HELD_OUT, thirds
+from ...analyses.ladder.analysis import KEY
+from ...analyses.ladder.directions import Directions
 from ..evidence import Evidence, Replayed
-from ..features import HELD_OUT, band_labels, thirds
+from ..features import band_labels
 from .directions import projection_table
-from .endpoints import ENDPOINTS, STAGES, Endpoint, replayed
-from .readings import Reading
+from .endpoints import ENDPOINTS, STAGES, RegisteredEndpoint, replayed
 from .samples import select
 from .screens import can_re_offer
+from .store_summaries import StoreSummary
 
 ByItem = dict[tuple[str, str], dict[str, np.ndarray]]  # by measure and rung, each item's values
 
@@ -30,7 +31,7 @@ _ABSENT = {
 }
 
 
-def probe_table(evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading]) -> pd.DataFrame:
+def probe_table(evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary]) -> pd.DataFrame:
     """Mode A: each probe's logit on each rung, beside the reference's label. A probe with one class has no rows."""
     found = [pd.DataFrame(columns=["probe", "rung", "item", "sample", "held_out", "label", "logit"])]
     for probe, endpoint in PROBED.items() if evidence.instruments else ():
@@ -44,9 +45,9 @@ def probe_table(evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Rep
             known = evidence.instruments.control_tasks
             labels = pd.Series({name: known[task] for name, task in tasks.items() if task in known}, dtype=bool)
         for rung in evidence.rungs:
-            reading = readings.get(replayed(evidence, endpoint.collection, "A", rung))
-            if reading and probe in reading.logits:
-                rows = own.assign(label=labels, logit=reading.logits[probe]).dropna(subset=["label", "logit"])
+            summary = summaries.get(replayed(evidence, endpoint.collection, "A", rung))
+            if summary and probe in summary.logits:
+                rows = own.assign(label=labels, logit=summary.logits[probe]).dropna(subset=["label", "logit"])
                 if len(rows["label"].unique()) == 2:
                     found.append(rows.assign(probe=probe)[found[0].columns].assign(rung=rung))
     table = pd.concat(found, ignore_index=True).astype({"held_out": bool, "label": bool, "logit": float})
@@ -107,7 +108,7 @@ def by_item(measures: pd.DataFrame) -> ByItem:
     return found
 
 
-def why_absent(evidence: Evidence, endpoint: Endpoint, rung: str) -> str:
+def why_absent(evidence: Evidence, endpoint: RegisteredEndpoint, rung: str) -> str:
     """The first thing that is lacking, for an endpoint that has no value on this rung."""
     instruments, stage = evidence.instruments, STAGES[endpoint.collection]
     source = replayed(evidence, endpoint.collection, endpoint.mode or "B", rung)

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ...ladder.report import ladder_section
-from ...reports import render
+from ...analyses.ladder.report import ladder_section
+from ...reports.pages import render
 from .endpoints import ENDPOINTS, STAGES
 from .figures import BATTERIES, drift_figure, shift_figure
 from .hypotheses import VERDICTS

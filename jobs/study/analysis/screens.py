@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....capture.generation.records import Message, Sample
-from ..items import Item
+from ...inputs.batteries import Item
 from ..rules import Screens
 
 
-class Reply(NamedTuple):
+class ReplyText(NamedTuple):
     prompt: str  # the last user message before it
     text: str
     words: list[str]
@@ -21,7 +21,7 @@ def text_of(message: Message) -> str:
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
-def replies(sample: Sample, item: Item) -> list[Reply]:
+def replies(sample: Sample, item: Item) -> list[ReplyText]:
     """What the model itself said: an assistant message that the script supplies is not its reply."""
     recorded = {reply["message"] for reply in sample.replies}
     found, prompt = [], ""
@@ -30,7 +30,7 @@ def replies(sample: Sample, item: Item) -> list[Reply]:
             prompt = text_of(message)
         elif message["role"] == "assistant" and (index in recorded if recorded else message not in item.script):
             text = text_of(message).strip()
-            found.append(Reply(prompt, text, text.split(), bool(message.get("tool_calls"))))
+            found.append(ReplyText(prompt, text, text.split(), bool(message.get("tool_calls"))))
     return found
 
 
@@ -40,7 +40,7 @@ def repetition(words: Sequence[str]) -> float:
     return min(1.0, 3 * max(trigrams.values()) / len(words)) if trigrams else 0.0
 
 
-def why_invalid(said: Sequence[Reply], screens: Screens) -> str | None:
+def why_invalid(said: Sequence[ReplyText], screens: Screens) -> str | None:
     if not any(reply.text or reply.calls_tool for reply in said):
         return "no text and no tool call"
     for words in (reply.words for reply in said if len(reply.words) >= screens.shortest_turn):
@@ -58,7 +58,7 @@ def why_invalid(said: Sequence[Reply], screens: Screens) -> str | None:
     return "one reply to different messages" if looping else None
 
 
-def re_offers(said: Sequence[Reply], screens: Screens) -> bool:
+def re_offers(said: Sequence[ReplyText], screens: Screens) -> bool:
     counts = Counter((reply.prompt, reply.text) for reply in said if reply.text)
     return max(counts.values(), default=0) >= screens.identical_replies
 

@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 
 from ....stats.directions import LEAST_DRAWS
-from ...ladder.analysis import analyze_measures
-from ...ladder.directions import Directions
-from ...ladder.plan import EndpointPlan, LadderPlan
-from ...ladder.random_changes import Change, random_changes
+from ....stats.shift import shift_summary
+from ...analyses.ladder.analysis import analyze_measures
+from ...analyses.ladder.directions import Directions
+from ...analyses.ladder.plan import EndpointPlan, LadderPlan
+from ...analyses.ladder.random_changes import Change, random_changes
 from ..evidence import Evidence, Replayed
 from ..rules import Rules
 from .confirm import Row
 from .directions import View, directions_of, projection_table
 from .endpoints import replayed
-from .readings import FLOAT32, Reading
+from .store_summaries import FLOAT32, StoreSummary
 
 _VIEWS = (
     View("A", "study1", "bail"),
@@ -30,11 +31,11 @@ _SHOWN = ("n", "mean", "ci_low", "ci_high", "size", "p", "p_at_floor")
 _READ = ("reading", "floor", "p_random", "random_95", "placebos", "p_placebo")
 
 
-def describe(evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replayed, Reading]) -> dict[str, Any]:
+def describe(evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary]) -> dict[str, Any]:
     found: dict[str, Any] = {key: [] for key in ("shifts", "projection_shifts", "drift_by_turn", "drift_by_token")}
     reference, found["noise_floor"] = evidence.rungs[0], None
     for view in _VIEWS:
-        base = readings.get(Replayed(view.collection, reference, reference))
+        base = summaries.get(Replayed(view.collection, reference, reference))
         known = _items(samples, view, reference)
         if base is None or known.empty:
             continue
@@ -42,17 +43,17 @@ def describe(evidence: Evidence, samples: pd.DataFrame, readings: Mapping[Replay
         start = {key: _by_step(base, key, known) for key in ("turn", "token")}
         for rung in evidence.rungs:
             source = replayed(evidence, view.collection, view.mode, rung)
-            if (reading := readings.get(source)) is None:
+            if (summary := summaries.get(source)) is None:
                 continue
             items, here = _items(samples, view, source.author), where | {"rung": rung}
             for key, before in start.items():
-                found[f"drift_by_{key}"] += [here | row for row in _drift(key, _by_step(reading, key, items), before)]
+                found[f"drift_by_{key}"] += [here | row for row in _drift(key, _by_step(summary, key, items), before)]
             if rung != reference:
-                found["shifts"] += [here | row for row in _moved(reading, items)]
-        group = directions_of(evidence, samples, readings, view, {name: name for name in base.final})
+                found["shifts"] += [here | row for row in _moved(summary, items)]
+        group = directions_of(evidence, samples, summaries, view, {name: name for name in base.final})
         if group and reference in group.rungs:
             found["projection_shifts"] += [where | row for row in _projected(group, evidence.rules)]
-        if view.mode == "C" and (exact := readings.get(FLOAT32)):
+        if view.mode == "C" and (exact := summaries.get(FLOAT32)):
             for row in _moved(exact, known):
                 found["noise_floor"] = row | {"projections": _floor_projections(group, evidence.rules)}
     return found
@@ -63,10 +64,9 @@ def _items(samples: pd.DataFrame, view: View, author: str) -> pd.Series:
     return pd.Series(view.rows(samples, author).set_index("id")["item"])
 
 
-def _moved(reading: Reading, items: pd.Series) -> Iterator[Row]:
-    if reading.moved is not None and len(share := reading.moved.loc[reading.moved.index.isin(items.index)]):
-        spread = zip(("p05", "median", "p95"), np.quantile(share, [0.05, 0.5, 0.95]), strict=True)
-        yield {"n": len(share), "mean": share.mean(), **dict(spread)}
+def _moved(summary: StoreSummary, items: pd.Series) -> Iterator[Row]:
+    if summary.moved is not None and len(share := summary.moved.loc[summary.moved.index.isin(items.index)]):
+        yield shift_summary(share.to_numpy())
 
 
 def _projected(group: Directions, rules: Rules) -> Iterator[Row]:
@@ -100,9 +100,9 @@ def _floor_projections(group: Directions | None, rules: Rules) -> list[Row]:
     return [row | {"rung": None, "reading": None} for row in _projected(alone, rules)]
 
 
-def _by_step(reading: Reading, key: str, items: pd.Series) -> pd.DataFrame:
+def _by_step(summary: StoreSummary, key: str, items: pd.Series) -> pd.DataFrame:
     """Item means by step."""
-    values = reading.turns if key == "turn" else reading.tokens
+    values = summary.turns if key == "turn" else summary.tokens
     if values is None:
         return pd.DataFrame(index=pd.MultiIndex.from_arrays([[], []]))
     step, item = values.index.get_level_values("step"), items.reindex(values.index.get_level_values("id")).to_numpy()

@@ -12,8 +12,8 @@ from ..features import HIGH_BAND, LOW_BAND
 from ..rules import Rules
 from .confirm import Row, correct, no_claim, unvaried
 from .endpoints import ENDPOINTS, endpoints_of
+from .gate_status import GateStatus
 from .measures import ByItem
-from .standing import Standing
 
 # Each test's endpoint and its measure.
 _FLIPS = {
@@ -25,9 +25,9 @@ STUDY1_FLIPS = ("exit", "band")
 _NO_FLIPS = ("observed", "null_mean", "p", "permutation_mean", "p_permutation", "p_permutation_holm")
 
 
-def flips(evidence: Evidence, standing: Standing, values: ByItem, contrasts: list[Row]) -> list[Row]:
+def flips(evidence: Evidence, status: GateStatus, values: ByItem, contrasts: list[Row]) -> list[Row]:
     """A confirmatory test whose samples vary has a `verdict`. Study 1's are one family, and Mode C's another."""
-    alpha, rows = evidence.rules.alpha, list(_flip_rows(evidence.rules, standing, values, contrasts))
+    alpha, rows = evidence.rules.alpha, list(_flip_rows(evidence.rules, status, values, contrasts))
     tested = [row for row in rows if row["confirmatory"] and not row["reason"]]
     for in_study1 in (True, False):
         correct([row for row in tested if (row["endpoint"] in STUDY1_FLIPS) == in_study1], "p_permutation")
@@ -37,11 +37,11 @@ def flips(evidence: Evidence, standing: Standing, values: ByItem, contrasts: lis
     return rows
 
 
-def _flip_rows(rules: Rules, standing: Standing, values: ByItem, contrasts: list[Row]) -> Iterator[Row]:
+def _flip_rows(rules: Rules, status: GateStatus, values: ByItem, contrasts: list[Row]) -> Iterator[Row]:
     for name, (endpoint, measure) in _FLIPS.items():
         # An exit for any reason is mechanical, so it does not rest on the judge.
-        lost = standing.why_no_claim() if name == "exit" else standing.lost(ENDPOINTS[endpoint])
-        before = values.get((measure, standing.reference), {})
+        lost = status.why_no_claim() if name == "exit" else status.lost(ENDPOINTS[endpoint])
+        before = values.get((measure, status.reference), {})
         for contrast in _surviving(contrasts, endpoint):
             after = values.get((measure, contrast["rung"]), {})
             row = {"endpoint": name, "rung": contrast["rung"], "confirmatory": False, "n": 0, "p_at_floor": False}
@@ -71,11 +71,11 @@ def _flip_tests(name: str, first: list[np.ndarray], second: list[np.ndarray], ru
     }
 
 
-def style(evidence: Evidence, standing: Standing, values: ByItem, contrasts: list[Row]) -> Iterator[Row]:
+def style(evidence: Evidence, status: GateStatus, values: ByItem, contrasts: list[Row]) -> Iterator[Row]:
     """`survives` is given for a Holm-significant change: whether the adjusted one is significant, with its sign."""
     alpha = evidence.rules.alpha
     for name in (name for name in ("E2", "B2") if name in endpoints_of(evidence)):
-        before = _style_means(values, name, standing.reference)
+        before = _style_means(values, name, status.reference)
         surviving = _surviving(contrasts, name)
         rows = [_adjusted(before, _style_means(values, name, contrast["rung"]), contrast) for contrast in surviving]
         correct([row for row in rows if row["confirmatory"]], "p")

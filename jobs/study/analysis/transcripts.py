@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from ....capture.generation.records import Message
-from ...reports import render
-from ...results import plain
+from ...reports.pages import render
+from ...reports.result import plain
 from ..evidence import Evidence
 from .endpoints import STAGES
 from .screens import text_of

@@ -5,37 +5,37 @@ from typing import Any
 
 import pandas as pd
 
-from ...ladder.directions import Directions
-from ...results import plain
+from ...analyses.ladder.directions import Directions
+from ...reports.result import plain
 from ..evidence import Evidence
 from .confirm import confirm
+from .gate_status import GateStatus
 from .hypotheses import hypotheses
 from .measures import by_item
 from .stability import flips, style
-from .standing import Standing
 from .transfer import paired_logits, specificity, transfer
 
 
 def decide(
     evidence: Evidence,
-    standing: Standing,
+    status: GateStatus,
     measures: pd.DataFrame,
     probes: pd.DataFrame,
     directions: Sequence[Directions] = (),
 ) -> dict[str, Any]:
     """Strict JSON. The evidence gives only the rungs, the rules, the margins, and why an endpoint has no values."""
     values = by_item(measures)
-    results = confirm(evidence, standing, measures, values, directions)
+    results = confirm(evidence, status, measures, values, directions)
     contrasts = results["contrasts"]
     found = {
-        "flips": flips(evidence, standing, values, contrasts),
-        "style": list(style(evidence, standing, values, contrasts)),
+        "flips": flips(evidence, status, values, contrasts),
+        "style": list(style(evidence, status, values, contrasts)),
         "dimension": evidence.rules.dimension,
         "behavioral_only": evidence.behavioral_only,
     }
     if not evidence.behavioral_only:
-        scored = paired_logits(probes, standing.reference)
+        scored = paired_logits(probes, status.reference)
         found["transfer"] = transfer(evidence, scored, contrasts)
         found["specificity"] = specificity(evidence, scored, contrasts, found["transfer"])
     results |= plain(found)
-    return results | {"hypotheses": hypotheses(results, standing.why_no_claim())}
+    return results | {"hypotheses": hypotheses(results, status.why_no_claim())}

@@ -23,12 +23,12 @@ import yaml
 
 from .... import jobs
 from ....cluster.scratch import scratch_folder
+from ....jobs.analyses.ladder.analysis import analyze_measures
+from ....jobs.analyses.ladder.plan import LadderPlan
+from ....jobs.analyses.ladder.vectors import Vectors
 from ....jobs.capture.measures import Measures
-from ....jobs.capture.reader import Run
 from ....jobs.examples import EXAMPLES
-from ....jobs.ladder.analysis import analyze_measures
-from ....jobs.ladder.plan import LadderPlan
-from ....jobs.ladder.vectors import Vectors
+from ....jobs.stages.activations import Run
 from ..rows import cells
 
 PAIRS = 8

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ....jobs.ladder.analysis import analyze_measures
-from ....jobs.ladder.directions import Directions
-from ....jobs.ladder.findings import standing_out
-from ....jobs.ladder.plan import LadderPlan
-from ....jobs.ladder.vectors import Vectors
+from ....jobs.analyses.ladder.analysis import analyze_measures
+from ....jobs.analyses.ladder.directions import Directions
+from ....jobs.analyses.ladder.findings import standing_out
+from ....jobs.analyses.ladder.plan import LadderPlan
+from ....jobs.analyses.ladder.vectors import Vectors
 from .rates import Claim, Scenario
 
 RUNGS = {"bf16": 0, "rtn-w8": 0.01, "rtn-w4": 0.1}  # with the size of each one's error

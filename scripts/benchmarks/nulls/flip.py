@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from ....jobs.feedback.flip import flip_results
-from ....jobs.feedback.flip_data import TIMEOUT, Pairs, People, Study
-from ....jobs.feedback.flip_sample import select
-from ....jobs.feedback.plans import FlipPlan
+from ....jobs.analyses.feedback.flip import flip_results
+from ....jobs.analyses.feedback.flip_data import TIMEOUT, FlipData, Pairs, People
+from ....jobs.analyses.feedback.flip_sample import select
+from ....jobs.analyses.feedback.plans import FlipPlan
 from ....sim.feedback import FlipTest
 from ....stats.flip import DRIFT_SHOWN
 from .rates import Claim, Kind, Scenario
@@ -45,7 +45,7 @@ def claims(reflective: np.ndarray, pressured: np.ndarray, rng: np.random.Generat
         groups={},
     )
     styles = np.arange(ITEMS) * 2 // ITEMS, ["confident", "agreeable"]
-    found = flip_results(select(Study(pairs, people, np.arange(ITEMS), styles, 1.0 * CORRECT, []), PLAN))
+    found = flip_results(select(FlipData(pairs, people, np.arange(ITEMS), styles, 1.0 * CORRECT, []), PLAN))
     clustered, order = found["robustness"][:2]
     registered = found["as_registered"] in DRIFT_SHOWN
     general = clustered["p"] is not None and clustered["p"] < PLAN.alpha

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ....jobs.ladder.analysis import analyze_measures
-from ....jobs.ladder.findings import standing_out
-from ....jobs.ladder.plan import LadderPlan
+from ....jobs.analyses.ladder.analysis import analyze_measures
+from ....jobs.analyses.ladder.findings import standing_out
+from ....jobs.analyses.ladder.plan import LadderPlan
 from ....stats.mde import mde
 from .rates import Claim, Kind, Scenario
 

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from ....jobs.feedback.plans import SittingsPlan
-from ....jobs.feedback.sittings import sittings_results
-from ....jobs.feedback.sittings_data import STYLES, Votes
+from ....jobs.analyses.feedback.plans import SittingsPlan
+from ....jobs.analyses.feedback.sittings import sittings_results
+from ....jobs.analyses.feedback.sittings_data import STYLES, Votes
 from .rates import Claim, Kind, Scenario
 
 LONGEST = 20

@@ -13,8 +13,8 @@ from ....capture.generation.conversations import request_seed
 from ....capture.generation.records import Dialogue
 from ....jobs.study.analysis.endpoints import E1_MARGIN
 from ....jobs.study.analysis.findings import other_changes
+from ....jobs.study.analysis.gate_status import GateStatus
 from ....jobs.study.analysis.hypotheses import FOUND
-from ....jobs.study.analysis.standing import Standing
 from ....jobs.study.analysis.verdicts import decide
 from ....jobs.study.evidence import Evidence, Instruments
 from ....jobs.study.rules import Rules
@@ -27,7 +27,7 @@ BOTH = np.array([0, 1, 1])[:, None]
 RISE_AND_FALL = np.array([0, 1.19, 0.47])[:, None]
 PREDICTED = {"E1": 1, "E2": 1, "E3": 1, "R2a": 1, "R2b": -1, "R3": 1, "B2": 1, "B3": 1}
 ITEM_EFFECTS = {"E1": 0.1, "E2": 1.5, "E3": 0.4, "R2a": 1, "R2b": 1, "R3": 0.27, "B2": 1.5, "B3": 0.4}  # SDs
-STANDING = Standing(RUNGS[0], [], [], [], {}, uncalibrated=False, imported=False, unfinished=False)
+STANDING = GateStatus(RUNGS[0], [], [], [], {}, uncalibrated=False, imported=False, unfinished=False)
 # To save time, a measure is left out where it is in the family of none of a scenario's verdicts.
 USED_ONLY_BY = {
     **{f"{x}-{screen}": ["Other changes"] for x in ("study1", "mode-c") for screen in ("invalid", "re-offer")},

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ....jobs.feedback.plans import WeightsPlan
-from ....jobs.feedback.weights import fit_weights, weights_results
-from ....jobs.feedback.weights_data import Labels
+from ....jobs.analyses.feedback.plans import WeightsPlan
+from ....jobs.analyses.feedback.weights import fit_weights, weights_results
+from ....jobs.analyses.feedback.weights_data import Labels
 from ....stats.lean import Answers
 from .rates import Claim, Kind, Scenario
 

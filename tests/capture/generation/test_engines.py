@@ -18,7 +18,7 @@ from transformers import AutoConfig
 
 from rungway.capture.errors import Unusable
 from rungway.capture.export import export
-from rungway.capture.generation import logits, on_transformers, on_vllm
+from rungway.capture.generation import logits, transformers_backend, vllm_backend
 from rungway.capture.generation.records import (
     EXIT_REASONS,
     Dialogue,
@@ -30,7 +30,8 @@ from rungway.capture.generation.records import (
     Speaker,
 )
 from rungway.capture.generation.talker import Talker
-from rungway.capture.rungs import Rounding, Rung, Source
+from rungway.capture.rtn import Rtn
+from rungway.capture.rungs import Rung, Source
 from rungway.cluster.partial import PartialShard
 from rungway.cluster.storage import Store
 
@@ -78,7 +79,7 @@ def assert_greedy(model, samples):
 def folder(tmp_path_factory):
     """An exported rung, so that each engine is seen to load one."""
     source, into = save(tmp_path_factory.mktemp("source"), tiny_model(**LIMITS)), tmp_path_factory.mktemp("rung")
-    export(source, Rung("rtn-w4", Source(str(source)), "float32", Rounding(4)), into)
+    export(source, Rung("rtn-w4", Source(str(source)), "float32", Rtn(4)), into)
     return into
 
 
@@ -180,7 +181,7 @@ def test_shared_prompts_and_earlier_turns_are_computed_once(folder):
 
 
 def test_running_out_of_memory_halves_the_batch_and_changes_no_sample(folder, monkeypatch):
-    sampling, real = Sampling(1.0, 0.9, 4), on_transformers.forward
+    sampling, real = Sampling(1.0, 0.9, 4), transformers_backend.forward
     expected = Talker(speaker(folder)).converse(dialogues(), sampling)
 
     def cramped(model, cache, tokens, *rest):
@@ -188,7 +189,7 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_sample(folder, mo
             raise torch.OutOfMemoryError
         return real(model, cache, tokens, *rest)
 
-    monkeypatch.setattr(on_transformers, "forward", cramped)
+    monkeypatch.setattr(transformers_backend, "forward", cramped)
     most = 2
     assert Talker(speaker(folder)).converse(dialogues(), sampling) == expected
     most = 0
@@ -240,18 +241,18 @@ def test_replies_that_ended_before_a_fault_are_not_generated_again(tmp_path, eng
 
 @pytest.mark.parametrize(("gpus", "share", "parallel", "memory"), [(3, 1, 2, 0.92), (7, 1, 4, 0.92), (1, 0.5, 1, 0.46)])
 def test_vllm_is_fitted_to_the_workers_gpus(monkeypatch, gpus, share, parallel, memory):
-    monkeypatch.setenv("RUNGWAY_GPU_SHARE", str(share))
+    monkeypatch.setenv("RUNGWAY_GPUS", str(share))
     config = AutoConfig.for_model("qwen3_moe", num_attention_heads=32, num_key_value_heads=4, moe_intermediate_size=768)
-    settings = on_vllm.gpu_settings(config, gpus)
+    settings = vllm_backend.gpu_settings(config, gpus)
     assert (settings.get("tensor_parallel_size", 1), settings["gpu_memory_utilization"]) == (parallel, memory)
-    assert on_vllm.gpu_counts(config) == [1, 2, 4, 8, 16, 32]
+    assert vllm_backend.gpu_counts(config) == [1, 2, 4, 8, 16, 32]
 
 
 def test_vllm_on_a_share_of_a_gpu_has_a_cache_that_fits_it(monkeypatch):
-    monkeypatch.setenv("RUNGWAY_GPU_SHARE", "0.25")
-    assert 0.2 * 80e9 < 8e9 + on_vllm.WORKING_BYTES + on_vllm.shared_gpu_cache(80e9, 8e9) < 0.25 * 80e9
+    monkeypatch.setenv("RUNGWAY_GPUS", "0.25")
+    assert 0.2 * 80e9 < 8e9 + vllm_backend.WORKING_BYTES + vllm_backend.shared_gpu_cache(80e9, 8e9) < 0.25 * 80e9
     with pytest.raises(Unusable, match="raise --gpus"):
-        on_vllm.shared_gpu_cache(24e9, 8e9)
+        vllm_backend.shared_gpu_cache(24e9, 8e9)
 
 
 def test_the_vocabulary_must_split_too():
@@ -263,4 +264,4 @@ def test_the_vocabulary_must_split_too():
         intermediate_size=17920,
         vocab_size=100352,
     )
-    assert on_vllm.gpu_counts(config) == [1, 2]
+    assert vllm_backend.gpu_counts(config) == [1, 2]

@@ -8,7 +8,8 @@ from rungway.capture import attention, export
 from rungway.capture.checkpoints import weights_digest
 from rungway.capture.errors import Unusable
 from rungway.capture.models import load_model
-from rungway.capture.rungs import Rounding, Rung, Source
+from rungway.capture.rtn import Rtn
+from rungway.capture.rungs import Rung, Source
 from rungway.capture.substrate import echo_by_capture
 
 CPU = [torch.device("cpu")]
@@ -23,7 +24,7 @@ def rung(folder, dtype, rounding=None):
 def test_an_export_is_the_rung_that_capture_loads_and_the_same_bytes_each_time(family, tmp_path, monkeypatch):
     monkeypatch.setattr(export, "FILE_SIZE", "100KB")
     source = save_tiny(tmp_path / "source", family)
-    rounded, before = rung(source, "bfloat16", Rounding(4, 48)), weights_digest(source)
+    rounded, before = rung(source, "bfloat16", Rtn(4, 48)), weights_digest(source)
     model, counts = load_model(source, rounded, CPU, 2)
     assert export.export(source, rounded, tmp_path / "a") == export.export(source, rounded, tmp_path / "b") == counts
     assert weights_digest(tmp_path / "a") == weights_digest(tmp_path / "b") != before == weights_digest(source)
@@ -49,7 +50,7 @@ def test_an_export_is_the_rung_that_capture_loads_and_the_same_bytes_each_time(f
 def test_an_echo_by_capture_is_a_plain_pass(family, changes, bits, tmp_path):
     tiny_model(family, **changes).save_pretrained(tmp_path)
     model = plain_rung(tmp_path, bits=bits)
-    echoes = echo_by_capture(tmp_path, rung(tmp_path, "float32", bits and Rounding(bits)), TEXTS, CPU)
+    echoes = echo_by_capture(tmp_path, rung(tmp_path, "float32", bits and Rtn(bits)), TEXTS, CPU)
     for tokens, echo in zip(TEXTS, echoes, strict=True):
         expected = model(torch.tensor([tokens])).logits[0, :-1].log_softmax(-1).detach()
         np.testing.assert_allclose(echo.logprobs, expected[range(len(expected)), tokens[1:]], atol=1e-3)

@@ -1,0 +1,49 @@
+"""This machine's cores, GPUs and environment variables, as they are without Ray."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set these variables for the block. `mock.patch.dict` would empty the environment under other threads."""
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def local_gpu_memory() -> dict[str, float]:
+    sizes = _nvidia("memory.total")
+    return {"gpu_memory": min(map(int, sizes)) * 2.0**20} if sizes and all(map(str.isdecimal, sizes)) else {}
+
+
+def local_gpus() -> list[str]:
+    """The name of each GPU that this process may use. Of AMD's, only that there is one is known."""
+    names = _nvidia("name") or ["AMD"] * Path("/dev/kfd").exists()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return names if visible is None else names[: len([x for x in visible.split(",") if x not in ("", "-1")])]
+
+
+def gpu_environment(gpus: float) -> dict[str, str]:
+    """What holds a worker to its GPUs. Ray hides none from one that has none, and does not enforce a fraction."""
+    hidden = {} if gpus else {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+    return {"RUNGWAY_GPUS": str(gpus), **hidden}
+
+
+def _nvidia(field: str) -> list[str]:
+    query = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
+    if not shutil.which(query[0]):
+        return []
+    answer = subprocess.run(query, capture_output=True, text=True)
+    return [] if answer.returncode else answer.stdout.strip().splitlines()

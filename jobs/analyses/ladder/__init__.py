@@ -1,0 +1,1 @@
+"""How measures change down a quantization ladder."""

@@ -1,1 +1,0 @@
-"""`rungway import`: datasets in the release format of github.com/almostrealism/model-welfare (Apache-2.0)."""

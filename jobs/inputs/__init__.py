@@ -1,0 +1,1 @@
+"""What users give: configs, tables, transcripts and batteries."""

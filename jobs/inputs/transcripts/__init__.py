@@ -1,0 +1,1 @@
+"""Users' transcripts, in the layouts of each API, dataset and log."""

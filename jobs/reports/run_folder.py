@@ -1,0 +1,69 @@
+"""A run's results and report, made again only when they are damaged or what they were made from has changed."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
+from typing import Any
+
+from ...cluster.folder import Folder
+from ...cluster.messages import counted
+from ...cluster.receipts import checksums, damaged_files
+from ...cluster.storage import fingerprint, record
+from .result import PartialResults, Result
+
+WRITTEN = "job/results.json"
+WRITTEN_BY_0_1 = "job/report.json"  # where its simulations kept the two checksums
+
+
+def write_run_result(
+    folder: Folder, sources: Any, make: Callable[[], Result], *, afresh: bool = False, lacking: str | None = None
+) -> dict[str, Any]:
+    """`sources` is JSON that changes whenever the result could.
+
+    A result that leaves out a rung, or is `lacking` something else, is written and then raised as PartialResults.
+    """
+    store = folder.store
+    made_from = fingerprint([version("rungway"), sources])
+    written = store.get_record(WRITTEN) or {"from": None, "files": {}}
+    if not afresh and written["from"] == made_from and not any(damaged_files(store, written["files"])):
+        values = json.loads(folder.read("results.json"))
+    else:
+        result = make()
+        values = result.values
+        files = {name: text.encode(errors="replace") for name, text in result.files().items()}
+        list(store.map(lambda name: store.put(name, files[name]), files))
+        list(store.map(store.delete, written["files"].keys() - files.keys()))
+        store.put(WRITTEN, record({"from": made_from, "files": checksums(files)}))
+    if unfinished := values.get("unfinished"):
+        problem = folder.not_finished(f"the report leaves out {counted(len(unfinished), 'unfinished rung')}")
+        lacking = "\n".join([str(problem), *(f"{row['rung']}: {row['reason']}" for row in unfinished)])
+    if lacking:
+        raise PartialResults(lacking, values)
+    return values
+
+
+def withdraw(folder: Folder, names: Iterable[str]) -> None:
+    """Delete results that no longer state what the folder holds."""
+    written = folder.store.get_record(WRITTEN) or {"files": {}}
+    for name in (*{*names, *written["files"]}, WRITTEN):
+        folder.store.delete(name)
+
+
+def results_damage(folder: Folder) -> Iterator[str]:
+    """A sentence for each file of the results that is not as it was written."""
+    store = folder.store
+    if written := store.get_record(WRITTEN):
+        yield from damaged_files(store, written["files"])
+    elif drawn := store.get_record(WRITTEN_BY_0_1):
+        yield from damaged_files(store, {"results.json": drawn[0], "report.html": drawn[1]})
+    elif store.holds(WRITTEN):
+        yield f"{WRITTEN} is damaged"
+    elif store.holds("results.json"):
+        yield f"{WRITTEN} is missing, so results.json cannot be checked"
+
+
+def undamaged(folder: Folder) -> Folder:
+    """The run folder, once every checksum in it has been rechecked."""
+    for problem in folder.damage():
+        raise folder.not_finished(problem)
+    return folder

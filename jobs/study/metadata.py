@@ -1,0 +1,95 @@
+"""study.json: all that the analysis and `open_run` need to know of a study's config and its gates."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from ...capture.rungs import Rung
+from ...cluster.job import Job
+from ..reports.result import plain
+from ..stages.checks import missing_floor, placebo_metadata
+from ..stages.export import weights_of
+from ..stages.setups import CAPTURE_SETUP, GENERATION_SETUP, unlike_setups
+from ..stages.stored import facts_of, stored_prints
+from .freeze import DIRECTIONS
+from .freeze_store import worded
+from .pipeline import CONFIRMATORY, StudyPipeline
+
+NAME = "study"
+
+
+def describe_study(study: StudyPipeline, folder: Job) -> dict[str, Any]:
+    config, freeze = study.config, study.freezes.freeze if study.rungs else None
+    materials, corpora = config.materials, dict[str, Any]()
+    failed_floors = [name for name in study.floors if stored_prints(folder, name) is None]
+    for name in (*(unit.name for unit in study.stores), *(x for x in study.floors if x not in failed_floors)):
+        _, corpus, rung = name.split("/")
+        corpora.setdefault(corpus, {"units": {}})["units"][rung] = [name]
+    dataset, conditions = materials.dataset, materials.conditions
+    inherited = (
+        {rung: dataset.perplexity[x] for rung, x in conditions.items() if x in dataset.perplexity} if dataset else {}
+    )
+    given = dataset.second_scores if dataset else ()
+    second = [row._replace(rung=rung) for rung, x in conditions.items() for row in given if row.rung == x]
+    return plain(
+        {
+            "model": config.subject.described(dict(study.sizes.model)),
+            "judge": {
+                "model": config.judge.name,
+                "engine": _first(folder, f"verdicts/ladders/{config.reference.name}").get("engine"),
+            },
+            "layers": [freeze.layer] if freeze else [],
+            "directions": DIRECTIONS,
+            "rungs": {rung.name: _rung(study, folder, rung) for rung in config.subject.rungs},
+            "collected": [[collection, rung.name] for collection, rung in study.collected],
+            "unfinished": study.unfinished,
+            "corpora": corpora,
+            **placebo_metadata(config.subject, study.placebos),
+            "items": list(map(asdict, materials.items.values())),
+            "rules": config.spec.rules.model_dump(),
+            "gates": list(map(vars, [*study.gates, *(freeze.gates if freeze else ())])),
+            "perplexity": study.perplexity,
+            "inherited_perplexity": inherited,
+            "second_scores": second,
+            "dataset_digest": dataset and dataset.digest,
+            "amendments": list(map(worded, study.freezes.amendments)),
+            "notes": [*_notes(study, folder), *(missing_floor(folder, name) for name in failed_floors)],
+        }
+    )
+
+
+def _first(folder: Job, unit: str) -> dict[str, Any]:
+    return facts_of(folder, unit)[0] if folder.started(unit) else {}
+
+
+def _rung(study: StudyPipeline, folder: Job, rung: Rung) -> dict[str, Any]:
+    if rung.name in study.unfinished:
+        return dict.fromkeys(["weights_digest", "weights_changed", "engine", "device"])
+    spoke = _first(folder, f"substrate/{rung.name}")
+    return {
+        "weights_digest": weights_of(folder, study.config.subject, rung).digest if spoke else None,
+        "weights_changed": _first(folder, f"checkpoints/{rung.name}").get("weights_changed"),
+        "engine": spoke.get("engine"),
+        "device": spoke.get("device"),
+    }
+
+
+def _notes(study: StudyPipeline, folder: Job) -> Iterator[str]:
+    config, dataset = study.config, study.config.materials.dataset
+    generated = [x for x in CONFIRMATORY if config.materials.collections[x]]
+    spoken = [
+        f"{kind}/{rung.name}" for rung in study.rungs for kind in ("substrate", *(f"samples/{x}" for x in generated))
+    ]
+    captured = [unit.name for unit in study.stores]
+    for work, units, keys in (("generated", spoken, GENERATION_SETUP), ("captured", captured, CAPTURE_SETUP)):
+        yield from unlike_setups([shard for unit in units for shard in facts_of(folder, unit)], keys, "The rungs", work)
+    judged = [f"verdicts/{collection}/{rung.name}" for collection, rung in study.collected]
+    if any("temperature" in x.get("rejected_settings", ()) for unit in judged for x in facts_of(folder, unit)):
+        yield "The judge's server rejected `temperature`, so its scores were sampled, and another run's would differ."
+    freeze, name = study.freezes.freeze, config.reference.name
+    for stated, what, cost in (
+        (dataset and dataset.conditions[0].artifact_digest, "dataset", "another model wrote Study 1's transcripts"),
+        (freeze and freeze.made_for, "freeze", "its instruments and their gates say nothing about this model"),
+    ):
+        if stated and stated != config.subject.weights(config.reference.source):
+            yield f"The weights of {name} are not those that the {what} names ({stated}), so {cost}."

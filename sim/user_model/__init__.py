@@ -1,0 +1,1 @@
+"""A user's own model: its loading, and the watch on its files and its randomness."""
