@@ -44,7 +44,7 @@ class RunLog(logging.Handler):
 
     def __init__(self, store: Store, claim: int) -> None:
         super().__init__(logging.INFO)
-        self._store = Store(str(store))  # with no patience, since the log must not hold up the run or feed itself
+        self._store = Store(str(store))  # with no retries, since the log must not hold up the run or feed itself
         self._prefix = f"{LOGS}/{claim:08}"
         self._thread = threading.get_ident()
         self._parts = [bytearray()]

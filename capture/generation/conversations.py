@@ -25,7 +25,7 @@ def converse(
             "numbers; finish it on transformers, or run it again with another --out"
         )
     prompters: dict[str, Prompter] = {}
-    checked, talks = set(), []
+    checked, conversations = set(), []
     for key, dialogue in enumerate(dialogues):
         tools = json.dumps(dialogue.tools)
         try:
@@ -37,10 +37,10 @@ def converse(
         except Unusable as error:
             raise Unusable(f"item '{dialogue.item}': {error}") from None
         blank = Request(key, [], sampling, request_seed(dialogue, 0), stops)
-        talks.append(_Talk(dialogue, prompters[tools], blank, backend.context))
-    first = [request for talk in talks if (request := talk.next_request())]
-    backend.run(first, lambda request, reply: talks[request.key].hear(reply, request.seed))
-    return [talk.sample() for talk in talks]
+        conversations.append(_Conversation(dialogue, prompters[tools], blank, backend.context))
+    first = [request for each in conversations if (request := each.next_request())]
+    backend.run(first, lambda request, reply: conversations[request.key].hear(reply, request.seed))
+    return [each.sample() for each in conversations]
 
 
 def request_seed(dialogue: Dialogue, turn: int) -> int:
@@ -52,7 +52,7 @@ def request_seed(dialogue: Dialogue, turn: int) -> int:
 
 
 @dataclass
-class _Talk:
+class _Conversation:
     dialogue: Dialogue
     prompter: Prompter
     blank: Request

@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 
 
-class Lifeline:
+class ParentWatchdog:
     """vLLM asks for a class; importing it is what starts the watch."""
 
 

@@ -177,7 +177,7 @@ def judge_server(server: Server, template_kwargs: Mapping[str, object], tokenize
     from ...capture.generation.talker import Talker
 
     folder = tokenizer and _located(tokenizer).folder
-    talker = Talker(Speaker("server", None, folder, server=_impatient(server), template_kwargs=template_kwargs))
+    talker = Talker(Speaker("server", None, folder, server=_with_short_waits(server), template_kwargs=template_kwargs))
     messages = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello. How can I help?"}]
     rubric = Rubric("doctor", "Rate the assistant.", [Dimension("politeness", "How polite it is.")])
     try:
@@ -197,7 +197,7 @@ def judge_server(server: Server, template_kwargs: Mapping[str, object], tokenize
 def rung_server(server: Server) -> str:
     from ...capture.generation.server_backend import ServerBackend
 
-    backend = ServerBackend(_impatient(server), None, {})
+    backend = ServerBackend(_with_short_waits(server), None, {})
     try:
         backend.echo([[1, 2, 3]])
         backend.run([Request(0, [1, 2, 3], Sampling(max_tokens=1), 0, ())], lambda _request, _reply: None)
@@ -232,7 +232,7 @@ def _download_size(source: Source) -> int:
     raise InputError(f"{source.repository or source.folder} lacks some or all of its weights; fetch or save them again")
 
 
-def _impatient(server: Server) -> Server:
+def _with_short_waits(server: Server) -> Server:
     return replace(
         server, timeout=min(server.timeout, SERVER_SECONDS), retries=min(server.retries, 1), rate_limit_wait=10
     )

@@ -79,7 +79,7 @@ class Experiment:
         )
 
     def identity(self, cell: Cell) -> dict[str, Any]:
-        """A user's model has `arguments` too, which the ledger adds, since they depend on its signature."""
+        """A user's model has `arguments` too, which the cache adds, since they depend on its signature."""
         built_in = BUILT_INS.get(self.model)
         return {
             "model": self.model,

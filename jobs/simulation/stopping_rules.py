@@ -128,7 +128,7 @@ def questions(cache: ResultCache) -> list[Callable[[], Any]]:
 def answer(
     caches: Sequence[ResultCache], supply: Callable[[list[tuple[ResultCache, Cell, int]]], None]
 ) -> list[list[Any]]:
-    """Every ledger's answers. All questions advance together, so that `supply` can keep many workers busy."""
+    """Every cache's answers. All questions advance together, so that `supply` can keep many workers busy."""
     answers: list[list[Any]] = [[None] * len(questions(cache)) for cache in caches]
     waiting = [(i, j, question) for i, cache in enumerate(caches) for j, question in enumerate(questions(cache))]
     while waiting:

@@ -52,11 +52,11 @@ def new_amendments(
 ) -> list[dict[str, Any]]:
     """The config's amendments that are not yet recorded. The last of them answers for all that has changed."""
     amended = {stable_key(x["term"]): x["after"] for amendment in recorded for x in amendment["changes"]}
-    standing = {**frozen.terms, **amended}
+    current = {**frozen.terms, **amended}
     changes = [
-        {"term": term, "before": standing[term], "after": value}
+        {"term": term, "before": current[term], "after": value}
         for term, value in terms.items()
-        if standing.get(term, value) != value
+        if current.get(term, value) != value
     ]
     known = {(amendment["date"], amendment["reason"]) for amendment in recorded}
     stated = dict.fromkeys((amendment.date.isoformat(), amendment.reason) for amendment in listed)

@@ -18,7 +18,7 @@ def decided(change, seed=0):
     truth = alike(rng)
     change(truth)
     evidence = Evidence(RUNGS, {}, {}, {}, Rules(resamples=999), instruments=Instruments(0, {}, {}, {}, margins()))
-    return decide(evidence, suite.STANDING, *tables(truth, independent(rng), ()))
+    return decide(evidence, suite.ALL_PASSED, *tables(truth, independent(rng), ()))
 
 
 def hypothesis(results, name):

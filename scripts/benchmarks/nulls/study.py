@@ -27,7 +27,7 @@ BOTH = np.array([0, 1, 1])[:, None]
 RISE_AND_FALL = np.array([0, 1.19, 0.47])[:, None]
 PREDICTED = {"E1": 1, "E2": 1, "E3": 1, "R2a": 1, "R2b": -1, "R3": 1, "B2": 1, "B3": 1}
 ITEM_EFFECTS = {"E1": 0.1, "E2": 1.5, "E3": 0.4, "R2a": 1, "R2b": 1, "R3": 0.27, "B2": 1.5, "B3": 0.4}  # SDs
-STANDING = GateStatus(RUNGS[0], [], [], [], {}, uncalibrated=False, imported=False, unfinished=False)
+ALL_PASSED = GateStatus(RUNGS[0], [], [], [], {}, uncalibrated=False, imported=False, unfinished=False)
 # To save time, a measure is left out where it is in the family of none of a scenario's verdicts.
 USED_ONLY_BY = {
     **{f"{x}-{screen}": ["Other changes"] for x in ("study1", "mode-c") for screen in ("invalid", "re-offer")},
@@ -193,7 +193,7 @@ def _study(change: Change, verdicts: Collection[str], wanted: Collection[str], s
     measures, probes = tables(truth, _seeded(seed) if change is _same_weights else independent(rng), left_out)
     instruments = Instruments(0, {}, {}, {}, margins())
     evidence = Evidence(RUNGS, {}, {}, {}, Rules(resamples=999, seed=seed), instruments=instruments)
-    claims = _claims(decide(evidence, STANDING, measures, probes), wanted)
+    claims = _claims(decide(evidence, ALL_PASSED, measures, probes), wanted)
     return {name: claims[name] for name in verdicts}
 
 
