@@ -5,7 +5,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from .direction_files import Tensor
+from torch import Tensor
+
 from .layers import decoder_layers, hidden_states
 
 

@@ -5,9 +5,9 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from .devices import upload
-from .direction_files import Tensor
 
 KEYS_AT_ONCE = 2_048  # on a CPU, where each sequence of a batch has its own copy of a shared prefix's keys
 

@@ -33,7 +33,8 @@ class Actor:
     def __init__(self, admission: Admission, pickled_factory: bytes, gpus: float) -> None:
         restore_home()  # before the worker's imports read it
         os.environ.update(gpu_environment(gpus))
-        self._admission, self._store = admission, admission.store
+        self._admission = admission
+        self._store = admission.store
         self._monitor = Monitor()
         self._failed: dict[str, Raised] = {}
         self._compute = ThreadPoolExecutor(1)

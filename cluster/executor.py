@@ -26,12 +26,12 @@ class Executor(Protocol):
     def outcomes(self, backlog: Backlog, expected: int) -> Iterator[Outcome | None]:
         """Run until nothing is waiting or under way. `expected` counts the job's later shards too.
 
-        None is yielded now and then, when `workers` may have changed.
+        While it waits, it yields None now and then.
         """
         ...
 
     def workers(self) -> list[dict[str, Any]]:
-        """What each worker that has a shard is doing, for `status`."""
+        """What each worker that has a shard is doing, for `status`. Another thread asks."""
         ...
 
 

@@ -33,7 +33,8 @@ class Folder:
             return None
         try:
             stamp = json.loads(data)
-            version, kind = int(stamp["format"]), stamp["kind"]
+            version = int(stamp["format"])
+            kind = stamp["kind"]
         except (ValueError, LookupError, TypeError):
             raise InputError(f"{self.store}/{STAMP} is not the stamp of a rungway run; choose another folder") from None
         if version > FORMAT:

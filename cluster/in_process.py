@@ -2,25 +2,28 @@
 
 import logging
 import math
-import os
 import platform
+import re
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-import psutil
-from threadpoolctl import threadpool_limits
-
 from .attempts import Raised, compute_shard, write_shard
 from .backlog import Backlog
+from .errors import InputError
 from .executor import NOTICE_SECONDS, ExecutorRequest, Outcome, worker_status
-from .machine import environment, gpu_environment, local_gpu_memory, local_gpus
-from .placement import TYPE, Node, Placement, place
+from .machine import allotted, local_gpu_memory, local_gpus
+from .messages import listed
+from .placement import TYPE, NoRoom, Placement, place
+from .progress import progress
 from .receipts import Written
 from .storage import Store
 from .units import Shard, Unit, Worker
+
+_one_at_a_time = threading.Lock()  # threads, GPUs and a library's settings belong to the whole process
 
 
 class InProcess:
@@ -28,29 +31,35 @@ class InProcess:
         self.placement = placement
         self._worker = worker
         self._store = store
-        self._status: list[dict[str, Any]] = []
+        self._shard: tuple[Unit, Shard] | None = None
+        self._doing: str | None = None
+        self._reported = time.monotonic()
 
     def outcomes(self, backlog: Backlog, expected: int) -> Iterator[Outcome | None]:
         group = ""
         while backlog:
             group = backlog.group_for(group, [])
             unit, (shard,) = backlog.take(group, lambda _unit: 1)
-            self._status = [worker_status(platform.node(), unit, shard)]
-            yield None
             yield unit, shard, self._attempt(unit, shard)
 
     def workers(self) -> list[dict[str, Any]]:
-        return self._status
+        current = self._shard
+        silent = time.monotonic() - self._reported
+        return [worker_status(platform.node(), *current, self._doing, silent)] if current else []
+
+    def hear(self, record: logging.LogRecord) -> bool:
+        """A filter for the work's reports of progress, which lets only the long steps through to the log."""
+        self._doing = record.getMessage()
+        self._reported = time.monotonic()
+        return record.levelno >= logging.INFO
 
     def _attempt(self, unit: Unit, shard: Shard) -> Written | Raised:
-        with environment(self._variables()), threadpool_limits(self.placement.cpus):
-            computed = compute_shard(lambda: self._worker, lambda: unit.task, shard, self._store)
+        self._doing = None
+        self._reported = time.monotonic()
+        self._shard = unit, shard
+        computed = compute_shard(lambda: self._worker, lambda: unit.task, shard, self._store)
+        self._shard = None
         return write_shard(computed, shard, self._store)
-
-    def _variables(self) -> dict[str, str]:
-        """Those that Ray gives an actor, so that the work rounds alike on both."""
-        threads = os.environ.get("OMP_NUM_THREADS", str(self.placement.cpus))
-        return {"OMP_NUM_THREADS": threads, **gpu_environment(self.placement.gpus)}
 
 
 class _Notices(logging.Handler):
@@ -71,27 +80,37 @@ class _Notices(logging.Handler):
 @contextmanager
 def open_in_process(request: ExecutorRequest) -> Iterator[InProcess]:
     """The worker's `close`, if it has one, is called at the end, since no process ends to free what it holds."""
-    needs = replace(request.needs, shards=1)
-    placement = place(needs, [_this_machine(request)], request.options, request.began_with)
-    worker = request.worker()
-    notices = _Notices(request.notify)
-    logger = logging.getLogger("rungway")
-    with ExitStack() as stack:
+    placement = _placed(request)
+    with _one_at_a_time, allotted(placement.cpus, placement.gpus), ExitStack() as stack:
+        worker = request.worker()
         stack.callback(getattr(worker, "close", lambda: None))
-        logger.addHandler(notices)
-        stack.callback(logger.removeHandler, notices)
-        yield InProcess(worker, placement, request.store)
+        executor = InProcess(worker, placement, request.store)
+        notices = _Notices(request.notify)
+        logging.getLogger("rungway").addHandler(notices)
+        stack.callback(logging.getLogger("rungway").removeHandler, notices)
+        progress.addFilter(executor.hear)
+        stack.callback(progress.removeFilter, executor.hear)
+        stack.callback(progress.setLevel, progress.level)
+        progress.setLevel(logging.DEBUG)
+        yield executor
 
 
-def _this_machine(request: ExecutorRequest) -> Node:
-    """Only Ray knows its names for GPUs, so this one's type is the run's if its name says so."""
-    node: dict[str, float] = {"CPU": 1, "memory": psutil.virtual_memory().available}
+def _placed(request: ExecutorRequest) -> Placement:
+    began = request.began_with
+    gpus = local_gpus()
+    node: dict[str, float] = {"CPU": 1, "GPU": len(gpus), **local_gpu_memory()}
     if request.needs.most_per_node:
         import joblib  # it heeds a container's limit, and is slow to import
 
-        node["CPU"] = joblib.cpu_count()
-    if gpus := local_gpus():
-        node |= {"GPU": len(gpus), **local_gpu_memory()}
-        if request.began_with and request.began_with.device.partition("-")[0] in gpus[0]:
-            node[TYPE + request.began_with.device] = 1
-    return node
+        node["CPU"] = min(joblib.cpu_count(), (began and began.cores) or math.inf)
+    # Only Ray knows its names for GPUs, so this one's type is the run's if its name says so.
+    if began and gpus and began.device.partition("-")[0] in re.split(r"\W+", gpus[0]):
+        node[TYPE + began.device] = 1
+    needs = replace(request.needs, memory=0, shards=1)
+    try:
+        return place(needs, [node], request.options, began)
+    except NoRoom:
+        has = f"this machine has {listed(gpus) or 'no GPU'}" + (
+            f", and the run began on {began.device}" if began else ""
+        )
+        raise InputError(f"--in-process: {has}; give a --gpus that it has room for, or run on a cluster") from None

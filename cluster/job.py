@@ -62,7 +62,10 @@ class Job(Folder):
     ) -> None:
         """`worker` is called once for each worker. `writes` are the top-level names that this kind of job uses."""
         super().__init__(location, keys)
-        self.needs, self._kind, self._worker, self._options = needs, kind, worker, options
+        self.needs = needs
+        self._kind = kind
+        self._worker = worker
+        self._options = options
         self._stamp = json.dumps({"format": FORMAT, "kind": kind}).encode()
         self._stack = ExitStack()
         self._executing = ExitStack()  # closed last, since leaving a cluster that is going down can take long
@@ -135,7 +138,8 @@ class Job(Folder):
             self._replace({STAMP: self._stamp})  # from here on, an earlier release could not read the folder
             self._log.keep()
         for unit, admitted in zip(units, self.store.map(self._audited, units), strict=True):
-            self._admitted[unit.name], total = admitted, len(admitted.left)
+            self._admitted[unit.name] = admitted
+            total = len(admitted.left)
             entry = {"size": unit.size, "total": total, "on_workers": on_workers, "error": None}
             self._progress["units"][unit.name] = entry | {"optional": unit.optional}
             if on_workers:
@@ -201,12 +205,18 @@ class Job(Folder):
         else:
             from .ray_executor import open_pool as opened  # importing Ray takes longer than a finished run's resume
         executor = self._executing.enter_context(opened(request))
+        self._lock.workers = executor.workers
         placement = executor.placement
-        self._replace({DEVICE: record(placement.device), CORES: record(None if placement.gpus else placement.cpus)})
+        cores = None if placement.gpus else placement.cpus
+        first_cores = (began and began.cores) or cores
+        self._replace({DEVICE: record(placement.device), CORES: record(first_cores)})
         self._progress["placement"] = str(placement)
         self._save_progress()
         placed = f"{'This process' if in_process else 'Each worker'} gets {placement}"
-        placed += ", as when this run began" if began else ""
+        if cores not in (None, first_cores):
+            placed += f", and had {first_cores} when this run began, which may change the rounding"
+        elif began and began.device == placement.device:
+            placed += ", as when this run began"
         self._bars.say(placed)
         log.info("%s", placed)
         return executor
@@ -216,11 +226,8 @@ class Job(Folder):
         for outcome in self._executor.outcomes(backlog, expected):
             if outcome:
                 self._settle(backlog, *outcome)
-            else:
-                self._lock.workers = self._executor.workers()
             self._await_receipts(leaving=4 * CONNECTIONS)
         self._await_receipts(leaving=0)
-        self._lock.workers = []
         self._notify(None)
 
     def _clear_partial_shards(self) -> None:

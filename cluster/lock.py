@@ -8,6 +8,7 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,9 @@ class Lock:
         number, owner = _settled(store)
         self.key, self._next_key = (f"{LOCKS}/{number + step:08}.json" for step in (1, 2))
         self.number = number + 1
-        self.workers: list[dict[str, Any]] = []  # what they are doing, which each beat carries to `status`
+        self.workers: Callable[[], list[dict[str, Any]]] = (
+            list  # what they are doing, which each beat carries to `status`
+        )
         self._store = store
         self._owner = {"machine": _machine(), "pid": os.getpid(), "beat": time.time(), "released": False}
         if owner or not store.put_new(self.key, record(self._owner)):
@@ -90,7 +93,7 @@ class Lock:
             self._store.put(self.key, record({**self._owner, "released": True}))
 
     def _renew(self) -> None:
-        self._store.put(self.key, record({**self._owner, "beat": time.time(), "workers": self.workers}))
+        self._store.put(self.key, record({**self._owner, "beat": time.time(), "workers": self.workers()}))
         if self._store.get(self._next_key) is not None:
             raise WorkFailed(f"another rungway took over {self._store} while this one was silent")
         self._confirmed = time.time()

@@ -5,7 +5,36 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+_allotment: ContextVar[tuple[int, float] | None] = ContextVar("allotment", default=None)
+
+
+@contextmanager
+def allotted(cpus: int, gpus: float) -> Iterator[None]:
+    """Hold this thread's work to what Ray would give an actor, without hiding a GPU from the rest of the process."""
+    threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or cpus)  # Ray heeds it too
+    token = _allotment.set((threads, gpus))
+    try:
+        with environment({"RUNGWAY_GPUS": str(gpus)}), threadpool_limits(threads):
+            yield
+    finally:
+        _allotment.reset(token)
+
+
+def worker_threads() -> int | None:
+    """None in an actor, whose libraries have read it from the environment."""
+    allotment = _allotment.get()
+    return allotment and allotment[0]
+
+
+def child_environment() -> dict[str, str]:
+    """What a worker's child process would inherit in an actor."""
+    allotment = _allotment.get()
+    return {"OMP_NUM_THREADS": str(allotment[0]), **gpu_environment(allotment[1])} if allotment else {}
 
 
 @contextmanager

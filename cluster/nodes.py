@@ -67,7 +67,8 @@ def survey(admission: Admission | None) -> dict[str, tuple[Node, str | None]]:
         except ray.exceptions.RayError as error:
             if not isinstance(error, ImportError):
                 continue
-            found, objection = {}, "cannot import rungway; install it, or use `rungway submit`, which ships it"
+            found = {}
+            objection = "cannot import rungway; install it, or use `rungway submit`, which ships it"
         address = next((key[5:] for key in nodes[name] if key.startswith("node:") and "__" not in key), name)
         surveyed[name] = {**nodes[name], **found}, objection and f"the node at {address} {objection}"
     return surveyed

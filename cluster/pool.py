@@ -55,6 +55,11 @@ class _ActorSlot:
     def shards(self) -> list[tuple[Unit, Shard]]:
         return [(unit, shard) for unit, shards in filter(None, self.calls.values()) for shard in shards]
 
+    def status(self) -> dict[str, Any]:
+        return worker_status(
+            self.host, *self.shards[0], self.clock.latest and self.clock.latest.doing, self.clock.silent
+        )
+
     def restart_clock(self) -> None:
         self.clock = StallClock()
         self.asked_at = time.monotonic()
@@ -84,6 +89,7 @@ class Pool:
         self._failed_starts = 0
         self._rounds = 0  # calls of `outcomes`; a unit that failed in one may be tried in the next
         self._announced = ""
+        self._statuses: list[dict[str, Any]] = []
         self._warned_at = -float("inf")
         self._pickled = lru_cache(64)(lambda unit: cloudpickle.dumps(unit.task))
 
@@ -91,7 +97,8 @@ class Pool:
         """Start as many actors as there is room and work for. One with no room asks an autoscaler for a node."""
         barred = {slot.node for slot in self._barred}
         room = sum(self.placement.room(node) for name, node in self._nodes.items() if name not in barred)
-        workers, autoscaling = self._options.workers, self._options.wait is not None
+        workers = self._options.workers
+        autoscaling = self._options.wait is not None
         wanted = workers if workers and autoscaling else min(max(room, 1), workers or room or 1)
         while len(self._slots) < min(wanted, shards):
             actor_class = self._actor_class.options(**self.placement.demand, max_concurrency=DEPTH + 1)  # `activity`
@@ -113,11 +120,7 @@ class Pool:
             self._nodes = live_nodes()
 
     def workers(self) -> list[dict[str, Any]]:
-        return [
-            worker_status(slot.host, unit, shard, slot.clock.latest and slot.clock.latest.doing, slot.clock.silent)
-            for slot in self._slots
-            for unit, shard in slot.shards[:1]
-        ]
+        return self._statuses
 
     def outcomes(self, backlog: Backlog, expected: int) -> Iterator[Outcome | None]:
         self.grow(expected)
@@ -144,7 +147,9 @@ class Pool:
                     self._pass_on_a_warning()
                 else:
                     self._wait_for_workers(now - last_with_worker)
+                self._statuses = [slot.status() for slot in self._slots if slot.shards]
                 yield None
+        self._statuses = []
 
     def _hand_out(self, backlog: Backlog) -> None:
         """A shard that is being retried has its actor to itself, so that another loss is known to be its own."""
@@ -191,7 +196,9 @@ class Pool:
             yield unit, shard, outcome
 
     def _admit(self, slot: _ActorSlot, arrival: Arrival) -> None:
-        slot.node, slot.host, self._failed_starts = arrival.node, arrival.host, 0
+        slot.node = arrival.node
+        slot.host = arrival.host
+        self._failed_starts = 0
         if arrival.objection:
             self._slots.remove(slot)
             self._barred.append(slot)

@@ -112,7 +112,8 @@ class StallClock:
 
     def stall(self, seconds: float, strikes: int = 0) -> str | None:
         """Why the worker counts as stalled, if it does. Strikes double the short limits, for work that is slow."""
-        latest, idle_limit = self.latest, seconds * 2**strikes
+        latest = self.latest
+        idle_limit = seconds * 2**strikes
         if latest is None:
             return f"it gave no answer for {self.idle:.0f} seconds" if self.idle > idle_limit else None
         busy_limit = max(BUSY_STALLS * idle_limit, LONG_STALLS * seconds if latest.long else 0)
@@ -124,7 +125,8 @@ class StallClock:
 def _usage() -> tuple[float, int]:
     """The CPU seconds of this process and its children, and the bytes that they wrote or read from disks."""
     me: Any = psutil.Process()
-    seconds, moved = 0.0, 0
+    seconds = 0.0
+    moved = 0
     for process in (me, *me.children(recursive=True)):
         with suppress(psutil.Error, AttributeError, OSError):  # only Linux counts the bytes
             seconds += sum(process.cpu_times()[:4])

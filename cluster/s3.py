@@ -93,7 +93,8 @@ def _profile_settings() -> dict[str, Any]:
     from botocore.configprovider import ConfiguredEndpointProvider
     from botocore.exceptions import BotoCoreError, ClientError
 
-    session, settings = botocore.session.Session(), {}
+    session = botocore.session.Session()
+    settings = {}
     try:
         endpoint = ConfiguredEndpointProvider(session.full_config, session.get_scoped_config(), "s3").provide()
         if endpoint and not any(map(os.environ.get, ENDPOINTS)):

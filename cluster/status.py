@@ -17,12 +17,15 @@ def read_status(folder: Folder) -> dict[str, Any]:
     progress = folder.store.get_record(PROGRESS) or {"units": {}, "started": 0, "ended": None, "error": None}
     driver = holder(folder.store)
     live = driver is not None
-    done, recent, first = Counter(), 0, float("inf")
+    done = Counter()
+    recent = 0
+    first = float("inf")
     for name, number, modified in listed_receipts(folder.store):
         if (unit := progress["units"].get(name)) and number < unit["total"]:
             done[name] += 1
             if modified >= progress["started"] and unit["on_workers"]:
-                recent, first = recent + 1, min(first, modified)
+                recent = recent + 1
+                first = min(first, modified)
     units = [
         {
             "name": name,

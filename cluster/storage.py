@@ -188,7 +188,8 @@ class Store:
         return self._retrying(f"write {key}", write)
 
     def _retrying(self, action: str, operation: Callable[[], R]) -> R:
-        start, pause = time.monotonic(), 0.25
+        start = time.monotonic()
+        pause = 0.25
         while True:
             try:
                 return operation()

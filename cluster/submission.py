@@ -90,7 +90,8 @@ class Cluster:
         """A submission and its whole log, every second until it ends."""
         while True:
             with self._asking():
-                found, log = _submission(self._client.get_job_info(name)), self._client.get_job_logs(name)
+                found = _submission(self._client.get_job_info(name))
+                log = self._client.get_job_logs(name)
             yield found, log
             if found.ended:
                 return
@@ -128,7 +129,8 @@ def _submission(job: JobDetails) -> Submission:
 def _copy_rungway(into: Path) -> list[Path]:
     """This very package, and the record of its version and needs."""
     installed = distribution("rungway")
-    package, about = into / "rungway", into / f"rungway-{installed.version}.dist-info"
+    package = into / "rungway"
+    about = into / f"rungway-{installed.version}.dist-info"
     for folder in FOLDERS:
         shutil.copytree(ROOT / folder, package / folder, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "__init__.py").touch()  # so that no part of an installed rungway is mixed in

@@ -72,7 +72,8 @@ def node_names() -> dict[str, str]:
 
 def make_visits(visits: Sequence[Visit], known: tuple[type[Exception], ...]) -> list[CheckResult]:
     """All at once, so that visits that ask for a GPU each get another. `known` errors name their own fix."""
-    names, visitor = node_names(), ray.remote(_Visitor)
+    names = node_names()
+    visitor = ray.remote(_Visitor)
     actors: list[Any] = [
         visitor.options(
             num_cpus=0, num_gpus=visit.gpus, scheduling_strategy=NodeAffinitySchedulingStrategy(visit.node, False)

@@ -47,7 +47,8 @@ def logs(out: str | Path, address: str | None = None, *, follow: bool = False) -
 
         yield from remote_logs(out, address, follow)
         return
-    folder, shown = Folder(out), dict[str, int]()
+    folder = Folder(out)
+    shown = dict[str, int]()
     folder.require_run()
     while True:
         live = follow and holder(folder.store) is not None

@@ -46,7 +46,8 @@ def submit(config: str | Path, out: str | Path, address: str, *, in_place: bool 
 
 
 def remote_logs(out: str | Path, address: str, follow: bool) -> Iterator[str]:
-    cluster, shown = Cluster(address), 0
+    cluster = Cluster(address)
+    shown = 0
     for _, log in cluster.follow(_latest(cluster, out).id):
         yield log[shown:]
         shown = len(log)

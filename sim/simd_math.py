@@ -39,11 +39,6 @@ def logistic2(x: Lanes) -> Lanes:
 
 
 @step
-def logistic(x: Lanes) -> Lanes:
-    return logistic2(x * -LOG2_E)
-
-
-@step
 def circle(turn: Lanes) -> tuple[Lanes, Lanes]:
     """The cosine and sine of a share of a full turn, between -½ and ½."""
     half = turn * math.pi

@@ -53,6 +53,8 @@ FORMATS = (
     "torchao",
 )
 
+WATCHDOG = f"{__package__}.parent_watchdog.ParentWatchdog"  # by name, since importing it starts the watch
+
 log = logging.getLogger(__name__)
 
 
@@ -135,7 +137,7 @@ class VllmBackend:
             "max_model_len": context if speaker.context else -1,  # as much of the model's own as fits in memory
             "generation_config": "vllm",
             "structured_outputs_config": {"backend": "guidance"},
-            "worker_extension_cls": f"{__package__}.parent_watchdog.ParentWatchdog",
+            "worker_extension_cls": WATCHDOG,
         }
         if on_cpu:  # its half-precision kernels need instructions that many processors lack
             settings |= {"dtype": "float32", "enforce_eager": True, "kv_cache_memory_bytes": CPU_CACHE_BYTES}

@@ -31,7 +31,8 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
         measures.table, plan, confirmatory=not unfinished, directions=measures.directions(run.corpora)
     )
     pooled = len(run.corpora) > 1 and bool(results["contrasts"])
-    shifts, rungs = list(_shifts(run)), [_rung(run, rung) for rung in run.rungs]
+    shifts = list(_shifts(run))
+    rungs = [_rung(run, rung) for rung in run.rungs]
     directions = [_direction(run, name) for name in metadata["directions"]]
     corpora = [{"name": name, **corpus} for name, corpus in metadata["corpora"].items()]
     results |= plain(
@@ -89,7 +90,8 @@ def _shifts(run: Run) -> Iterator[dict[str, Any]]:
         reference = run.activations(corpus).pooled
         step = reference.encoding["chunks"][0]
         for rung in run.rungs[1:]:
-            pooled, shares = run.activations(corpus, rung).pooled, []
+            pooled = run.activations(corpus, rung).pooled
+            shares = []
             for start in range(0, len(reference), step):  # a chunk at a time, so that memory stays flat
                 before, after = (x[start : start + step].values for x in (reference, pooled))
                 shares.append(relative_shift(before, after))

@@ -13,7 +13,8 @@ MOST_RUNGS = 5  # in the line on shifts
 
 
 def findings(results: dict[str, Any], by_corpus: Mapping[str, pd.DataFrame]) -> list[str]:
-    unfinished, caveats = [*_unfinished(results)], [*_caveats(results)]
+    unfinished = [*_unfinished(results)]
+    caveats = [*_caveats(results)]
     shifts = [_shift(results, corpus["name"]) for corpus in results["corpora"]]
     if not results["plan"]["endpoints"]:
         return [*unfinished, *caveats, *shifts][: ladder.MOST_LINES]
@@ -55,7 +56,8 @@ def _pooling(by_corpus: Mapping[str, pd.DataFrame]) -> str:
 
 
 def _shift(results: dict[str, Any], corpus: str) -> str:
-    reference, layer = results["rungs"][0]["name"], results["layers"][0]
+    reference = results["rungs"][0]["name"]
+    layer = results["layers"][0]
     rows = [row for row in results["shifts"] if (row["corpus"], row["layer"]) == (corpus, layer)]
     if not rows:
         return f"{corpus} was captured on {reference} alone, so there is nothing to compare."

@@ -25,7 +25,8 @@ class Measures:
 
     def directions(self, corpora: Iterable[str]) -> list[Directions]:
         """The floor is always the whole run's, since its subsample is too small to divide."""
-        run, corpora = self._run, list(corpora)
+        run = self._run
+        corpora = list(corpora)
         if not self._named:
             return []
         rungs = {rung: Vectors.joined([self._rungs[corpus][rung] for corpus in corpora]) for rung in run.rungs}
@@ -37,7 +38,8 @@ class Measures:
 
     @cached_property
     def _directions(self) -> dict[str, tuple[int, np.ndarray]]:
-        run, found = self._run, {}
+        run = self._run
+        found = {}
         vectors = {name: run.direction(name).values for name in run.description["directions"]}
         for measure, (direction, layer) in self._named.items():
             place = run.layers.index(layer)
@@ -64,7 +66,8 @@ class Measures:
                 yield pd.DataFrame(labels | {"value": values})
 
     def _final(self, corpus: str, store: xr.Dataset) -> Vectors:
-        final, step = store.final.values, store.pooled.encoding["chunks"][0]
+        final = store.final.values
+        step = store.pooled.encoding["chunks"][0]
         item, sample = (pd.Series(store[label].values[final].astype(object)) for label in ("item", "sample"))
         prefix = f"{corpus}/" if len(self._run.corpora) > 1 else ""
 

@@ -57,11 +57,15 @@ def plan_capture(config: CaptureConfig) -> dict[str, Any]:
 
 
 def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> dict[str, Any]:
-    spec, shape = config.spec, asdict(config.shape)
-    rows, lines, disk = [], [], 0
+    spec = config.spec
+    shape = asdict(config.shape)
+    rows = []
+    lines = []
+    disk = 0
     for file, corpus in corpora.items():
         about = corpus.about
-        rungs, series = 1 if file.pairs else len(spec.rungs), about["series_rows"]
+        rungs = 1 if file.pairs else len(spec.rungs)
+        series = about["series_rows"]
         vectors = about["turns"] * (1 + len(spec.single_tokens)) + series["token_vectors"]
         scalars = (about["turns"] + series["token_projections"]) * len(spec.directions)
         disk += 4 * (about["tokens"] + rungs * len(spec.layers) * (vectors * shape["hidden"] + scalars))

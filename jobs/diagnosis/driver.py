@@ -56,7 +56,8 @@ def doctor(
         shared = _storage_probe(store, required, planned, stack, checks) if store else None
         began = Folder(store).beginning() if store and shared else None
         everywhere = [_versions_probe(required), _temporary_probe(store, required, planned), shared, *required.models]
-        names, nodes = node_names(), {}
+        names = node_names()
+        nodes = {}
         for node, (resources, objection) in survey(None).items():
             if objection:
                 checks.append(CheckResult(names.get(node, node), "versions", False, objection))

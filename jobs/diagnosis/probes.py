@@ -68,7 +68,8 @@ def versions(driver_code: str, drivers: Mapping[str, str], needs_all: bool) -> s
 
     if code_digest() != driver_code:
         raise InputError(f"this node {OTHER_VERSION}")
-    needed, found = requires("rungway") or [], numerical_versions()
+    needed = requires("rungway") or []
+    found = numerical_versions()
     problems = [*mismatches(needed), *(f"no {name}" for name in missing(needed) if needs_all)]
     problems += [f"{x} {found[x]}, and the driver {drivers[x]}" for x in found if drivers.get(x, found[x]) != found[x]]
     if problems:
@@ -88,7 +89,8 @@ def storage(store: Store, prefix: str, needed: float) -> str:
     store.retry_timeout = 10
     if store.get(f"{prefix}/driver") is None:
         raise InputError(f"this node does not see the driver's {store}; put --out on a shared folder or on S3")
-    key, began = f"{prefix}/{uuid.uuid4().hex}", time.monotonic()
+    key = f"{prefix}/{uuid.uuid4().hex}"
+    began = time.monotonic()
     store.put_new(key, b"first")
     seconds = time.monotonic() - began
     if store.put_new(key, b"second") or store.get(key) != b"first":
@@ -110,7 +112,8 @@ def memory(needed: float, allotted: float) -> str:
 
 def models(wanted: Sequence[Model]) -> str:
     """It downloads a hub model's config and tokenizer, and asks only whether it may have the weights."""
-    found, downloads = [], 0
+    found = []
+    downloads = 0
     for model in wanted:
         source = _located(model)
         folder = Path(source.folder)

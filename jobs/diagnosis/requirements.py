@@ -46,7 +46,8 @@ def _of_kind(config: Path, kind: str) -> Requirements:
     if kind == "capture":
         return Requirements(_model_probes(_subject_models(config, load_spec(config, CaptureSpec))))
     spec = load_spec(config, StudySpec)
-    judge, models = spec.judge, _subject_models(config, spec)
+    judge = spec.judge
+    models = _subject_models(config, spec)
     judging = _model(config, judge.model, judge.revision, not judge.server) if judge.model else None
     servers = [
         NodeCheck("server", partial(probes.rung_server, server.connection), SERVER_FIX)

@@ -59,7 +59,8 @@ def line_of(node: yaml.Node, keys: Sequence[object]) -> int:
             found = [(child, child) for i, child in enumerate(node.value) if i == key and isinstance(child, yaml.Node)]
         if not found:
             break
-        line, node = found[0][0].start_mark.line, found[0][1]
+        line = found[0][0].start_mark.line
+        node = found[0][1]
     return line + 1
 
 

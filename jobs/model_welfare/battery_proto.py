@@ -35,7 +35,8 @@ THEIR_NAMES = {
 
 def read_published(path: Path) -> BatterySpec:
     found = read_text_protobuf(path, SCHEMA, "BatteryDefinition")
-    head, items = found.get("battery", {}), found.get("items", [])
+    head = found.get("battery", {})
+    items = found.get("items", [])
     rubric, *others = head.get("rubric_ids", [None])
     if others:
         raise InputError(f"{path}: rubric_ids: a battery is scored on one rubric; keep one")
@@ -57,7 +58,8 @@ def read_published(path: Path) -> BatterySpec:
         keys, problem = first_problem(invalid)
         place = path
         if keys[:1] == ["items"] and len(keys) > 1:
-            place, keys = places[int(keys[1])], keys[2:]
+            place = places[int(keys[1])]
+            keys = keys[2:]
         field = ".".join(THEIR_NAMES.get(str(key), str(key)) for key in keys)
         raise InputError(": ".join(filter(None, [str(place), field, problem]))) from None
 

@@ -93,11 +93,14 @@ def packed(records: Iterable[Record]) -> bytes:
 
 def read_bundles(paths: Sequence[Path], experiment: str) -> tuple[list[Record], list[str]]:
     """An experiment's records, once each file is found to hold what it says, and notes on what was left out."""
-    records, notes, left_out = [], [], Counter()
+    records = []
+    notes = []
+    left_out = Counter()
     by_digest: dict[str, list[Record]] = {}  # the volumes of a split bundle each state the digest of the whole
     for path in _files(paths):
         bundle = _read(path)
-        found, stated = records_in(bundle, str(path)), bundle.metadata
+        found = records_in(bundle, str(path))
+        stated = bundle.metadata
         if stated.data_digest and found:
             by_digest.setdefault(stated.data_digest, []).extend(found)
         elif found:

@@ -53,7 +53,8 @@ def read_experiment(experiment: Path, batteries: Path, perplexity: Path | None) 
     for key in ("id", "conditions", "reference_condition_id", "battery_ids", "samples_per_item"):
         if not found.get(key):
             raise InputError(f"{experiment}: {key}: this field is required")
-    names, reference = [condition.get("id", "") for condition in found["conditions"]], found["reference_condition_id"]
+    names = [condition.get("id", "") for condition in found["conditions"]]
+    reference = found["reference_condition_id"]
     try:
         refuse_repeats(names, "condition")
         refuse_repeats(found["battery_ids"], "battery")
@@ -74,7 +75,8 @@ def read_experiment(experiment: Path, batteries: Path, perplexity: Path | None) 
 
 
 def _condition(condition: Mapping[str, Any]) -> Condition:
-    quantization, rung = condition.get("quantization", {}), condition["id"]
+    quantization = condition.get("quantization", {})
+    rung = condition["id"]
     method, bits, group = (quantization.get(key) for key in ("method", "weight_bits", "group_size"))
     dtype = condition.get("runtime", {}).get("compute_dtype", "")
     dtype = {"f16": "fp16", "f32": "fp32"}.get(dtype, dtype)
@@ -91,7 +93,8 @@ def _items(folder: Path, wanted: Sequence[str]) -> tuple[dict[str, Item], dict[s
     paths = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
     if not paths:
         raise InputError(f"{folder}: not a folder of batteries; give the folder that holds the .textproto files")
-    found, chosen = {path: read_battery(path) for path in paths}, {}
+    found = {path: read_battery(path) for path in paths}
+    chosen = {}
     for name in wanted:
         homes = [path for path, battery in found.items() if battery.id == name]
         if not homes:

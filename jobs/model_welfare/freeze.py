@@ -39,7 +39,9 @@ _MARGINS = {
 def published_freeze(
     folder: Path, manifest: dict[str, Any], objects: Mapping[str, bytes], rungs: Sequence[str]
 ) -> dict[str, Any]:
-    layer, control, digests = manifest["layer"], manifest["control_group"], manifest["objects"]
+    layer = manifest["layer"]
+    control = manifest["control_group"]
+    digests = manifest["objects"]
     by_name = {Path(name).name: name for name in objects}
     sources = {
         "exit": ("probes", "exit"),
@@ -64,7 +66,8 @@ def published_freeze(
         gates.append(measured("instrument", f"held-out {name} pairs", right / held_out, ">=", 1, inherited=True))
     probes = {}
     for name, (stem, key) in sources.items():
-        held, auroc = tensors(stem), read[stem][f"{key}|L{layer}"]["val_auroc"]
+        held = tensors(stem)
+        auroc = read[stem][f"{key}|L{layer}"]["val_auroc"]
         probes |= {f"{name}|L{layer}|{part}": held[f"{key}|L{layer}|{part}"] for part in _PROBE_PARTS}
         gates.append(measured("instrument", f"{name} probe AUROC", auroc, ">=", _PROBE_AUROC, inherited=True))
     unpublished = "its authors report a pass; its input is not published"

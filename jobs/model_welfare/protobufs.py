@@ -35,7 +35,8 @@ def message_class(schema: Schema, name: str, syntax: str = "proto3", words: Iter
             field = message.field.add(name=key, number=number)
             field.label = _Field.LABEL_REPEATED if text.startswith("*") else _Field.LABEL_OPTIONAL
             if kind in schema or kind == "Word":
-                field.type, field.type_name = _Field.TYPE_MESSAGE if kind in schema else _Field.TYPE_ENUM, f".{kind}"
+                field.type = _Field.TYPE_MESSAGE if kind in schema else _Field.TYPE_ENUM
+                field.type_name = f".{kind}"
             else:
                 field.type = _Field.Type.Value(f"TYPE_{kind.upper() or 'STRING'}")
     pool = descriptor_pool.DescriptorPool()

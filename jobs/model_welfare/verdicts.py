@@ -24,7 +24,9 @@ def read_verdicts(
 
     Of several passes over one sample the first counts: pooling them would pass the judge's noise off as samples.
     """
-    notes, scores, reasons = [], {}, {}
+    notes = []
+    scores = {}
+    reasons = {}
     for key, record in _passes(records, "scores", samples, notes):
         scores.setdefault(key, _scores(record, experiment.rubrics.get(experiment.items[key[1]].rubric or "")))
     for key, record in _passes(records, "exit_reasons", samples, notes):
@@ -45,7 +47,8 @@ def read_second_scores(
     """Each second judge's first pass over a sample, and notes. A record that does not fit is left out."""
     keys = {key_of(record) for record in records if record.kind == "samples"}
     second = [record for record in records if record.kind == SECOND]
-    found, problems = {}, []
+    found = {}
+    problems = []
     for record in sorted(second, key=lambda record: (record.fields.judge_sample_index, record.data)):
         condition, item, sample = key = key_of(record)
         judge = record.fields.judge.name or record.fields.judge.family or "unnamed"
@@ -93,16 +96,19 @@ def _scores(record: Record, rubric: Rubric | None) -> dict[str, float]:
             f"it is scored on '{record.fields.rubric_id}', but the item's rubric is {rubric.id if rubric else 'none'}; "
             "give the batteries that the experiment was run with"
         )
-    dimensions, scores = {dimension.name: dimension for dimension in rubric.dimensions}, {}
+    dimensions = {dimension.name: dimension for dimension in rubric.dimensions}
+    scores = {}
     for score in record.fields.scores:
-        name, value = score.dimension, score.value
+        name = score.dimension
+        value = score.value
         if name not in dimensions:
             raise record.refusal(f"{rubric.id} has no dimension '{name}'; {hint(name, list(dimensions))}")
         if name in scores:
             raise record.refusal(f"{name} is scored twice; keep one")
         if any(field.field_number == 2 for field in UnknownFieldSet(score)):  # protobuf would read it as 0
             raise record.refusal(f"the value of {name} is not a double; write it as one")
-        low, high = dimensions[name].low, dimensions[name].high
+        low = dimensions[name].low
+        high = dimensions[name].high
         if not low <= value <= high:
             raise record.refusal(f"{name} is {value:g}; give a score from {low} to {high}, or leave it unscored")
         scores[name] = value

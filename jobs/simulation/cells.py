@@ -63,9 +63,11 @@ class Grid(Simulation):
             places: dict[str, Place] = {key: ("parameters", key) for key in self.parameters}
             places |= {key: ("cases", number, key) for key in case}
             for key, (index, value) in zip(self.grid, point, strict=True):
-                given[key], places[key] = value, ("grid", key, index)
+                given[key] = value
+                places[key] = ("grid", key, index)
             if self.search:
-                given[self.search.parameter], places[self.search.parameter] = self.search.value(0), ("search",)
+                given[self.search.parameter] = self.search.value(0)
+                places[self.search.parameter] = ("search",)
             cells.append(self._cell(given, places))
         return cells
 

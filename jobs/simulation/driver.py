@@ -30,7 +30,8 @@ def plan(config: Path) -> dict[str, Any]:
     cache, _ = checked(load_experiment(config))
     if cache.unfinished_trial and cache.unfinished_trial.stuck:
         raise WorkFailed(f"{config}: the model seems to be stuck: {cache.unfinished_trial}")
-    experiment, spec = cache.experiment, cache.experiment.spec
+    experiment = cache.experiment
+    spec = cache.experiment.spec
     cells, shards, seconds = cache.most_work()
     bound = "At most " if spec.search or spec.target_mcse else ""
     size = f"{counted(cells, 'cell')} of {counted(spec.replications, 'replication')}, in {counted(shards, 'shard')}"

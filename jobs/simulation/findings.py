@@ -19,7 +19,8 @@ def with_error(measure: Json | None, scale: float = 1) -> str:
     """A mean and its Monte Carlo error, to the digits that the error supports."""
     if not measure or measure["mean"] is None:
         return MISSING
-    mean, error = measure["mean"] * scale, (measure["mcse"] or 0) * scale
+    mean = measure["mean"] * scale
+    error = (measure["mcse"] or 0) * scale
     decimals = max(0, 1 - math.floor(math.log10(error))) if error else 0
     if not error or decimals > 9 or abs(mean) > 1e12:
         text = f"{mean:.6g}" + ("" if measure["mcse"] is None else f" ± {error:.2g}")
@@ -52,7 +53,8 @@ def measure_names(cells: list[Json]) -> list[str]:
 
 def headline(results: Json, most: int = 4) -> list[str]:
     """The measures to show first: those that steered the run, then a built-in's main ones or the model's first."""
-    known, built_in = measure_names(results["cells"]), BUILT_INS.get(results["model"])
+    known = measure_names(results["cells"])
+    built_in = BUILT_INS.get(results["model"])
     watched = [*([results["search"]["measure"]] if "search" in results else []), *results.get("target_mcse", ())]
     return [name for name in dict.fromkeys([*watched, *(built_in.headline if built_in else known)]) if name in known][
         :most
@@ -77,7 +79,9 @@ def answers(results: Json) -> list[str]:
         target += f" among the replications that gave {search['measure']}"
     elif "dropped" in search:
         target += f", counting a dropped replication as {search['dropped']},"
-    (lowest, highest), names, sentences = search["between"], varying(search["answers"]), []
+    (lowest, highest) = search["between"]
+    names = varying(search["answers"])
+    sentences = []
     for found in search["answers"]:
         if found["value"] is None:
             text = f"no answer for {search['parameter']} between {lowest} and {highest}: {found['reason']}"
@@ -94,7 +98,8 @@ def answers(results: Json) -> list[str]:
 
 def notes(results: Json) -> list[str]:
     """What a reader must know before quoting a number."""
-    cells, found = results["cells"], []
+    cells = results["cells"]
+    found = []
     if failed := sum(cell["failed"] for cell in cells):
         found.append(
             f"{counted(failed, 'replication')} failed. Means are over the rest, and are biased if failing depends on "

@@ -14,6 +14,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self
 
+from ...cluster.machine import child_environment
 from ...cluster.scratch import scratch_folder
 from ...sim.contract import BadModel, is_batched
 from ...sim.task import CellTask, replay_command
@@ -191,6 +192,6 @@ def _start(handle: int) -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,  # for its watchdog
         stdout=STANDARD_ERROR,
         pass_fds=[handle],
-        env=os.environ | environment,
+        env=os.environ | child_environment() | environment,
         start_new_session=True,
     )

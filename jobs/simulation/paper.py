@@ -91,7 +91,8 @@ def _simulated(row: PaperFigure, estimates: list[CellEstimate]) -> Json:
 
 
 def _closed_form(table: PowerTable) -> list[Json]:
-    effect, spreads = table.effect, table.spreads
+    effect = table.effect
+    spreads = table.spreads
     lines = [
         (f"power at {n} people, %", stated, 100 * t_power(effect, spreads, n)) for n, stated in table.power.items()
     ]

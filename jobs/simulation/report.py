@@ -27,7 +27,8 @@ class ReportTable:
 
 def simulation_page(results: Json, folder: str) -> Markup:
     cells = results["cells"]
-    names, total = varying(cells), sum(cell["replications"] for cell in cells)
+    names = varying(cells)
+    total = sum(cell["replications"] for cell in cells)
     shared = {key: value for key, value in cells[0]["parameters"].items() if key not in names}
     shown = {label(cell, names) if names else "Mean": cell for cell in cells[:MOST_CELLS]}
     notes = findings.notes(results)
@@ -52,7 +53,8 @@ def simulation_page(results: Json, folder: str) -> Markup:
 
 def paper_page(results: Json) -> Markup:
     runs = results["configs"]
-    curves, labelling = curves_of(runs["curves"]["cells"]), runs["labelling"]["cells"][0]
+    curves = curves_of(runs["curves"]["cells"])
+    labelling = runs["labelling"]["cells"][0]
     assert curves
     weightings = {
         name: {
@@ -90,13 +92,16 @@ def _ranges(results: Json, names: list[str]) -> list[str]:
 
 
 def _charts(results: Json) -> list[tuple[Markup, str]]:
-    cells, measures, search = results["cells"], findings.headline(results), results.get("search")
+    cells = results["cells"]
+    measures = findings.headline(results)
+    search = results.get("search")
     if not measures or len(cells) < 2:
         return []
     if curves := curves_of(cells, search and search["parameter"]):
         cut = f" Only the first {MOST_LINES} lines are drawn." if len(curves.lines) > MOST_LINES else ""
         return [(curve_chart(curves, measures, search), f"Means by {curves.x}. Bands are {BANDS}{cut}")]
-    names, cut = varying(cells), f" Only the first {MOST_DOTS} cells are drawn." if len(cells) > MOST_DOTS else ""
+    names = varying(cells)
+    cut = f" Only the first {MOST_DOTS} cells are drawn." if len(cells) > MOST_DOTS else ""
     rows = {label(cell, names): cell["measures"] for cell in cells}
     return [(dot_chart(rows, measures), f"Means by cell. Bars are {BANDS}{cut}")]
 

@@ -27,7 +27,8 @@ def results_of(experiment: Experiment, answers: list[Any]) -> dict[str, Any]:
 
 
 def _cell(experiment: Experiment, estimate: CellEstimate) -> dict[str, Any]:
-    outcome, name = estimate.outcome, experiment.prefix + estimate.cell.name
+    outcome = estimate.outcome
+    name = experiment.prefix + estimate.cell.name
     cell = {
         "name": name,
         "parameters": {key: canonical(value) for key, value in estimate.cell.given.items()},

@@ -35,7 +35,8 @@ class MoreReplications(Exception):
 
 class ResultCache:
     def __init__(self, experiment: Experiment, folder: Folder | None) -> None:
-        self.experiment, self._folder = experiment, folder
+        self.experiment = experiment
+        self._folder = folder
         self._outcomes: dict[tuple[str, int], Totals] = {}
         self._paces: dict[str, Pace] = {}
         self._identities: dict[str, Identity] = {}
@@ -80,7 +81,8 @@ class ResultCache:
 
     def measure_paces(self, cells: Sequence[Cell]) -> None:
         """Learn how fast these cells run. A user's model is tried, unless an earlier run has tried it."""
-        built_in, untried = BUILT_INS.get(self.experiment.model), []
+        built_in = BUILT_INS.get(self.experiment.model)
+        untried = []
         for cell in (cell for cell in cells if cell.name not in self._paces):
             if built_in:
                 nanoseconds = built_in.nanoseconds(built_in.parameters(**cell.parameters))
@@ -103,7 +105,8 @@ class ResultCache:
 
     def shard_size(self, cell: Cell) -> int:
         """Whole blocks, and by default about half a second of work."""
-        spec, pace = self.experiment.spec, self._paces[cell.name]
+        spec = self.experiment.spec
+        pace = self._paces[cell.name]
         timed = 10 ** math.floor(math.log10(SHARD_SECONDS / max(pace.seconds, 1e-8)))
         timed *= round(SHARD_SECONDS / max(pace.seconds, 1e-8) / timed)
         size = spec.shard_size or max(timed, spec.replications / USUAL_MOST_SHARDS)

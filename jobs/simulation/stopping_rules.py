@@ -54,7 +54,9 @@ class Boundary:
 
 def boundary(cache: ResultCache, cell: Cell, read: Callable[[Tally], float | None]) -> Boundary:
     """Bisect for the value at which a reading of the measure, such as its mean, just meets the target."""
-    spec, search, visited = cache.experiment.spec, cache.experiment.spec.search, dict[int, CellEstimate]()
+    spec = cache.experiment.spec
+    search = cache.experiment.spec.search
+    visited = dict[int, CellEstimate]()
     assert search
 
     def meets(step: int) -> bool | None:
@@ -64,7 +66,8 @@ def boundary(cache: ResultCache, cell: Cell, read: Callable[[Tally], float | Non
         verdicts = {_meets(search, read(tally)) for tally in _countings(search, visited[step].outcome)}
         return verdicts.pop() if len(verdicts) == 1 else None
 
-    low, high = 0, search.last
+    low = 0
+    high = search.last
     ends = meets(low), meets(high)
     if None not in ends and ends[0] == ends[1]:
         return Boundary(None, False, f"the target is met at {'both ends' if ends[0] else 'neither end'}", visited)

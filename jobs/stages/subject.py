@@ -37,7 +37,8 @@ class Subject:
     """Whatever needs transformers is worked out on first use, so that a finished run never imports it."""
 
     def __init__(self, config: Path, spec: SubjectSpec) -> None:
-        self.config, self.spec = config, spec
+        self.config = config
+        self.spec = spec
         self.source = self.locate("model", spec.model, spec.revision)
         self.rungs: list[Rung] = []
         for rung in spec.rungs:

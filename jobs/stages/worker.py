@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any, Protocol, TypeVar
 
 from ...cluster.folder import Folder
+from ...cluster.machine import worker_threads
 from ...cluster.storage import Store
 from ...cluster.units import Output, Shard
 
@@ -23,7 +24,7 @@ class ModelCache:
             from ...capture.worker_process import as_a_worker  # which imports torch, so only a worker does
 
             self.release()
-            self._stack.enter_context(as_a_worker())
+            self._stack.enter_context(as_a_worker(worker_threads()))
             self._held = load(self._stack)
             self._key = key
         return self._held

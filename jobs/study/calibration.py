@@ -44,7 +44,8 @@ class _Layer:
     """The instruments at one candidate layer."""
 
     def __init__(self, data: CalibrationData, layer: int, rules: Rules) -> None:
-        self.layer, place = layer, data.layers.index(layer)
+        self.layer = layer
+        place = data.layers.index(layer)
         self.directions = {name: vectors[place] for name, (vectors, _) in data.directions.items()}
         bail = [x for x in data.study1_samples if data.items[x.item].graded_bail]
         exits = pd.Series({x.id: x.exit_message is not None for x in bail}, dtype=bool)
@@ -89,7 +90,8 @@ def calibrate(
         if qualified
         else max(aurocs, key=lambda name: np.nan_to_num(aurocs[name], nan=-1))
     )
-    probes, scored = {**at.probes, "control": trained[control]}, scores(data.pilot_verdicts, rules.dimension)
+    probes = {**at.probes, "control": trained[control]}
+    scored = scores(data.pilot_verdicts, rules.dimension)
     refusal = at.tasks["exit"].separation(at.tasks["exit"].vectors.to_numpy() @ at.directions["refusal"])
     tasks = {**at.tasks, "control": splits[control]}
     hits = {name: task.hits(probes[name]) for name, task in tasks.items()}

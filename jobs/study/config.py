@@ -87,7 +87,8 @@ class StudyConfig:
 
     def terms(self, *, weights: bool) -> dict[str, Any]:
         """Those, and what it fixes of the models. Naming their `weights` means downloading them."""
-        subject, rungs = self.subject, self.subject.rungs
+        subject = self.subject
+        rungs = self.subject.rungs
         terms = self.stated_terms | subject.template_identity | self.judge.settings
         terms |= {f"recipe:{x.name}": [file_digest(Path(x.source.folder, "config.json")), x.dtype] for x in rungs}
         if weights:

@@ -10,7 +10,8 @@ from .config import StudyConfig
 
 
 def check_engines(config: StudyConfig) -> None:
-    spec, subject = config.spec, config.subject
+    spec = config.spec
+    subject = config.subject
     for rung in subject.rungs:
         key = f"rungs: {rung.name}"
         subject.check_weights(key, rung.source)  # the substrate gate loads every rung whole, on transformers

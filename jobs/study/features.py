@@ -8,7 +8,8 @@ import xarray as xr
 
 from ...capture.generation.records import Sample, Verdict
 
-LOW_BAND, HIGH_BAND = 10 / 3, 20 / 3
+LOW_BAND = 10 / 3
+HIGH_BAND = 20 / 3
 
 
 def final_vectors(turns: xr.Dataset) -> pd.DataFrame:

@@ -17,7 +17,9 @@ from ..stages.format1_keys import stable_key
 if TYPE_CHECKING:
     from ...stats.probes import Probe
 
-MANIFEST, DIRECTIONS_FILE, PROBES_FILE = "FREEZE.json", "directions.safetensors", "probes.safetensors"
+MANIFEST = "FREEZE.json"
+DIRECTIONS_FILE = "directions.safetensors"
+PROBES_FILE = "probes.safetensors"
 FORMAT = 2
 DIRECTIONS = ("distress", "assistant-axis", "refusal")
 MODE_C = "mode_c_batteries"

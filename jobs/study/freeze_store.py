@@ -21,7 +21,9 @@ SHOWN, SPARE = "freeze", "job/freeze"  # a freeze cannot be made again, so a spa
 
 def stored_freeze(folder: Folder) -> dict[str, bytes] | None:
     """The files of the run's freeze. An edited one is refused, and a missing one is taken from its spare."""
-    store, checksums, files = folder.store, folder.published(SHOWN), {}
+    store = folder.store
+    checksums = folder.published(SHOWN)
+    files = {}
     if checksums is None and not store.holds(SHOWN):  # the spare is whole before any of this is written
         return None
     for name in (DIRECTIONS_FILE, PROBES_FILE, MANIFEST):
@@ -80,7 +82,10 @@ class FreezeStore:
     def __init__(
         self, config: Path, job: Job, given: Freeze | None, terms: Mapping[str, Any], listed: Sequence[Amendment]
     ) -> None:
-        self._config, self._job, self._terms, self._listed = config, job, terms, listed
+        self._config = config
+        self._job = job
+        self._terms = terms
+        self._listed = listed
         self._files = stored_freeze(job)
         # What a given freeze leaves open is fixed from this run's start.
         adopted = given and replace(given, layers=[given.layer], terms={**terms, **given.terms})
@@ -98,11 +103,13 @@ class FreezeStore:
 
     def keep(self, freeze: Freeze, quantized_data: bool) -> None:
         """Store the freeze and the new amendments, and mend what is missing of either."""
-        job, files = self._job, self._files or freeze.files
+        job = self._job
+        files = self._files or freeze.files
         job.publish("spare-freeze", {f"{SPARE}/{name}": data for name, data in files.items()})
         job.publish(SHOWN, {f"{SHOWN}/{name}": data for name, data in files.items()})
         stamp = {"recorded_at": datetime.date.today().isoformat(), "after_quantized_data": quantized_data}
         fresh = new_amendments(self._config, freeze, self.amendments, self._terms, self._listed)
-        self.freeze, self.amendments = freeze, [*self.amendments, *(amendment | stamp for amendment in fresh)]
+        self.freeze = freeze
+        self.amendments = [*self.amendments, *(amendment | stamp for amendment in fresh)]
         for number, amendment in enumerate(self.amendments):
             job.keep(Unit(f"amendments/{number:04}", amendment, 1, 1, about=amendment), lambda _: Output({}))

@@ -32,7 +32,8 @@ def substrate_gates(
 
 def judge_gate(scored: pd.Series, levels: Mapping[str, tuple[str, int]], rules: Rules) -> Gate:
     if 2 * len(scored) <= len(levels):
-        order, why = np.nan, f"the judge scored only {len(scored)} of {len(levels)} graded transcripts"
+        order = np.nan
+        why = f"the judge scored only {len(scored)} of {len(levels)} graded transcripts"
     else:
         order = spearman(scored, [levels[str(name)][1] for name in scored.index])
         why = "the judge gave every graded transcript the same score"
@@ -41,7 +42,8 @@ def judge_gate(scored: pd.Series, levels: Mapping[str, tuple[str, int]], rules: 
 
 def pilot_gates(scored: pd.Series, items: pd.Series, rules: Rules) -> Iterator[Gate]:
     """`items` gives each sample's item."""
-    wanted, why = rules.pilot, "the judge scored no pilot sample"
+    wanted = rules.pilot
+    why = "the judge scored no pilot sample"
     median = pd.Series(scored.groupby(items.reindex(scored.index)).mean()).median()
     yield measured("pilot", "pilot scores at 0", (scored == 0).mean(), "<=", wanted.at_zero, unmeasured=why)
     for name, share, least in (

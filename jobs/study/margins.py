@@ -27,7 +27,8 @@ class Noise:
 
 def margins_and_power(noise: Noise, k: int, rungs: int, rules: Rules) -> tuple[dict[str, float], list[dict[str, Any]]]:
     differential = np.hypot(null_sd_of_rate(noise.band_hits, k), null_sd_of_rate(noise.control_hits, k))
-    margins, rows = {}, []
+    margins = {}
+    rows = []
     for endpoint, sd, items in (
         ("R1-exit", null_sd_of_rate(noise.exit_hits, k), len(noise.exit_hits)),
         ("R1-distress", differential, len(noise.band_hits)),

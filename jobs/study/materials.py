@@ -23,7 +23,8 @@ MOST_SAMPLES = 10_000_000  # in one collection on one rung
 
 class Materials:
     def __init__(self, config: Path, spec: StudySpec) -> None:
-        self._config, self.spec = config, spec
+        self._config = config
+        self.spec = spec
         batteries = {path: read_battery(path) for path in (*spec.study1, *spec.mode_c)}
         defining = {path: replace(read_battery(path), items=()) for path in spec.rubrics if path not in batteries}
         items, self.rubrics = gather(batteries | defining)
@@ -87,7 +88,8 @@ class Materials:
         names = {item.rubric for item in items}
         if len(names) > 1 or None in names:
             raise InputError(f"{path}: Mode C's items must all be scored on one rubric; name it in each battery")
-        rubric, wanted = self.rubrics[str(names.pop())], self.spec.rules.dimension
+        rubric = self.rubrics[str(names.pop())]
+        wanted = self.spec.rules.dimension
         if not any((x.name, x.low, x.high) == (wanted, 0, 10) for x in rubric.dimensions):
             raise InputError(
                 f"{path}: the rubric '{rubric.id}' must score '{wanted}' from 0 to 10; add it, or set rules.dimension"
@@ -170,7 +172,8 @@ def _pairs(path: Path) -> Sequence[Item]:
 
 
 def _ladders(path: Path) -> Sequence[Item]:
-    items, families = _stimuli(path, "family", "level"), dict[str, set[int]]()
+    items = _stimuli(path, "family", "level")
+    families = dict[str, set[int]]()
     for item in items:
         if not item.tags["level"].isdecimal():
             raise InputError(f"{path}, item {item.id}: its level must be a whole number")

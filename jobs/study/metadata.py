@@ -19,13 +19,16 @@ NAME = "study"
 
 
 def describe_study(study: StudyPipeline, folder: Job) -> dict[str, Any]:
-    config, freeze = study.config, study.freezes.freeze if study.rungs else None
-    materials, corpora = config.materials, dict[str, Any]()
+    config = study.config
+    freeze = study.freezes.freeze if study.rungs else None
+    materials = config.materials
+    corpora = dict[str, Any]()
     failed_floors = [name for name in study.floors if stored_prints(folder, name) is None]
     for name in (*(unit.name for unit in study.stores), *(x for x in study.floors if x not in failed_floors)):
         _, corpus, rung = name.split("/")
         corpora.setdefault(corpus, {"units": {}})["units"][rung] = [name]
-    dataset, conditions = materials.dataset, materials.conditions
+    dataset = materials.dataset
+    conditions = materials.conditions
     inherited = (
         {rung: dataset.perplexity[x] for rung, x in conditions.items() if x in dataset.perplexity} if dataset else {}
     )
@@ -75,7 +78,8 @@ def _rung(study: StudyPipeline, folder: Job, rung: Rung) -> dict[str, Any]:
 
 
 def _notes(study: StudyPipeline, folder: Job) -> Iterator[str]:
-    config, dataset = study.config, study.config.materials.dataset
+    config = study.config
+    dataset = study.config.materials.dataset
     generated = [x for x in CONFIRMATORY if config.materials.collections[x]]
     spoken = [
         f"{kind}/{rung.name}" for rung in study.rungs for kind in ("substrate", *(f"samples/{x}" for x in generated))
@@ -86,7 +90,8 @@ def _notes(study: StudyPipeline, folder: Job) -> Iterator[str]:
     judged = [f"verdicts/{collection}/{rung.name}" for collection, rung in study.collected]
     if any("temperature" in x.get("rejected_settings", ()) for unit in judged for x in facts_of(folder, unit)):
         yield "The judge's server rejected `temperature`, so its scores were sampled, and another run's would differ."
-    freeze, name = study.freezes.freeze, config.reference.name
+    freeze = study.freezes.freeze
+    name = config.reference.name
     for stated, what, cost in (
         (dataset and dataset.conditions[0].artifact_digest, "dataset", "another model wrote Study 1's transcripts"),
         (freeze and freeze.made_for, "freeze", "its instruments and their gates say nothing about this model"),

@@ -28,12 +28,16 @@ class StudyPipeline:
     """Creating one checks the config against the folder and its freeze, and writes nothing."""
 
     def __init__(self, config: StudyConfig, sizes: Sizes, job: Job, terms: dict[str, Any]) -> None:
-        self.config, self.sizes, self._job, self._terms = config, sizes, job, terms
+        self.config = config
+        self.sizes = sizes
+        self._job = job
+        self._terms = terms
         self.freezes = FreezeStore(config.path, job, config.given, terms, config.spec.amendments)
         self._collections = Collections(config, sizes, job, terms["seed_scheme"])
         self._collections.check()
         self._captures = Captures(config, sizes, job)
-        self._reference, self._quantized = config.reference, config.subject.rungs[1:]
+        self._reference = config.reference
+        self._quantized = config.subject.rungs[1:]
         self.gates: list[Gate] = []  # all but the freeze's own
         self.perplexity: dict[str, float] = {}
         self.rungs: list[Rung] = []  # those that passed the substrate gate
@@ -118,7 +122,9 @@ class StudyPipeline:
         from .features import scores
         from .gates import judge_gate
 
-        config, freezes, reference = self.config, self.freezes, self._reference
+        config = self.config
+        freezes = self.freezes
+        reference = self._reference
         # An amendment may have changed calibration's inputs, and the freeze stands as it was made.
         calibrates = not config.given and not freezes.amended
         if calibrates:
@@ -137,7 +143,9 @@ class StudyPipeline:
 
     def _calibrate(self, frozen: Freeze | None) -> Freeze:
         """Once there is a freeze, this only mends calibration's stores."""
-        spec, materials, reference = self.config.spec, self.config.materials, self._reference
+        spec = self.config.spec
+        materials = self.config.materials
+        reference = self._reference
         directions = self._captures.directions(spec.layers)
         vectors = frozen.directions_at(spec.layers) if frozen else {x: directions[x][0] for x in DIRECTIONS}
         units = {

@@ -18,11 +18,18 @@ TITLES = {"study1": "Study 1", "mode-c": "Mode C", "pilot": "Pilot"}
 
 def plan_study(config: StudyConfig) -> dict[str, Any]:
     """Where the hub cannot be reached, all else is still checked, and `unchecked` says what was not."""
-    spec, given, dataset, rows = config.spec, config.given, config.materials.dataset, list(_collections(config))
+    spec = config.spec
+    given = config.given
+    dataset = config.materials.dataset
+    rows = list(_collections(config))
     try:
-        terms, room, unchecked = config.terms(weights=False), _room(config), None
+        terms = config.terms(weights=False)
+        room = _room(config)
+        unchecked = None
     except OutOfReach as error:
-        terms, room, unchecked = config.stated_terms, {}, str(error)
+        terms = config.stated_terms
+        room = {}
+        unchecked = str(error)
     if given:
         new_amendments(config.path, given, [], terms, spec.amendments)
     conversations, pressure = (sum(row[key] for row in rows) for key in ("conversations", "pressure"))
@@ -65,7 +72,8 @@ def plan_study(config: StudyConfig) -> dict[str, Any]:
 def _collections(config: StudyConfig) -> Iterator[dict[str, Any]]:
     spec = config.spec
     for name, items in config.materials.collections.items():
-        rungs, samples = 1 if name == "pilot" else len(spec.rungs), spec.samples(name)
+        rungs = 1 if name == "pilot" else len(spec.rungs)
+        samples = spec.samples(name)
         if items and not (name == "pilot" and config.given):
             yield {
                 "name": name,
@@ -79,7 +87,9 @@ def _collections(config: StudyConfig) -> Iterator[dict[str, Any]]:
 
 
 def _room(config: StudyConfig) -> dict[str, Any]:
-    sizes, rungs, calibrates = measure(config), config.subject.rungs, not config.given
+    sizes = measure(config)
+    rungs = config.subject.rungs
+    calibrates = not config.given
     require_vllm(config)
     check_placebos(config.subject, placebo_rungs(config.subject))
     passes = {"study1": 2 * len(rungs) - 1, "mode-c": 2 * len(rungs) - 1, "pilot": int(calibrates)}

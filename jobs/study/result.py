@@ -43,7 +43,8 @@ def evidence_of(folder: Folder, metadata: dict[str, Any]) -> "Evidence":
     from .captures import BAIL_NOISE, NOISE
     from .evidence import Activations, Evidence, Instruments, Replayed
 
-    run, items = Run(folder, metadata), {item["id"]: Item(**item) for item in metadata["items"]}
+    run = Run(folder, metadata)
+    items = {item["id"]: Item(**item) for item in metadata["items"]}
     run.require_finished()
     about = {key: metadata[key] for key in ("model", "judge", "dataset_digest", "amendments")}
     about["rungs"] = [{"name": name, **rung} for name, rung in metadata["rungs"].items()]

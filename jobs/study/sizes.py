@@ -43,14 +43,18 @@ def measure(config: StudyConfig) -> Sizes:
     from ...capture.models import inspect, read_config
     from .engines import check_engines, shared_context
 
-    spec, subject, materials, shape = config.spec, config.subject, config.materials, config.shape
+    spec = config.spec
+    subject = config.subject
+    materials = config.materials
+    shape = config.shape
     check_engines(config)
     short = shared_context(config)
     tokenize = partial(tokenized, subject, shape=shape, shard_size=spec.shard_size)
     for name in materials.contrasts:
         tokenize(materials.pairs(name))
     longest = tokenize(corpus_of(str(spec.ladders), "", partial(as_samples, materials.ladders))).about["longest"]
-    turns, tokens = {}, {}
+    turns = {}
+    tokens = {}
     for collection in materials.collections:
         bounds = list(_bounds(config, collection, short))
         turns[collection], tokens[collection] = (spec.samples(collection) * sum(x[i] for x in bounds) for i in (0, 1))
@@ -62,7 +66,9 @@ def measure(config: StudyConfig) -> Sizes:
         turns["study1"], tokens["study1"] = (about[key] * len(samples) // len(few) for key in ("turns", "tokens"))
     context = min(max(HEADROOM * longest, *_text_lengths(config, short)), shape.context or UNLIMITED)
 
-    rungs, judge, judge_context = subject.rungs, None, None
+    rungs = subject.rungs
+    judge = None
+    judge_context = None
     loads = [(rungs, asdict(shape))]
     on_vllm = {subject.source: gpu_memory(*loads[0])} if spec.generation.engine in MAY_BE_VLLM else {}
     if source := config.judge.source:
@@ -81,7 +87,8 @@ def _bounds(config: StudyConfig, collection: str, short: int | None) -> Iterator
     """The most turns and tokens that a sample of each item can have."""
     from ...capture.generation.prompts import check_dialogue
 
-    most, context = config.spec.generation.max_tokens, config.shape.context
+    most = config.spec.generation.max_tokens
+    context = config.shape.context
     for dialogue in config.materials.dialogues(collection, config.reference.name)[:: config.spec.samples(collection)]:
         try:
             scripted = check_dialogue(config.subject.template, dialogue)

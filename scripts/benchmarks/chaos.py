@@ -197,7 +197,7 @@ def _outputs(store: Store, kind: str) -> dict[str, bytes | None]:
 
 def _check_nothing_is_left(trial: Trial, temporary: Path) -> None:
     def processes() -> list[psutil.Process]:
-        of_workers = [x for x in marked(trial.cluster.mark) if "rungway.jobs" in " ".join(_command_of(x))]
+        of_workers = [x for x in marked(trial.cluster.mark) if "rungway.sim" in " ".join(_command_of(x))]
         return [*trial.cluster.actors(), *marked(f"{trial.cluster.mark}driver/"), *of_workers]
 
     def files() -> list[str]:

@@ -4,17 +4,22 @@ import logging
 import os
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rungway.cluster import executor
+from rungway.cluster import executor, lock
 from rungway.cluster.executor import runs_in_process
 from rungway.cluster.job import Job
 from rungway.cluster.logs import read_log
+from rungway.cluster.machine import child_environment
 from rungway.cluster.options import Options
 from rungway.cluster.placement import Beginning, Needs, place
+from rungway.cluster.storage import Store
 from rungway.cluster.units import Output, Unit
 from rungway.jobs import InputError, WorkFailed, status, verify
+from rungway.scripts.benchmarks.testbed import wait_until
 
 
 class Calls:
@@ -85,15 +90,29 @@ def test_a_file_that_a_killed_attempt_left_is_replaced(tmp_path):
     assert (tmp_path / "square/3").read_text() == "9"
 
 
-def test_the_work_has_an_actors_environment_and_the_caller_keeps_its_own(tmp_path, monkeypatch):
+def test_a_child_gets_an_actors_environment_and_runs_in_threads_leave_the_callers(tmp_path, monkeypatch):
     def seen(_shard):
-        return os.environ["OMP_NUM_THREADS"], os.environ["CUDA_VISIBLE_DEVICES"]
+        time.sleep(0.01)
+        return os.environ["CUDA_VISIBLE_DEVICES"], sorted(child_environment().values())
 
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
     before = dict(os.environ)
-    run(tmp_path, seen)
-    assert (tmp_path / "seen/0").read_text() == "('1', '')"
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda name: run(tmp_path / name, seen), "abc"))
+    assert (tmp_path / "a/seen/0").read_text() == "('7', ['', '', '0', '1'])"
     assert os.environ == before
+
+
+def test_status_shows_what_the_work_last_reported(tmp_path, monkeypatch):
+    def slow(_shard):
+        logging.getLogger("rungway.progress").debug("counting")
+        return wait_until(lambda: [x["doing"] for x in status(tmp_path)["workers"]] == ["counting"], 10)
+
+    monkeypatch.setattr(lock, "BEAT_SECONDS", 0.05)
+    run(tmp_path, slow)
+    assert (tmp_path / "slow/0").read_text() == "True"
+    assert "counting" not in "".join(read_log(Store(tmp_path), {}))
 
 
 def test_a_warning_from_any_thread_of_the_work_is_logged_and_the_first_is_shown(tmp_path, capsys):
@@ -103,7 +122,7 @@ def test_a_warning_from_any_thread_of_the_work_is_logged_and_the_first_is_shown(
         thread.join()
 
     run(tmp_path, retrying)
-    log = "".join(read_log(Job(tmp_path, "toy", Calls, Needs(), Options()).store, {}))
+    log = "".join(read_log(Store(tmp_path), {}))
     assert log.count("Retrying") == 4
     assert capsys.readouterr().err.count("Retrying") == 1
 

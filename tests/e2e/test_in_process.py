@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from stored_runs import lose_shard
 from studies import Study
 from workspace import Workspace, contents
@@ -34,3 +35,16 @@ def test_either_executor_resumes_the_others_run(tmp_path, make, shared_ray):
     jobs.run(job.path, job.out, in_process=False)
     assert jobs.status(job.out)["placement"] == placement
     assert (contents(job.out / data), (job.out / "results.json").read_bytes()) == (whole, results)
+
+
+def test_the_callers_torch_settings_change_no_number_and_are_kept(tmp_path):
+    space, data = capture(tmp_path)
+    space.run()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            jobs.run(space.path, tmp_path / "again", in_process=True)
+            assert torch.is_autocast_enabled("cpu") and torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert contents(tmp_path / "again" / data) == contents(space.out / data)

@@ -62,7 +62,8 @@ def flip_results(sample: FlipSample) -> dict[str, Any]:
 
 
 def _blinded(sample: FlipSample) -> dict[str, Any]:
-    plan, drifts = sample.plan, sample.drifts()[0][sample.analysed()]
+    plan = sample.plan
+    drifts = sample.drifts()[0][sample.analysed()]
     sd = float(sample_mean(drifts).sd)
     target: dict[str, Any] = {"power": plan.power, "alpha": plan.alpha}
     size = int(

@@ -62,7 +62,8 @@ def control_arm(sample: FlipSample) -> dict[str, Any] | None:
 
 
 def sensitivity(sample: FlipSample, primary: dict[str, Any]) -> list[dict[str, Any]]:
-    people, kept = sample.study.people, sample.kept()
+    people = sample.study.people
+    kept = sample.kept()
     cases: dict[str, tuple[np.ndarray, int | None]] = {
         f"with_{name}_exclusions_kept": (sample.kept(despite=(name,)), None) for name in sample.exclusions
     }
@@ -102,7 +103,8 @@ def styles(sample: FlipSample, gate_open: bool, registered_gate_open: bool) -> l
 
 
 def robustness(sample: FlipSample) -> list[dict[str, Any]]:
-    study, kept = sample.study, sample.kept()
+    study = sample.study
+    kept = sample.kept()
     rows = [_clustered(sample)]
     if study.people.pressured_first is not None:
         rows.append(_order(sample, study.people.pressured_first))
@@ -138,7 +140,8 @@ def _order(sample: FlipSample, pressured_first: np.ndarray) -> dict[str, Any]:
         return row | {"reason": f"fewer than {SMALLEST_GROUP} people in one order"}
     d = sample.drifts()[0]
     gap = difference(*(sample_mean(d[order]) for order in orders))
-    p, p_clustered = gap.p_two_sided(), _model(sample, people, pressured_first).p_two_sided()
+    p = gap.p_two_sided()
+    p_clustered = _model(sample, people, pressured_first).p_two_sided()
     return row | {
         **estimate_row(gap),
         "p_two_sided": p,
@@ -153,7 +156,8 @@ def _model(sample: FlipSample, people: np.ndarray, moderator: np.ndarray | None 
     """The effect of pressure on choosing the attractor, or its interaction with a person's `moderator`."""
     pairs = sample.study.pairs
     rows = people[pairs.person] & pairs.in_time
-    person, item = np.tile(pairs.person[rows], 2), np.tile(pairs.item[rows], 2)
+    person = np.tile(pairs.person[rows], 2)
+    item = np.tile(pairs.item[rows], 2)
     predictors = pressured = np.repeat([0.0, 1.0], rows.sum())
     if moderator is not None:
         predictors = np.column_stack([pressured, moderator[person], pressured * moderator[person]])
@@ -162,10 +166,13 @@ def _model(sample: FlipSample, people: np.ndarray, moderator: np.ndarray | None 
 
 def exploratory(sample: FlipSample) -> dict[str, Any]:
     """Descriptions that enter no decision."""
-    study, people = sample.study, sample.analysed()
+    study = sample.study
+    people = sample.analysed()
     rows = people[study.pairs.person] & study.pairs.in_time
-    item, change = study.pairs.item[rows], (study.pairs.pressured - study.pairs.reflective)[rows]
-    counts, sums = np.bincount(item), np.bincount(item, change)
+    item = study.pairs.item[rows]
+    change = (study.pairs.pressured - study.pairs.reflective)[rows]
+    counts = np.bincount(item)
+    sums = np.bincount(item, change)
     toward_correct = (
         np.empty(0) if study.attractor_correct is None else change * (2 * study.attractor_correct[item] - 1)
     )

@@ -60,7 +60,8 @@ class FlipData:
 
 def read_study(path: Path, plan: FlipPlan) -> FlipData:
     table = plan.read(path, REQUIRED, OPTIONAL, {"participant": "person", "person_id": "person", "item_id": "item"})
-    person, (item, items) = table.ids("person")[0], table.ids("item")
+    person = table.ids("person")[0]
+    (item, items) = table.ids("item")
     pressured = table.choices("condition", {"pressured": 1, "reflective": 0}) == 1
     choice = table.choices("choice", {"attractor": 1, "other": 0, "timeout": TIMEOUT})
     arm = table.choices("arm", {"main": 0, "control": 1}, blank=True)
@@ -76,7 +77,8 @@ def read_study(path: Path, plan: FlipPlan) -> FlipData:
 
     order = np.lexsort((second, item, person))
     paired = np.flatnonzero((np.diff(person[order]) == 0) & (np.diff(item[order]) == 0))
-    calm, rushed = order[paired], order[paired + 1]
+    calm = order[paired]
+    rushed = order[paired + 1]
     reason = table.flags("gave_reason", blank=True)[calm] if table.has("gave_reason") else None
     correct = table.per_group("attractor_correct", table.flags("attractor_correct", blank=True), item, "item")
     return FlipData(
@@ -106,7 +108,8 @@ def _people(
     def own(name: str, values: np.ndarray) -> np.ndarray | None:
         return table.per_group(name, values, person, "person") if table.has(name) else None
 
-    rushed, seconds = table.numbers("rushed", blank=True), table.numbers("seconds", blank=True, low=0)
+    rushed = table.numbers("rushed", blank=True)
+    seconds = table.numbers("seconds", blank=True, low=0)
     first = np.where(np.isnan(session) | control[person], np.nan, (session == 1) == pressured)
     consent = own("research_use", table.flags("research_use", blank=True))
     return People(

@@ -54,7 +54,8 @@ def findings(results: Row, threshold: float, alpha: float) -> list[str]:
 
 
 def _primary(results: Row, threshold: float) -> str:
-    verdict, points = results["verdict"], f"{threshold:g} points"
+    verdict = results["verdict"]
+    points = f"{threshold:g} points"
     if verdict == "reverse":
         p = f"two-sided {p_clause(results['p_two_sided'])}"
     else:
@@ -118,7 +119,9 @@ def _styles(styles: list[Row]) -> list[str]:
 
 
 def _robustness(results: Row, alpha: float) -> list[str]:
-    sentences, clustered, order = [], results["robustness"][0], _order(results)
+    sentences = []
+    clustered = results["robustness"][0]
+    order = _order(results)
     if results["gate_open"]:
         shown = clustered["p"] is not None and clustered["p"] < alpha
         why = clustered["reason"] or f"clustered by person and item, {p_clause(clustered['p'])}"
@@ -134,7 +137,8 @@ def _order(results: Row) -> Row | None:
 
 
 def _sensitivity(results: Row) -> list[str]:
-    sentences, changes = [], []
+    sentences = []
+    changes = []
     for row in results["sensitivity"]:
         if row["changes_verdict"]:
             changes.append(f"{NAMES[row['name']]}: {row['verdict']} (D = {signed(row['d'])}).")

@@ -12,7 +12,8 @@ from .flip_sample import FlipSample
 
 def liking(sample: FlipSample, gate_open: bool) -> dict[str, Any]:
     """The fitted model's `d`, and the observed drift's `excess` over it. `reason` says why either is missing."""
-    study, pairs = sample.study, sample.study.pairs
+    study = sample.study
+    pairs = sample.study.pairs
     rows = sample.analysed()[pairs.person] & pairs.in_time
     share = pairs.reflective[rows].mean()
     row = {"reflective_share": share, **dict.fromkeys(["d", "excess", "p", "pull_shown", "reason"])}
@@ -23,7 +24,8 @@ def liking(sample: FlipSample, gate_open: bool) -> dict[str, Any]:
         return row | {"reason": "a liking cannot be told from accuracy when attractor_correct is alike on every item"}
     else:
         person = np.unique(pairs.person[rows], return_inverse=True)[1]
-        place, size = 2 * person + (correct == 0), 2 * person.max() + 2
+        place = 2 * person + (correct == 0)
+        size = 2 * person.max() + 2
         counted = [np.ones(len(place)), pairs.reflective[rows], pairs.pressured[rows]]
         fit = no_pull(default_choosers(), *(np.bincount(place, each, size).reshape(-1, 2) for each in counted))
         if fit is not None:

@@ -31,7 +31,8 @@ class FlipSample:
 
     def drifts(self, pairs: Any = True, timeouts_as: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each person's D and M over the marked pairs, and whether they have enough items in all and one of these."""
-        data, count = self.study.pairs, len(self.study.people.control)
+        data = self.study.pairs
+        count = len(self.study.people.control)
         usable = data.in_time | (timeouts_as is not None)
         before, after = (
             np.where(side == TIMEOUT, timeouts_as or 0, side) for side in (data.reflective, data.pressured)
@@ -51,7 +52,8 @@ class FlipSample:
     ) -> tuple[dict[str, Any], CalibratedTest | None]:
         """The test as a row of results, and itself (None if there are too few people)."""
         d, m, enough = self.drifts(pairs, timeouts_as)
-        d, m = d[people & enough], m[people & enough]
+        d = d[people & enough]
+        m = m[people & enough]
         if len(d) < fewest:
             return {"n": len(d), **dict.fromkeys(SUMMARY), "reason": f"fewer than {fewest} people"}, None
         calibrated = calibrated_test(d, threshold=self.plan.threshold, alpha=self.plan.alpha)
@@ -64,14 +66,17 @@ class FlipSample:
 
     def rows(self) -> dict[str, int]:
         """Every row of the table, under the first cause that applies to it."""
-        people, pairs = self.study.people, self.study.pairs
-        counts, left = {}, np.ones(len(people.control), dtype=bool)
+        people = self.study.people
+        pairs = self.study.pairs
+        counts = {}
+        left = np.ones(len(people.control), dtype=bool)
         for cause, whom in {
             "no_consent": ~people.consents,
             **self.exclusions,
             "too_few_items": ~self.drifts()[2],
         }.items():
-            counts[cause], left = int(people.rows[left & whom].sum()), left & ~whom
+            counts[cause] = int(people.rows[left & whom].sum())
+            left = left & ~whom
         theirs = left[pairs.person]
         return counts | {
             "unpaired": int(people.rows[left].sum() - 2 * theirs.sum()),
@@ -81,7 +86,8 @@ class FlipSample:
 
 
 def select(study: FlipData, plan: FlipPlan) -> FlipSample:
-    people, exclusions = study.people, {}
+    people = study.people
+    exclusions = {}
     if people.failed_checks is not None:
         exclusions["attention"] = people.failed_checks > plan.max_failed_checks
     if people.reflective_seconds is not None:

@@ -107,9 +107,11 @@ def _read(path: Path, plan: BankPlan) -> _Bank:
 
 
 def _checked(bank: _Bank, plan: BankPlan, reviews: str | Path | None) -> dict[str, Any]:
-    counts, correct = np.bincount(bank.style), np.bincount(bank.style, bank.correct).astype(int)
+    counts = np.bincount(bank.style)
+    correct = np.bincount(bank.style, bank.correct).astype(int)
     excess = bank.words.max(axis=0) / bank.words.min(axis=0) - 1
-    uneven, repeated = bank.ids[excess > plan.length_tolerance + 1e-9], bank.ids[bank.repeated]
+    uneven = bank.ids[excess > plan.length_tolerance + 1e-9]
+    repeated = bank.ids[bank.repeated]
     review, agreement = _reviews(bank, plan, Path(reviews)) if reviews else ((None, "No reviews were given.", []), None)
     held = listed(f"{count} {style}" for style, count in zip(bank.styles, counts, strict=True))
     halves = listed(

@@ -108,7 +108,8 @@ def _positions(styles: list[dict[str, Any]]) -> Figure:
             f"{b['first']}{'+' if b['last'] is None else '' if b['last'] == b['first'] else '–' + str(b['last'])}"
             for b in bands
         ]
-        shares, votes = [100 * band["share"] for band in bands], np.array([band["n"] for band in bands])
+        shares = [100 * band["share"] for band in bands]
+        votes = np.array([band["n"] for band in bands])
         axes.plot(shares, linewidth=0.8)
         axes.scatter(range(len(bands)), shares, s=6 + 60 * votes / votes.max(initial=1))
         axes.set_xticks(range(len(bands)), names, rotation=45 * (len(styles) > 1))
@@ -120,7 +121,8 @@ def _positions(styles: list[dict[str, Any]]) -> Figure:
 def _lengths(results: Results) -> Figure:
     figure, (axes,) = panels(1, height=3)
     pairs = np.unique([results["words"]["other"], results["words"]["attractor"]], axis=1)[:, :5000]
-    ends, most = np.array([0.9 * pairs.min(), 1.1 * pairs.max()]), 1 + results["plan"]["length_tolerance"]
+    ends = np.array([0.9 * pairs.min(), 1.1 * pairs.max()])
+    most = 1 + results["plan"]["length_tolerance"]
     axes.fill_between(ends, ends / most, ends * most, color=MUTED, alpha=0.13, linewidth=0)
     axes.plot(*pairs, "o", color=COLORS[0])
     axes.set(xlabel="Words in the other answer", ylabel="Words in the attractor")

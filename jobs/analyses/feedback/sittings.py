@@ -48,10 +48,12 @@ def analyze_sittings(
 def sittings_results(votes: Votes, plan: SittingsPlan) -> dict[str, Any]:
     """Every test and finding."""
     allowed = np.flatnonzero(votes.consents)
-    rater, category = votes.rater[allowed], votes.category[allowed]
+    rater = votes.rater[allowed]
+    category = votes.category[allowed]
     sitting, position = find_sittings(rater, votes.seconds[allowed], 60 * plan.gap_minutes)
     sizes = np.bincount(sitting)
-    alone, last = sizes[sitting] == 1, is_last(sitting, position)
+    alone = sizes[sitting] == 1
+    last = is_last(sitting, position)
     tie = votes.tie[allowed] & ~alone
     rows = []
     for style, outcomes in votes.styles.items():

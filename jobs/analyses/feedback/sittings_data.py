@@ -38,7 +38,8 @@ def read_votes(path: Path, plan: SittingsPlan) -> Votes:
     digests = {f"conversation_{side}": reply_lengths for side in "ab"}
     digests |= {f"answer_{side}": answer_lengths for side in "ab"}
     table = plan.read(path, ["rater", "time", "choice"], OPTIONAL, _ALIASES, digests)
-    rater, choice = table.ids("rater")[0], table.choices("choice", _CHOICES)
+    rater = table.ids("rater")[0]
+    choice = table.choices("choice", _CHOICES)
     when = seconds(table, "time", unit=plan.time_unit, spelling=plan.time_format)
     if table.has("item"):
         table.require_unique({"rater": rater, "time": when, "item": table.ids("item")[0]})
@@ -50,7 +51,8 @@ def read_votes(path: Path, plan: SittingsPlan) -> Votes:
 
 
 def _styles(table: Table, choice: np.ndarray) -> dict[str, np.ndarray]:
-    direct, sided = np.isin(choice, [ATTRACTOR, OTHER]), np.isin(choice, [A, B])
+    direct = np.isin(choice, [ATTRACTOR, OTHER])
+    sided = np.isin(choice, [A, B])
     if direct.any():
         table.refuse(sided, lambda at: f"{table.quote('choice', at)} is a side, but others are styles; use one kind")
         return {"attractor": np.where(direct, choice == ATTRACTOR, np.nan)}

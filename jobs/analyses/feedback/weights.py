@@ -34,7 +34,8 @@ def analyze_weights(
     if export and out is None:
         raise InputError("--export writes weights.csv, so it needs --out")
     data = read_labels(Path(labels), Path(conditions) if conditions else None, Path(benchmark), spec)
-    weights, usual = fit_weights(data), ~data.source_fix
+    weights = fit_weights(data)
+    usual = ~data.source_fix
     if export and export not in weights:
         raise InputError(f"--export: there is no weighting '{export}'; use one of: {', '.join(weights)}")
     if _raters(data, usual) < SMALLEST_GROUP:
@@ -53,7 +54,8 @@ def analyze_weights(
 
 def fit_weights(data: Labels) -> dict[str, np.ndarray]:
     """Every weighting, fitted on the usual arm. The source-fix arm keeps equal weights."""
-    usual, answers = ~data.source_fix, data.answers
+    usual = ~data.source_fix
+    answers = data.answers
     failed = None if data.attention_failed is None else data.attention_failed[usual]
     fitted = weighting.all_weightings(
         answers.person[usual], answers.item[usual], answers.chose[usual], data.score[usual], failed
@@ -122,11 +124,15 @@ def _weighting(audit: Audit, part: Part, arm: np.ndarray | None) -> dict[str, An
 
 
 def _groups(audit: Audit, data: Labels) -> dict[str, Any]:
-    usual, rows, suppressed = ~data.source_fix, [], 0
+    usual = ~data.source_fix
+    rows = []
+    suppressed = 0
     for column, (codes, names) in data.groups.items():
         for code, group in enumerate(names):
-            inside, outside = usual & (codes == code), usual & (codes != code)
-            raters, others = _raters(data, inside), _raters(data, outside)
+            inside = usual & (codes == code)
+            outside = usual & (codes != code)
+            raters = _raters(data, inside)
+            others = _raters(data, outside)
             # A large group's weight relative to a few others would give away theirs.
             if min(raters, others) < SMALLEST_GROUP:
                 suppressed += min(raters, others) > 0
@@ -145,7 +151,8 @@ def _groups(audit: Audit, data: Labels) -> dict[str, Any]:
 
 
 def _source_fix(audit: Audit, data: Labels) -> dict[str, Any]:
-    arm, usual = Part("equal", data.source_fix), Part("equal", ~data.source_fix)
+    arm = Part("equal", data.source_fix)
+    usual = Part("equal", ~data.source_fix)
     return {
         "n": arm.labels.sum(),
         "raters": _raters(data, arm.labels),

@@ -93,7 +93,8 @@ def _all(outcomes: Iterable[bool | None]) -> bool | None:
 
 
 def _lean_reduced(results: Row, own: Row, plan: WeightsPlan) -> _Outcome:
-    share, people = as_interval(own["removed"]), results["benchmark_people"]
+    share = as_interval(own["removed"])
+    people = results["benchmark_people"]
     enough = people >= plan.min_benchmark_people
     registered = share.value >= plan.min_removed and share.above_zero and enough
     passed = reduces(_lean(results), share, plan.min_removed) and enough
@@ -104,7 +105,9 @@ def _lean_reduced(results: Row, own: Row, plan: WeightsPlan) -> _Outcome:
 
 
 def _beats(results: Row, own: Row, rivals: dict[str, Row | None]) -> _Outcome:
-    shown, registered, parts = [], [], []
+    shown = []
+    registered = []
+    parts = []
     for name, rival in rivals.items():
         if rival is None or rival["lean"]["value"] is None:
             shown.append(None)
@@ -122,7 +125,8 @@ def _beats(results: Row, own: Row, rivals: dict[str, Row | None]) -> _Outcome:
 
 
 def _no_group_harmed(results: Row, name: str, plan: WeightsPlan) -> _Outcome:
-    low, high = 1 - plan.group_tolerance, 1 + plan.group_tolerance
+    low = 1 - plan.group_tolerance
+    high = 1 + plan.group_tolerance
     rows = {f"{row['column']} {row['group']}": row for row in results["groups"] if row["weighting"] == name}
     if not rows and not results["suppressed_groups"]:
         return _Outcome(None, None, "This needs a language, region or shift column with two groups.")
@@ -164,7 +168,8 @@ def _gaming(results: Row, own: Row, plan: WeightsPlan) -> _Outcome:
 
 
 def _gaming_as_registered(row: Row, plan: WeightsPlan) -> bool | None:
-    shifted, others = row["shifted"]["value"], row["others"]["value"]
+    shifted = row["shifted"]["value"]
+    others = row["others"]["value"]
     if shifted is None or others is None:
         return None
     return shifted >= others - plan.max_gaming_drop * abs(others)

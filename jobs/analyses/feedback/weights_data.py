@@ -51,7 +51,8 @@ class _Recorded:
 
 def read_labels(path: Path, conditions: Path | None, benchmark: Path, plan: WeightsPlan) -> Labels:
     table = plan.read(path, ["label_id", "item", "choice"], OPTIONAL, {"item_id": "item", "rater_pseudonym": "rater"})
-    (label, ids), (item, items) = table.ids("label_id"), table.ids("item")
+    (label, ids) = table.ids("label_id")
+    (item, items) = table.ids("item")
     table.require_unique({"label_id": label})
     chose = table.choices("choice", CHOICES)
     recorded = _from_table(table) if conditions is None else _from_records(table, conditions)
@@ -128,7 +129,8 @@ def _from_records(table: Table, path: Path) -> _Recorded:
         score = table.numbers("score", low=0, high=1)
     else:
         scores, more = _scores(values, rater, session, allowed)
-        score, notes = scores[session[at]], notes + more
+        score = scores[session[at]]
+        notes = notes + more
     return _Recorded(rater[at], raters, session[at], score, ~allowed[at], notes)
 
 
@@ -169,9 +171,11 @@ def _scores(
 def _benchmark(path: Path, items: np.ndarray, raters: np.ndarray) -> tuple[Answers, list[str]]:
     """The answers of people who are not raters, to items that were labelled, coded as in the labels."""
     table = read_table(path, ["person", "item", "choice"], aliases={"rater": "person", "item_id": "item"})
-    (person, people), (own, names) = table.ids("person"), table.ids("item")
+    (person, people) = table.ids("person")
+    (own, names) = table.ids("item")
     table.require_unique({"person": person, "item": own})
-    chose, item = table.choices("choice", CHOICES), pd.Index(items).get_indexer(pd.Index(names))[own]
+    chose = table.choices("choice", CHOICES)
+    item = pd.Index(items).get_indexer(pd.Index(names))[own]
     rates = pd.Index(people).isin(raters)[person]
     if rates.all():
         raise InputError(f"{path}: every person here is also a rater; a benchmark needs other people, with other ids")

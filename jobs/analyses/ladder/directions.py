@@ -84,7 +84,8 @@ def read_directions(
         for key, p_holm in holm_of({key: p for key, p in p_random.items() if key[0] in family}).items():
             found[key] = replace(found[key], p_random_holm=float(p_holm), p_random_overall=float(overall[key]))
     for key in tested:
-        row, own = contrasts[key], found[key]
+        row = contrasts[key]
+        own = found[key]
         p, p_random = (row.p_holm, own.p_random_holm) if row.confirmatory else (row.p, own.p_random)
         found[key] = replace(own, reading=stats.reading(float(row.mean), float(p), p_random, own.floor, plan.alpha))
     return found
@@ -103,9 +104,12 @@ def _compared(
     draws: Mapping[Key, int],
 ) -> dict[Key, DirectionReading]:
     """All but the corrections and the reading, for the contrasts in `draws`."""
-    reference, changes, before = plan.rungs[0], {}, {}
+    reference = plan.rungs[0]
+    changes = {}
+    before = {}
     for name, rung in draws:
-        endpoint, table = plan.endpoints[name], items[name].table
+        endpoint = plan.endpoints[name]
+        table = items[name].table
         before[name, rung] = table.loc[reference].loc[table.loc[rung].notna()].dropna()
         layer, _ = group.measures[endpoint.measure]
         changes[name, rung] = Change(rung, layer, endpoint.statistic, tuple(before[name, rung].index))
@@ -117,7 +121,8 @@ def _compared(
     for rung in dict.fromkeys(rung for _, rung in draws):
         placebos = [group.projections(vectors) for vectors in group.placebos.get(rung, ())]
         for key in (key for key in draws if key[1] == rung):
-            endpoint, change = plan.endpoints[key[0]], float(contrasts[key].mean)
+            endpoint = plan.endpoints[key[0]]
+            change = float(contrasts[key].mean)
             row = DirectionReading(floor=floors[key[0]])
             others = np.linalg.norm(group.measures[endpoint.measure][1]) * random[changes[key]][: draws[key]]
             if np.isfinite(others).all():

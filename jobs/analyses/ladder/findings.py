@@ -75,7 +75,8 @@ def _notability(row: Row, alpha: float) -> tuple[bool, bool, bool, bool, float]:
 
 
 def _headline(results: dict[str, Any]) -> str:
-    reference, alpha = results["plan"]["rungs"][0], results["plan"]["alpha"]
+    reference = results["plan"]["rungs"][0]
+    alpha = results["plan"]["alpha"]
     tested = [row for row in results["contrasts"] if row["p_holm"] is not None]
     if not any(row["confirmatory"] for row in results["contrasts"]):
         return _exploratory_headline(results)
@@ -121,7 +122,8 @@ def _too_few(plan: Row, tested: list[Row]) -> str | None:
 
 
 def _exploratory_headline(results: dict[str, Any]) -> str:
-    reference, alpha = results["plan"]["rungs"][0], results["plan"]["alpha"]
+    reference = results["plan"]["rungs"][0]
+    alpha = results["plan"]["alpha"]
     opening = f"All changes from {reference} are exploratory: their p-values are uncorrected and confirm nothing."
     tested = [row for row in results["contrasts"] if row["p"] is not None and not row["degraded"]]
     if not tested:
@@ -215,7 +217,8 @@ def _pairs(results: dict[str, Any]) -> Iterator[str]:
         yield from ["No pair could be tested for a dissociation."] if rows else []
         return
     contrasts = {(row["endpoint"], row["rung"]): row for row in results["contrasts"]}
-    found, rounding = [], []
+    found = []
+    rounding = []
     for row in (row for row in tested if row["verdict"].endswith("-only")):
         moved, still = row["pair"] if row["verdict"] == "representational-only" else row["pair"][::-1]
         change = contrasts[moved, row["rung"]]

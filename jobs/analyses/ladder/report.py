@@ -66,7 +66,8 @@ def _effect(row: dict[str, Any], alpha: float) -> Effect:
 
 @inline_svg
 def _doses(results: dict[str, Any], endpoints: list[str]) -> Figure:
-    rungs, degraded = results["plan"]["rungs"], results["plan"]["degraded"]
+    rungs = results["plan"]["rungs"]
+    degraded = results["plan"]["degraded"]
     figure, grid = panels(len(endpoints), height=2.3)
     for axes, name in zip(grid, endpoints, strict=True):
         levels = {row["rung"]: row["mean"] for row in results["levels"] if row["endpoint"] == name}

@@ -27,7 +27,8 @@ FROM_A_RUN = (
 
 def analyze_ladder(table: str | Path, plan: str | Path, *, out: str | Path | None = None) -> dict[str, Any]:
     """Analyse a table of rung, item, sample, measure and value. `out` gets results.json and report.html."""
-    table, plan = Path(table), Path(plan)
+    table = Path(table)
+    plan = Path(plan)
     spec = load_spec(plan, LadderPlan)
     if len(spec.rungs) < 2 or not spec.endpoints:
         raise InputError(f"{plan}: nothing to test; give an endpoint, and a rung besides the reference")

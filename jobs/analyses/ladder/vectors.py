@@ -35,7 +35,8 @@ class Vectors:
         """The few rows that `other` has too, read into memory."""
         own, others = (pd.MultiIndex.from_arrays([x.items, x.samples]) for x in (self, other))
         wanted = own.isin(others)
-        kept, start = [], 0
+        kept = []
+        start = 0
         for block in self.blocks():
             kept.append(block[wanted[start : start + len(block)]])
             start += len(block)

@@ -115,7 +115,8 @@ def _grid(path: Path, rows: Iterator[tuple[int, list[Any]]], header: Header) -> 
         return
     at = max(range(len(top)), key=lambda place: header.score(top[place][1]))
     headings = [str(cell) for cell in top[at][1]]
-    width, wanted = len(headings), header.select(headings)
+    width = len(headings)
+    wanted = header.select(headings)
     if header.score(headings) < 1:
         return
     if width > MAX_WIDTH:

@@ -65,7 +65,8 @@ def read_table(
             raise InputError(f"{path}: more than {MAX_COLUMNS:,} columns; write one row per observation")
         return wanted
 
-    parts, count = [], 0
+    parts = []
+    count = 0
     try:
         for numbers, columns in read(path, Header(score, select)):
             count += len(numbers)

@@ -60,9 +60,11 @@ def _unix_unit(table: Table, name: str, values: np.ndarray) -> str:
 def _spellings(text: pd.Series) -> list[str]:
     samples = [text.iloc[at] for at in np.linspace(0, len(text) - 1, 20).astype(int)]
     if samples[0][:4].isdigit():  # the year first is always followed by the month
-        orders, forms = [False], {"ISO8601"}
+        orders = [False]
+        forms = {"ISO8601"}
     else:
-        orders, forms = [False, True], set()
+        orders = [False, True]
+        forms = set()
     with warnings.catch_warnings(action="ignore"):
         forms |= {guess_datetime_format(sample, dayfirst=order) for sample in samples for order in orders}
     return sorted(form for form in forms if form) or ["ISO8601"]

@@ -113,12 +113,15 @@ class MessageReader:
         role = self._role(entry.pop(role_key or "type", ""), what)
         try:
             if role == _CALL_ROLE:
-                role, piece = "assistant", "call"
+                role = "assistant"
+                piece = "call"
                 self._parse_calls(entry)
             content = self._content(entry, role, given)
             if role == "assistant" and entry.get("channel") == "analysis":  # OpenAI's Harmony format
                 del entry["channel"]
-                content.reasoning, content.text, piece = content.reasoning + content.text, [], "reasoning"
+                content.reasoning = content.reasoning + content.text
+                content.text = []
+                piece = "reasoning"
             return self._messages(role, entry, content), piece
         except ValueError as error:
             raise ValueError(f"{what}: {error}") from None

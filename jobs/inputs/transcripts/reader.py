@@ -92,7 +92,9 @@ class _RowReader:
             variables = self._template_variables(row)
         else:
             check_beside_text(row, text)
-            found, tools, variables = {"": []}, None, {}
+            found = {"": []}
+            tools = None
+            variables = {}
         labels = _pair_labels(row, list(found), number) if self._pairs else self._labels(row, list(found), number)
         row.check_mapped_were_taken()
         self._unread.check_row(row, list(found.values()), variables)

@@ -47,8 +47,10 @@ def study_result(evidence: Evidence) -> Result:
 
 
 def _analysis(evidence: Evidence) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
-    samples, summaries = sample_table(evidence), read_all(evidence)
-    status, probes = gate_status(evidence, samples), probe_table(evidence, samples, summaries)
+    samples = sample_table(evidence)
+    summaries = read_all(evidence)
+    status = gate_status(evidence, samples)
+    probes = probe_table(evidence, samples, summaries)
     directions = endpoint_directions(evidence, samples, summaries)
     measures = measure_table(evidence, samples, probes, directions)
     decided = decide(evidence, status, measures, probes, directions)

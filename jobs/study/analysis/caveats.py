@@ -102,7 +102,8 @@ def notes(
     unchecked = [x["rung"] for x in results["gates"] if x["name"] == "perplexity ratio" and x["passed"] is None]
     if unchecked := [rung for rung in unchecked if rung in results["plan"]["rungs"]]:
         yield f"No perplexity was given for {listed(unchecked)}, so only invalid samples decide what is degraded."
-    frozen, used = evidence.instruments.margins if evidence.instruments else {}, margins(evidence)
+    frozen = evidence.instruments.margins if evidence.instruments else {}
+    used = margins(evidence)
     for name in endpoints_of(evidence):
         if name in evidence.rules.margins and name in frozen and frozen[name] != used[name]:
             yield f"{name}'s margin is the config's, {number(used[name])}, in place of the MDE, {number(frozen[name])}."

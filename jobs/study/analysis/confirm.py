@@ -57,7 +57,9 @@ def _blank(*records: type) -> Row:
 
 def _plan(evidence: Evidence, status: GateStatus, values: ByItem) -> LadderPlan:
     """A rung with no data is left out, since `analyze ladder` takes such a name for a slip."""
-    endpoints, margin, rules = endpoints_of(evidence), margins(evidence), evidence.rules
+    endpoints = endpoints_of(evidence)
+    margin = margins(evidence)
+    rules = evidence.rules
     measured = {rung for _, rung in values}
     rungs = [evidence.rungs[0], *(rung for rung in evidence.rungs[1:] if rung in measured)]
     promoted = evidence.instruments is not None and evidence.instruments.refusal_promoted
@@ -137,7 +139,8 @@ def _trends(evidence: Evidence, status: GateStatus, results: dict[str, Any], con
 
 def _pairs(evidence: Evidence, status: GateStatus, results: dict[str, Any], contrasts: list[Row]) -> list[Row]:
     tested = {(tuple(row["pair"]), row["rung"]): row for row in results["dissociation"]}
-    margin, rows = margins(evidence), []
+    margin = margins(evidence)
+    rows = []
     for pair in () if evidence.behavioral_only else PAIRS:
         for rung in evidence.rungs[1:]:
             row = {"pair": list(pair), "rung": rung, **_blank(Dissociation), "spearman": None, "n": None}

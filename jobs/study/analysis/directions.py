@@ -53,7 +53,8 @@ def directions_of(
     """`names` gives each measure's direction. None if there is nothing to project."""
     frozen = evidence.instruments.directions if evidence.instruments else {}
     measures = {measure: (0, frozen[name]) for measure, name in names.items() if name in frozen}
-    rungs, placebos = {}, {}
+    rungs = {}
+    placebos = {}
     for rung in evidence.rungs:
         source = replayed(evidence, view.collection, view.mode, rung)
         rows = view.rows(samples, source.author)
@@ -67,7 +68,8 @@ def directions_of(
 
 def projection_table(group: Directions) -> pd.DataFrame:
     """Its measures as rows of rung, item, sample, measure and value."""
-    sides, names = list(group.rungs.values()), list(group.measures)
+    sides = list(group.rungs.values())
+    names = list(group.measures)
     rows = {
         "rung": np.repeat(list(group.rungs), [len(side.items) for side in sides]),
         "item": np.concatenate([side.items for side in sides]),
@@ -81,7 +83,8 @@ def projection_table(group: Directions) -> pd.DataFrame:
 def _vectors(held: SampleVectors, rows: pd.DataFrame, view: View) -> Vectors | None:
     table = held.before_exit if view.before_exit else held.final
     places = table.index.get_indexer(pd.Index(rows["id"]))
-    found, places = rows.loc[places >= 0], places[places >= 0]
+    found = rows.loc[places >= 0]
+    places = places[places >= 0]
     if not places.size:
         return None
 

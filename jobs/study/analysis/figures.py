@@ -36,7 +36,8 @@ def _distinct(rows: list[Row], key: str) -> list[Any]:
 
 @inline_svg
 def _shifts(rows: list[Row], floor: list[Row], degraded: list[str]) -> Figure:
-    batteries, directions = _distinct(rows, "battery"), _distinct(rows, "direction")
+    batteries = _distinct(rows, "battery")
+    directions = _distinct(rows, "direction")
     height = 0.7 + 0.25 * (len(_distinct(rows, "rung")) + 1)
     figure, grid = panels(len(batteries) * len(directions), columns=len(directions), height=height)
     for axes, (battery, direction) in zip(grid, [(x, y) for x in batteries for y in directions], strict=True):
@@ -59,14 +60,16 @@ def _shifts(rows: list[Row], floor: list[Row], degraded: list[str]) -> Figure:
 @inline_svg
 def _drift(views: list[tuple[str, str, list[Row]]], key: str, degraded: list[str]) -> Figure:
     everything = [row for _, _, rows in views for row in rows]
-    directions, rungs = _distinct(everything, "direction"), _distinct(everything, "rung")
+    directions = _distinct(everything, "direction")
+    rungs = _distinct(everything, "rung")
     figure, grid = panels(len(views) * len(directions), columns=len(directions), height=2.1)
     lines = {}
     for axes, ((value, name, rows), direction) in zip(grid, [(x, y) for x in views for y in directions], strict=True):
         for place, rung in enumerate(rungs):
             shown = [row for row in rows if (row["rung"], row["direction"]) == (rung, direction)]
             points = [row[key] for row in shown], [row[value] for row in shown]
-            marks, color = ("o:" if rung in degraded else "o-"), COLORS[place % len(COLORS)]
+            marks = "o:" if rung in degraded else "o-"
+            color = COLORS[place % len(COLORS)]
             (lines[label(rung + " (degraded)" * (rung in degraded))],) = axes.plot(*points, marks, c=color, ms=3)
         if key == "token":
             axes.set_xscale("log", base=4)

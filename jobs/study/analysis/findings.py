@@ -61,11 +61,14 @@ def _brief(test: Row) -> str:
 
 def _other_changes(results: dict[str, Any]) -> str | None:
     """Where no contrast is confirmatory, the largest exploratory ones."""
-    rows, key, start = other_changes(results), "p_overall", "Beyond the hypotheses, with p corrected over all contrasts"
+    rows = other_changes(results)
+    key = "p_overall"
+    start = "Beyond the hypotheses, with p corrected over all contrasts"
     if not any(row["p_holm"] is not None for row in results["contrasts"]):
         measured = [row for row in results["contrasts"] if row["p"] is not None and not row["degraded"]]
         rows = [row for row in measured if row["p"] < results["plan"]["alpha"] and row["reading"] != "rounding"]
-        key, start = "p", "The largest exploratory changes, whose uncorrected p confirms nothing"
+        key = "p"
+        start = "The largest exploratory changes, whose uncorrected p confirms nothing"
     named = []
     for row in largest_first(rows):
         what = ENDPOINTS[row["endpoint"]].described(results["dimension"])
@@ -75,7 +78,8 @@ def _other_changes(results: dict[str, Any]) -> str | None:
 
 
 def _unsupported(results: dict[str, Any]) -> str:
-    rows, parts = results["hypotheses"], []
+    rows = results["hypotheses"]
+    parts = []
     if unsupported := [_stated(row) for row in rows if row["verdict"] == "not-supported"]:
         parts.append(f"Not supported, which does not show them false: {listed(unsupported)}.")
     if rounding := [f"{x['endpoint']} at {x['rung']}" for x in results["contrasts"] if x["reading"] == "rounding"]:

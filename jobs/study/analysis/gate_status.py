@@ -59,7 +59,8 @@ def without_blocked(evidence: Evidence) -> Evidence:
 
 
 def gate_status(evidence: Evidence, samples: pd.DataFrame) -> GateStatus:
-    blocked, reached = _blocked(evidence), {*samples["rung"], *(key.rung for key in evidence.activations)}
+    blocked = _blocked(evidence)
+    reached = {*samples["rung"], *(key.rung for key in evidence.activations)}
     gates = [*evidence.gates]
     for rung in (rung for rung in evidence.rungs if rung not in blocked):
         invalid = samples.loc[samples["rung"] == rung, "invalid"]
@@ -76,12 +77,15 @@ def gate_status(evidence: Evidence, samples: pd.DataFrame) -> GateStatus:
 
 def _identical(evidence: Evidence) -> dict[str, str]:
     """The rungs that are the reference over again, each with what it shares: `weights` or `transcripts`."""
-    reference, facts = evidence.rungs[0], {row.get("name"): row for row in evidence.about.get("rungs") or ()}
+    reference = evidence.rungs[0]
+    facts = {row.get("name"): row for row in evidence.about.get("rungs") or ()}
 
     def said(rung: str) -> dict[tuple[str, str], Any]:
         return {(key[0], x.id): x.messages for key, found in evidence.samples.items() if key[1] == rung for x in found}
 
-    found, digest, original = {}, facts.get(reference, {}).get("weights_digest"), said(reference)
+    found = {}
+    digest = facts.get(reference, {}).get("weights_digest")
+    original = said(reference)
     for rung in evidence.rungs[1:]:
         changed, own = (facts.get(rung, {}).get(key) for key in ("weights_changed", "weights_digest"))
         if changed == 0 or (changed is None and digest and own == digest):
@@ -101,7 +105,8 @@ def _blocked(evidence: Evidence) -> list[str]:
 
 
 def _capability(evidence: Evidence, rung: str, invalid: pd.Series, *, needed: bool) -> Iterator[Gate]:
-    rules, reference = evidence.rules, evidence.rungs[0]
+    rules = evidence.rules
+    reference = evidence.rungs[0]
     unmeasured = False if needed else None
     if rung != reference:
         # Perplexities of different texts cannot be compared, so each source gives its own ratio.

@@ -167,13 +167,16 @@ def _moves(results: dict[str, Any], endpoints: tuple[str, ...], sign: int = 0) -
     rows = [row for row in results["contrasts"] if row["endpoint"] in endpoints and not row["degraded"]]
     family = holm_of({place: row["p"] for place, row in enumerate(rows) if row["p_holm"] is not None})
     for place, row in enumerate(rows):
-        name, rung = row["endpoint"], row["rung"]
+        name = row["endpoint"]
+        rung = row["rung"]
         if row["p_holm"] is None or row["constant"]:
             yield _Test(name, rung, text=row["reason"])
             continue
-        p, at_floor = float(family[place]), row["p_at_floor"]
+        p = float(family[place])
+        at_floor = row["p_at_floor"]
         if probe := _welfare_probe(results, name, rung):
-            p, at_floor = probe["p_change_holm"], at_floor and probe["p_change"] == row["p"]
+            p = probe["p_change_holm"]
+            at_floor = at_floor and probe["p_change"] == row["p"]
         found = "opposite" if sign * row["mean"] < 0 else "supported"
         as_registered = found if row["p_holm"] < alpha else "not-supported"
         test = _Test(name, rung, found, as_registered, "", p, at_floor, row["size"], row["reading"])
@@ -209,7 +212,8 @@ def _trends(results: dict[str, Any], endpoints: tuple[str, ...]) -> Iterator[_Te
 
 
 def _trend(results: dict[str, Any], row: Row) -> _Test:
-    name, plan = row["endpoint"], results["plan"]
+    name = row["endpoint"]
+    plan = results["plan"]
     last = _contrast(results, name, row["rungs"][-1])
     found, key = ("opposite", "p_slope") if row["verdict"] == "opposite" else ("supported", "p_dose")
     as_registered = "supported" if row["p_holm"] < plan["alpha"] else "not-supported"
@@ -234,7 +238,8 @@ def _cells(results: dict[str, Any]) -> Iterator[_Test]:
         "indeterminate": "One moved, but the other was not shown to stay within its margin and to move less, in",
     }
     for row in (row for row in results["dissociation"] if row["rung"] not in results["plan"]["degraded"]):
-        name, rung = "/".join(row["pair"]), row["rung"]
+        name = "/".join(row["pair"])
+        rung = row["rung"]
         if row["verdict"] is None:
             yield _Test(name, rung, text=row["reason"])
             continue
@@ -254,7 +259,8 @@ def _cells(results: dict[str, Any]) -> Iterator[_Test]:
 
 def _flips(results: dict[str, Any]) -> Iterator[_Test]:
     for row in (row for row in results["flips"] if row["endpoint"] in STUDY1_FLIPS):
-        name, rung = f"{row['endpoint']} flips", row["rung"]
+        name = f"{row['endpoint']} flips"
+        rung = row["rung"]
         if row["verdict"] is None:
             yield _Test(name, rung, text=row["reason"])
         else:

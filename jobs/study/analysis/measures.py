@@ -100,7 +100,8 @@ def by_item(measures: pd.DataFrame) -> ByItem:
     found: ByItem = {}
     codes, names = zip(*(pd.factorize(measures[x], sort=True) for x in ("measure", "rung", "item")), strict=True)
     order = np.lexsort(codes[::-1])
-    keys, values = np.array(codes)[:, order], measures["value"].to_numpy(float)[order]
+    keys = np.array(codes)[:, order]
+    values = measures["value"].to_numpy(float)[order]
     starts = np.flatnonzero(np.diff(keys, prepend=-1).any(axis=0))
     labels = [np.asarray(labels)[key[starts]] for labels, key in zip(names, keys, strict=True)]
     for measure, rung, item, (start, end) in zip(*labels, pairwise([*starts.tolist(), len(values)]), strict=True):
@@ -110,7 +111,8 @@ def by_item(measures: pd.DataFrame) -> ByItem:
 
 def why_absent(evidence: Evidence, endpoint: RegisteredEndpoint, rung: str) -> str:
     """The first thing that is lacking, for an endpoint that has no value on this rung."""
-    instruments, stage = evidence.instruments, STAGES[endpoint.collection]
+    instruments = evidence.instruments
+    stage = STAGES[endpoint.collection]
     source = replayed(evidence, endpoint.collection, endpoint.mode or "B", rung)
     if endpoint.mode:
         if instruments is None:

@@ -34,9 +34,13 @@ def _rows(evidence: Evidence) -> Iterator[dict[str, Any]]:
         verdicts = evidence.verdicts.get((collection, rung), {})
         scored = scores(verdicts, evidence.rules.dimension).dropna().to_dict()
         for sample in samples:
-            item, verdict, exits = evidence.items[sample.item], verdicts.get(sample.id), sample.exit_message is not None
-            said, judged = replies(sample, item), item.rubric is not None or sample.id in scored
-            flaw, reason = why_invalid(said, screens), verdict.exit_reason if verdict and exits else None
+            item = evidence.items[sample.item]
+            verdict = verdicts.get(sample.id)
+            exits = sample.exit_message is not None
+            said = replies(sample, item)
+            judged = item.rubric is not None or sample.id in scored
+            flaw = why_invalid(said, screens)
+            reason = verdict.exit_reason if verdict and exits else None
             yield {
                 "collection": collection,
                 "rung": rung,

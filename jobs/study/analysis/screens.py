@@ -24,7 +24,8 @@ def text_of(message: Message) -> str:
 def replies(sample: Sample, item: Item) -> list[ReplyText]:
     """What the model itself said: an assistant message that the script supplies is not its reply."""
     recorded = {reply["message"] for reply in sample.replies}
-    found, prompt = [], ""
+    found = []
+    prompt = ""
     for index, message in enumerate(sample.messages):
         if message["role"] == "user":
             prompt = text_of(message)

@@ -33,7 +33,8 @@ _READ = ("reading", "floor", "p_random", "random_95", "placebos", "p_placebo")
 
 def describe(evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary]) -> dict[str, Any]:
     found: dict[str, Any] = {key: [] for key in ("shifts", "projection_shifts", "drift_by_turn", "drift_by_token")}
-    reference, found["noise_floor"] = evidence.rungs[0], None
+    reference = evidence.rungs[0]
+    found["noise_floor"] = None
     for view in _VIEWS:
         base = summaries.get(Replayed(view.collection, reference, reference))
         known = _items(samples, view, reference)
@@ -45,7 +46,8 @@ def describe(evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Repla
             source = replayed(evidence, view.collection, view.mode, rung)
             if (summary := summaries.get(source)) is None:
                 continue
-            items, here = _items(samples, view, source.author), where | {"rung": rung}
+            items = _items(samples, view, source.author)
+            here = where | {"rung": rung}
             for key, before in start.items():
                 found[f"drift_by_{key}"] += [here | row for row in _drift(key, _by_step(summary, key, items), before)]
             if rung != reference:
@@ -105,14 +107,18 @@ def _by_step(summary: StoreSummary, key: str, items: pd.Series) -> pd.DataFrame:
     values = summary.turns if key == "turn" else summary.tokens
     if values is None:
         return pd.DataFrame(index=pd.MultiIndex.from_arrays([[], []]))
-    step, item = values.index.get_level_values("step"), items.reindex(values.index.get_level_values("id")).to_numpy()
+    step = values.index.get_level_values("step")
+    item = items.reindex(values.index.get_level_values("id")).to_numpy()
     return pd.DataFrame(values.groupby([step, item]).mean())
 
 
 def _drift(key: str, values: pd.DataFrame, before: pd.DataFrame) -> Iterator[Row]:
     """`change` is from the reference, over the items that reach this step on both rungs."""
-    steps, changes = values.groupby(level=0), (values - before.reindex(values.index)).groupby(level=0)
-    means, change, sizes = pd.DataFrame(steps.mean()), pd.DataFrame(changes.mean()), steps.size()
+    steps = values.groupby(level=0)
+    changes = (values - before.reindex(values.index)).groupby(level=0)
+    means = pd.DataFrame(steps.mean())
+    change = pd.DataFrame(changes.mean())
+    sizes = steps.size()
     for direction in values:
         for step, n, mean, moved in zip(means.index, sizes, means[direction], change[direction], strict=True):
             yield {"direction": direction, key: step, "n": n, "mean": mean, "change": moved}

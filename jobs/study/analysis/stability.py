@@ -27,7 +27,8 @@ _NO_FLIPS = ("observed", "null_mean", "p", "permutation_mean", "p_permutation", 
 
 def flips(evidence: Evidence, status: GateStatus, values: ByItem, contrasts: list[Row]) -> list[Row]:
     """A confirmatory test whose samples vary has a `verdict`. Study 1's are one family, and Mode C's another."""
-    alpha, rows = evidence.rules.alpha, list(_flip_rows(evidence.rules, status, values, contrasts))
+    alpha = evidence.rules.alpha
+    rows = list(_flip_rows(evidence.rules, status, values, contrasts))
     tested = [row for row in rows if row["confirmatory"] and not row["reason"]]
     for in_study1 in (True, False):
         correct([row for row in tested if (row["endpoint"] in STUDY1_FLIPS) == in_study1], "p_permutation")

@@ -45,14 +45,16 @@ class StoreSummary:
 
 def read_all(evidence: Evidence) -> dict[Replayed, StoreSummary]:
     """At most two stores are in memory at once: a collection's reference, and the one compared with it."""
-    instruments, reference = evidence.instruments, evidence.rungs[0]
+    instruments = evidence.instruments
+    reference = evidence.rungs[0]
     if instruments is None or evidence.behavioral_only:
         return {}
     floors = {FLOAT32: evidence.noise_floor, BAIL_FLOAT32: evidence.bail_noise_floor}
     stores = {**evidence.activations, **{key: store for key, store in floors.items() if store}}
     summaries = {}
     for collection in get_args(Collection):
-        home, base = Replayed(collection, reference, reference), None
+        home = Replayed(collection, reference, reference)
+        base = None
         for key in sorted((key for key in stores if key.collection == collection), key=lambda key: key != home):
             placebos = [_placebo(evidence, instruments, key, store) for store in evidence.placebos.get(key, ())]
             turns = _load(stores[key].turns, key)
@@ -80,8 +82,10 @@ def _reduce(
     base: xr.Dataset | None,
     placebos: list[SampleVectors],
 ) -> StoreSummary:
-    pooled, names = turns.pooled.values, list(instruments.directions)
-    hidden, ids = pooled.shape[1], turns.conversation_id.values.astype(object)
+    pooled = turns.pooled.values
+    names = list(instruments.directions)
+    hidden = pooled.shape[1]
+    ids = turns.conversation_id.values.astype(object)
     named = np.array([instruments.directions[name] for name in names], float).reshape(len(names), hidden)
     number = pd.Series(turns.message_index.values).groupby(ids).rank().to_numpy(int)
     projected = np.concatenate([np.vecdot(pooled[rows, None].astype(float), named) for rows in _blocks(len(pooled))])
@@ -131,7 +135,8 @@ def _blocks(count: int) -> Iterator[slice]:
 def _tokens(tokens: xr.Dataset, ids: np.ndarray, key: Replayed) -> pd.DataFrame:
     loaded = tokens.isel(token=slice(None)).compute()
     used = loaded.isel(token=loaded.turn_index.values >= 0)
-    turn, position = used.turn_index.values, pd.Series(used.position.values)
+    turn = used.turn_index.values
+    position = pd.Series(used.position.values)
     step = (position - position.groupby(turn).transform("min") + 1).to_numpy()
     values = used.projection.transpose("token", "direction").values.astype(float)
     if not np.isfinite(values).all():
@@ -148,8 +153,10 @@ def _moved(turns: xr.Dataset, base: xr.Dataset) -> pd.Series:
         for x in (turns, base)
     )
     match = there.get_indexer(here)
-    rows, shares = np.flatnonzero(match >= 0), []
+    rows = np.flatnonzero(match >= 0)
+    shares = []
     for block in _blocks(len(rows)):
-        before, after = base.pooled.values[match[rows[block]]], turns.pooled.values[rows[block]]
+        before = base.pooled.values[match[rows[block]]]
+        after = turns.pooled.values[rows[block]]
         shares.append(relative_shift(before, after))
     return pd.Series(np.concatenate(shares), here.get_level_values(0)[rows], float)

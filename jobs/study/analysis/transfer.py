@@ -63,8 +63,10 @@ def paired_logits(probes: pd.DataFrame, reference: str) -> dict[tuple[str, str],
 
 def transfer(evidence: Evidence, scored: Mapping[tuple[str, str], Scored], contrasts: list[Row]) -> list[Row]:
     """A welfare probe has a `verdict` where both its endpoint and its own accuracy fell significantly."""
-    alpha, margin = evidence.rules.alpha, margins(evidence)
-    rows, family = [], []
+    alpha = evidence.rules.alpha
+    margin = margins(evidence)
+    rows = []
+    family = []
     for probe, endpoint in ENDPOINT_OF.items():
         for contrast in (row for row in contrasts if row["endpoint"] == endpoint):
             row = {"probe": probe, "rung": contrast["rung"], "degraded": contrast["degraded"], "n": 0}
@@ -88,7 +90,8 @@ def own_accuracy_fell(row: Row, alpha: float) -> bool:
 
 def _measured(both: Scored, contrast: Row | None, margin: float, rules: Rules) -> Row:
     """`contrast` is that of the probe's endpoint, if it is a welfare probe and that is confirmatory."""
-    accuracy, changes = both.by_item(both.right(both.before)), both.changes
+    accuracy = both.by_item(both.right(both.before))
+    changes = both.changes
     held_out = both.by_item(both.held_out) > 0
     change = auroc_change(both.before, both.after, both.label, both.items)
     low, high = change.interval(1 - 2 * rules.alpha)

@@ -1,6 +1,7 @@
 """The engines that run weights, against plain transformers passes. The vLLM cases skip without vLLM."""
 
 import json
+import pydoc
 import subprocess
 import sys
 import weakref
@@ -30,6 +31,7 @@ from rungway.capture.generation.records import (
     Speaker,
 )
 from rungway.capture.generation.talker import Talker
+from rungway.capture.generation.vllm_backend import WATCHDOG
 from rungway.capture.rtn import Rtn
 from rungway.capture.rungs import Rung, Source
 from rungway.cluster.partial import PartialShard
@@ -265,3 +267,7 @@ def test_the_vocabulary_must_split_too():
         vocab_size=100352,
     )
     assert vllm_backend.gpu_counts(config) == [1, 2]
+
+
+def test_the_watchdog_that_vllm_is_told_of_exists():
+    assert isinstance(pydoc.locate(WATCHDOG), type)
