@@ -61,8 +61,4 @@ def test_rungs_take_turns_and_then_gain_replicas():
     assert served == ["bf16", "w8", "w4", "w8"]
     assert backlog.group_for("bf16", served) == "bf16"  # an actor keeps its rung while that has work
     assert [shard.number for shard in backlog.take("bf16", lambda _: 5)[1]] == [0, 1]
-    assert (backlog.take("bf16", lambda _: 1), backlog.group_for("bf16", ["bf16", "w8"]), len(backlog)) == (
-        None,
-        "w4",
-        12,
-    )
+    assert (backlog.has("bf16"), backlog.group_for("bf16", ["bf16", "w8"]), len(backlog)) == (False, "w4", 12)

@@ -79,6 +79,7 @@ def test_a_worker_that_hangs_busily_is_replaced_and_the_log_says_why(run, tmp_pa
 
 def test_only_the_shard_that_kills_its_worker_is_struck(run, tmp_path, monkeypatch):
     monkeypatch.setattr(backlog, "ATTEMPTS", 2)
+    monkeypatch.setattr("rungway.cluster.pool.ATTEMPTS", 2)
     with pytest.raises(jobs.WorkFailed, match=r"1 of 2 units failed.*\na: shard 0: its worker was lost 2 times"):
         run(a=(1, {0: "time.sleep(0.2); os.kill(os.getpid(), signal.SIGKILL)"}), b=(2, {}))
     assert [unit["state"] for unit in jobs.status(tmp_path / "out")["units"]] == ["failed", "complete"]
@@ -139,6 +140,10 @@ def test_status_shows_what_a_worker_does_and_it_sees_no_gpu(run, tmp_path, monke
 
 
 def test_a_log_is_kept_in_parts_and_apart_from_other_runs(tmp_path, monkeypatch):
+    def another_run():
+        with logs.RunLog(Store(tmp_path / "another"), 1):
+            log.info("theirs")
+
     monkeypatch.setattr(logs, "PART_BYTES", 100)
     store, log = Store(tmp_path), logging.getLogger("rungway.cluster")
     with logs.RunLog(store, 3) as kept:
@@ -146,8 +151,8 @@ def test_a_log_is_kept_in_parts_and_apart_from_other_runs(tmp_path, monkeypatch)
         for number in range(30):
             log.info("line %d.", number)
         log.info("theirs", extra={"run": "another"})
-        for extra in ({}, {"run": str(store)}):
-            thread = threading.Thread(target=log.info, args=("ours" if extra else "theirs",), kwargs={"extra": extra})
+        for work in (another_run, lambda: log.info("ours")):
+            thread = threading.Thread(target=work)
             thread.start()
             thread.join()
     pieces = list(logs.read_log(store, {}))

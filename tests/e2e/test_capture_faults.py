@@ -21,7 +21,7 @@ def space(tmp_path_factory, rungway):
 
 def start(space, out):
     """A run that has finished a few shards."""
-    driver = psutil.Popen([RUNGWAY, "run", space.path, "--out", out], stderr=subprocess.DEVNULL)
+    driver = psutil.Popen([RUNGWAY, "run", space.path, "--out", out, "--no-in-process"], stderr=subprocess.DEVNULL)
     while len(list((out / RECEIPTS).rglob("*.json"))) < 6:
         assert driver.poll() is None
         time.sleep(0.02)
