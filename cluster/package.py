@@ -15,8 +15,8 @@ FOLDERS = (*WORKER_FOLDERS, "configs", "scripts")
 
 def mismatches(requirements: Iterable[str]) -> Iterator[str]:
     """A library that is missing is let pass, since a simulation, for one, needs no torch."""
-    if sys.version_info < (3, 11):  # noqa: UP036 - the cluster's Python is not ours to choose
-        yield f"Python {platform.python_version()}, and rungway needs 3.11 or later"
+    if sys.version_info < (3, 12):  # noqa: UP036 - the cluster's Python is not ours to choose
+        yield f"Python {platform.python_version()}, and rungway needs 3.12 or later"
     for requirement, found in _installed(requirements):
         if found and not requirement.specifier.contains(found, prereleases=True):
             yield f"{requirement.name} {found}, and rungway needs {requirement.specifier}"
