@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from .packing import TokenSequence
 from .shards import SERIES, Tokenized
@@ -14,7 +14,6 @@ EXCERPT_VERSION = 1  # raise it when a change alters which turns are taken
 FEWEST_ITEMS = 8
 
 Read = Callable[[str], bytes]
-Entry = TypeVar("Entry")
 
 
 class Candidate(NamedTuple):
@@ -127,7 +126,7 @@ def _draw(name: str) -> bytes:
     return hashlib.sha256(name.encode(errors="surrogatepass")).digest()
 
 
-def _in_turns(entries: Iterable[Entry], corpus_of: Callable[[Entry], str]) -> list[Entry]:
+def _in_turns[Entry](entries: Iterable[Entry], corpus_of: Callable[[Entry], str]) -> list[Entry]:
     """Each corpus's first, then each one's second, and so on."""
     seen: Counter[str] = Counter()
     ranked = []

@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -31,8 +31,6 @@ _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, each worker would rebuild the environment
 }
 _REAL_HOME = "RUNGWAY_REAL_HOME"
-
-R = TypeVar("R")
 
 
 @dataclass
@@ -80,7 +78,7 @@ def starting_private_ray() -> Iterator[None]:
         yield
 
 
-def interruptibly(call: Callable[[], R], seconds: float | None = None) -> R:
+def interruptibly[R](call: Callable[[], R], seconds: float | None = None) -> R:
     """For a call to the head. While that is gone, Ray blocks for a minute, and no signal is handled on its thread.
 
     Give it one call of Ray's only: a second, made after the connection has closed, would start a new Ray.

@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import obstore.exceptions
 from obstore.store import LocalStore, ObjectStore
@@ -26,8 +26,6 @@ from .progress import progress
 CONNECTIONS = 32
 S3_PAGE = 1000
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +135,7 @@ class Store:
         """Whether there is an object, or there are objects, under this name."""
         return (self.folder / name).exists() if self.folder else any(self.list(name)) or self.get(name) is not None
 
-    def map(self, read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map[T, R](self, read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """`read` each item in order; on S3, many at a time."""
         if self.folder:
             yield from map(read, items)
@@ -187,7 +185,7 @@ class Store:
 
         return self._retrying(f"write {key}", write)
 
-    def _retrying(self, action: str, operation: Callable[[], R]) -> R:
+    def _retrying[R](self, action: str, operation: Callable[[], R]) -> R:
         start = time.monotonic()
         pause = 0.25
         while True:

@@ -3,21 +3,17 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from pydantic import BaseModel
 
-P = ParamSpec("P")
-R = TypeVar("R")
-M = TypeVar("M", bound=BaseModel)
-
 _SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()[:12]
 _FIELDS = {bool: "?", int: "i8", float: "f8"}
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that Python calls, and keep the machine code on disk.
 
     There is no fast-math, so every processor gives the same bits.
@@ -30,13 +26,13 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         return cast(Any, numba.njit(error_model="numpy")(function))
 
 
-def step(function: Callable[P, R]) -> Callable[P, R]:
+def step[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only kernels call, to be inlined there."""
     options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Any, numba.njit(error_model="numpy", **options)(function))
 
 
-def record(parameters: M) -> M:
+def record[M: BaseModel](parameters: M) -> M:
     """A model's numbers and flags under the same names, in a form that a kernel can read."""
     names = [*type(parameters).model_fields, *type(parameters).model_computed_fields]
     values = {name: value for name in names if type(value := getattr(parameters, name)) in _FIELDS}

@@ -7,7 +7,7 @@ exactly rounded operations are offered: processors differ in speed, never in res
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -16,7 +16,7 @@ from numba.core.datamodel.registry import register_default
 from numba.core.extending import lower_builtin, type_callable
 
 WIDTH = 8
-Lanes: TypeAlias = Any  # exists only in compiled code
+type Lanes = Any  # exists only in compiled code
 _I32 = ir.IntType(32)
 
 

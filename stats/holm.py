@@ -1,14 +1,11 @@
 """Holm's correction for multiple tests."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .means import finite
-
-K = TypeVar("K")
 
 
 def holm(p: ArrayLike) -> np.ndarray:
@@ -23,7 +20,7 @@ def holm(p: ArrayLike) -> np.ndarray:
     return adjusted
 
 
-def holm_of(family: Mapping[K, ArrayLike]) -> dict[K, np.ndarray]:
+def holm_of[K](family: Mapping[K, ArrayLike]) -> dict[K, np.ndarray]:
     """`holm` for a family whose members have names. Each p may be an array over replications."""
     if not family:
         return {}

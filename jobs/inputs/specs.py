@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -52,10 +52,7 @@ class Spec(BaseModel):
         return value
 
 
-S = TypeVar("S", bound=BaseModel)
-
-
-def load_spec(path: Path, spec: type[S]) -> S:
+def load_spec[S: BaseModel](path: Path, spec: type[S]) -> S:
     """Read and validate a YAML file."""
     document, tree = parse_yaml(path)
     try:

@@ -14,7 +14,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib
 from cycler import cycler
@@ -45,10 +45,8 @@ _STYLE: Any = {
 # Inside HTML an SVG needs no namespaces, and group ids would repeat from one figure to the next.
 _NEEDLESS = re.compile(r'(?<=<g) id="[^"]*"|(?<=<svg) [^>]*?(?= viewBox)|(?<=") xmlns="[^"<]*"(?= version="1.1">)')
 
-P = ParamSpec("P")
 
-
-def inline_svg(draw: Callable[P, Figure]) -> Callable[P, Markup]:
+def inline_svg[**P](draw: Callable[P, Figure]) -> Callable[P, Markup]:
     """Make a function that returns a figure draw in the reports' style, whatever the user's own, and return SVG."""
 
     @functools.wraps(draw)

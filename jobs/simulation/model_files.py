@@ -3,7 +3,6 @@
 import ast
 import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -13,8 +12,6 @@ from pathlib import Path
 from ...cluster.errors import InputError
 from ...sim.user_model.globs import matches
 from ...sim.user_model.inputs import MOST_BYTES, MOST_FILES, too_large
-
-_PARSING = threading.Lock()  # Python 3.11.7 raises SystemError if two threads are in `ast.parse`
 
 
 def config_name(config: Path, folder: Path) -> str:
@@ -85,8 +82,7 @@ def _listed(config: Path, folder: Path, pattern: str) -> list[Path]:
 def _imported(path: Path, source: bytes, folder: Path) -> Iterator[Path]:
     """The files under `folder` that a module's import statements name, wherever in it they stand."""
     try:
-        with _PARSING:
-            tree = ast.parse(source, path)
+        tree = ast.parse(source, path)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise InputError(
             f"{path}, line {getattr(error, 'lineno', None) or 1}: not valid Python: {error.args[0]}"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from ...capture.generation.records import Echo, Sample, Verdict
 from ...cluster.errors import WorkFailed
@@ -10,8 +10,6 @@ from ...cluster.folder import PROGRESS, Folder
 from ...cluster.job import Job
 from ...cluster.storage import StorageError, fingerprint
 from ...cluster.units import Identity
-
-Record = TypeVar("Record", Sample, Verdict)
 
 
 def files_of(folder: Folder, unit: str) -> dict[str, str]:
@@ -69,7 +67,7 @@ def lines_file(prefix: str, shard: int, records: Iterable[Sample | Verdict]) -> 
     return {f"{prefix}/{shard}.jsonl": "".join(json.dumps({"id": x.id, **vars(x)}) + "\n" for x in records).encode()}
 
 
-def read_lines(kind: type[Record], data: bytes) -> list[Record]:
+def read_lines[Record: (Sample, Verdict)](kind: type[Record], data: bytes) -> list[Record]:
     rows: Iterable[dict[str, Any]] = map(json.loads, data.splitlines())
     return [kind(**{key: row[key] for key in kind.__dataclass_fields__}) for row in rows]
 

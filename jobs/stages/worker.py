@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from ...cluster.folder import Folder
 from ...cluster.machine import worker_threads
 from ...cluster.storage import Store
 from ...cluster.units import Output, Shard
-
-T = TypeVar("T")
 
 
 class ModelCache:
@@ -18,7 +16,7 @@ class ModelCache:
         self._held: Any = None
         self._stack = ExitStack()
 
-    def get(self, key: object, load: Callable[[ExitStack], T]) -> T:
+    def get[T](self, key: object, load: Callable[[ExitStack], T]) -> T:
         """What is held under `key`, or else what `load` gives. It puts on the stack whatever must go with that."""
         if key != self._key:
             from ...capture.worker_process import as_a_worker  # which imports torch, so only a worker does

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -83,8 +83,5 @@ class BankPlan(TablePlan):
     reviewers: int = Field(default=2, ge=1)
 
 
-P = TypeVar("P", bound=TablePlan)
-
-
-def load_plan(path: str | Path | None, kind: type[P]) -> P:
+def load_plan[P: TablePlan](path: str | Path | None, kind: type[P]) -> P:
     return kind() if path is None else load_spec(Path(path), kind)
