@@ -54,7 +54,7 @@ def _path(x: np.ndarray, y: np.ndarray, strengths: Sequence[float]) -> Iterator[
 
     model: Any = LogisticRegression(max_iter=2000, tol=1e-6, warm_start=True)
     for strength in strengths:
-        model.set_params(C=strength).fit(x, y)
+        model.fit(x, y, sample_weight=np.full(len(y), strength))  # as `C`, which scikit-learn 1.10 deprecates
         yield model.coef_[0], model.intercept_
 
 
