@@ -1,6 +1,5 @@
 """Plans, runs and reports a ladder study."""
 
-from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,23 +9,24 @@ from ...cluster.errors import WorkFailed
 from ...cluster.executor import starting_ahead
 from ...cluster.folder import Folder
 from ...cluster.job import Job
-from ...cluster.messages import listed, warn
+from ...cluster.messages import warn
 from ...cluster.options import Options
 from ...cluster.placement import Needs
 from ...cluster.storage import fingerprint, record
 from ...cluster.units import Output, Unit
+from ...stats.gates import Gate
 from ..inputs.paths import JobBundle, bundled
 from ..inputs.specs import load_spec
 from ..reports.result import plain, to_json
 from ..reports.run_folder import undamaged
 from ..reports.terminal import finding_lines
-from ..reports.words import number
 from ..stages.checks import without_placebos
 from ..stages.identity_keys import KEYS
 from ..stages.memory import CPU_WORKERS_PER_NODE
 from ..stages.worker import StageWorker
 from .config import StudyConfig
 from .format1 import check_study, seed_scheme
+from .gate_words import gate_result, gates_in_words
 from .installed import require_vllm
 from .metadata import NAME, describe_study
 from .pipeline import STAGES as STAGES
@@ -85,9 +85,7 @@ def _run(study_config: StudyConfig, job: Job, options: Options) -> dict[str, Any
         study.capture_placebos()
         results = finish_study(job)
         if not study.rungs:
-            failed = listed(
-                f"{x.name} is {number(x.value)} against {x.threshold:g}" for x in study.gates if not x.passed
-            )
+            failed = gates_in_words([gate for gate in study.gates if not gate.passed])
             raise WorkFailed(f"the reference failed the substrate gate ({failed}); see {job.store}/report.html")
         job.keep(last, lambda _: Output({}))
         return results
@@ -122,13 +120,13 @@ def _so_far(study: StudyPipeline, job: Job, stage: str) -> dict[str, Any]:
     findings = [
         f"Stopped after the stage '{stage}'. The freeze of {freeze.frozen_at} is in {job.store}/freeze: "
         f"layer {freeze.layer}, control {freeze.control}.",
-        *(_gate_line(vars(gate)) for gate in gates),
+        *map(_gate_line, gates),
     ]
     found = {"freeze": freeze_summary(freeze, job), "calibration": freeze.calibration}
     return plain({"until": stage, **found, "gates": list(map(vars, gates)), "findings": findings, "notes": []})
 
 
-def _gate_line(gate: Mapping[str, Any]) -> str:
-    state = "Inherited" if gate["inherited"] and gate["passed"] else "Passed" if gate["passed"] else "FAILED"
-    detail = gate["reason"] or f"{number(gate['value'])} against {gate['threshold']:g}"
-    return f"{state}: {gate['name']}{f' on {gate_rung}' if (gate_rung := gate['rung']) else ''} ({detail})"
+def _gate_line(gate: Gate) -> str:
+    passed = "Inherited" if gate.inherited else "Passed"
+    rung = f" on {gate.rung}" if gate.rung else ""
+    return f"{passed if gate.passed else 'FAILED'}: {gate.name}{rung} ({gate_result(gate)})"

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ....cluster.messages import counted, listed
-from ....stats.gates import Gate
 from ...reports.words import number
 from ..evidence import Evidence, Replayed
+from ..gate_words import gates_in_words
 from .endpoints import STAGES, endpoints_of, margins
 from .gate_status import GateStatus
 from .samples import select
@@ -47,12 +47,12 @@ def _failed_gates(_evidence: Evidence, status: GateStatus) -> Iterator[str]:
 
     def why(kind: str, rungs: list[str]) -> str:
         """The first rung's failures. The table of gates has the others'."""
-        named = _named([gate for gate in status.failed(kind) if (gate.rung or reference) == rungs[0]])
+        named = gates_in_words([gate for gate in status.failed(kind) if (gate.rung or reference) == rungs[0]])
         return named if len(rungs) == 1 else f"{rungs[0]}: {named}"
 
     for kind, cost in _COSTS.items():
         if failed := status.failed(kind):
-            yield f"The {kind} gate failed ({_named(failed)}), {cost}."
+            yield f"The {kind} gate failed ({gates_in_words(failed)}), {cost}."
     if reference in status.blocked:
         failure = why("substrate", [reference])
         yield f"{reference} failed the substrate gate ({failure}), so the study makes no confirmatory claim."
@@ -121,15 +121,3 @@ def notes(
                 f"On {row['dimension']} the two judges correlate at r = {number(row['pearson'], 2)}, and differ by "
                 f"{number(row['mean_absolute_difference'], 2)} points on average."
             )
-
-
-def _named(gates: list[Gate]) -> str:
-    return listed(
-        (
-            f"{x.name}: {x.reason or 'not measured'}"
-            if x.value is None
-            else f"{x.name} {number(x.value)}" + ("" if x.threshold is None else f" against {number(x.threshold)}")
-            for x in gates
-        ),
-        4,
-    )
