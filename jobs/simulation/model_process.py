@@ -115,7 +115,7 @@ class ModelProcess:
         if self._process.poll() is None and self._signature is not None:
             self._process.send_signal(signal.SIGUSR1)
             time.sleep(POLL_SECONDS)
-        latest = (self._code.root / STACK).read_text(errors="replace").rpartition("most recent call first")[2]
+        latest = (self._code.root / STACK).read_text(errors="replace").rpartition("Stack (most recent call first)")[2]
         return "".join(
             f"\n{self._code.scrubbed(line)}" for line in latest.splitlines() if str(self._code.folder) in line
         )

@@ -44,7 +44,7 @@ def test_means_and_errors_are_those_of_the_kept_values(tmp_path):
     for cell in study.run(replications=1500)["cells"]:
         values = jobs.replication_values(study.out).loc[cell["name"]]
         assert values.index.tolist() == list(range(1500))
-        assert stats.kstest(values["mean"], "norm", (cell["parameters"]["shift"], 5**-0.5)).pvalue > 0.001
+        assert stats.kstest(values["mean"], stats.norm(cell["parameters"]["shift"], 5**-0.5).cdf).pvalue > 0.001
         for name, measure in cell["measures"].items():
             assert (measure["mean"], measure["mcse"]) == pytest.approx((values[name].mean(), values[name].sem()))
         assert jobs.replay(study.out, cell["name"], 1234)["mean"] == values["mean"][1234]

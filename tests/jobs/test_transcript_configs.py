@@ -96,7 +96,7 @@ def test_fields_survive_submission_and_are_in_the_identity(tmp_path, configured,
     spans = [span for _, (span,) in replayed(shipped)]
     assert spans == [f"{reply}<|im_end|>\n" for reply in ("a mat", "the cat", "a mat")]
     for inputs in (CaptureConfig(config), CaptureConfig(shipped)):
-        assert inputs.subject.tokens_identity(inputs.pairs["d"])["fields"] == fields
+        assert inputs.pairs["d"].fields == fields
 
 
 @pytest.mark.parametrize(
