@@ -1,5 +1,6 @@
 """The Ray actor: it holds one worker, and writes what that computes."""
 
+import gc
 import os
 import platform
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,7 @@ class Actor:
 
     def __init__(self, admission: Admission, pickled_factory: bytes, gpus: float) -> None:
         restore_home()  # before the worker's imports read it
+        gc.set_threshold(100_000)  # as the command does, to shorten large imports
         os.environ.update(gpu_environment(gpus))
         self._admission = admission
         self._store = admission.store

@@ -9,7 +9,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 import ray
 import ray.exceptions
 from ray._private import ray_constants, services
+from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # pyright: ignore[reportAttributeAccessIssue]
 
 from .errors import InputError
@@ -143,7 +144,7 @@ def _private() -> Iterator[None]:
         tokens.reset_cache()
         # Linux kills Ray's processes when the thread that started them ends, so they get a thread of their own.
         parent = stack.enter_context(ThreadPoolExecutor(1))
-        stack.callback(lambda: parent.submit(ray.shutdown).result())
+        stack.callback(lambda: parent.submit(_stop_private).result())
         parent.submit(_start_private, home).result()
         yield
 
@@ -157,7 +158,7 @@ def _start_private(home: Path) -> None:
         return start_process(*arguments, env_updates={**(env_updates or {}), **variables}, **options)
 
     own = {name: value for name, value in variables.items() if name.startswith("RAY_")}
-    with environment(own), mock.patch.object(services, "start_ray_process", start_at_home):
+    with environment(own), mock.patch.object(services, "start_ray_process", start_at_home), _without_monitoring():
         ray.init(
             "local",
             include_dashboard=False,
@@ -166,6 +167,19 @@ def _start_private(home: Path) -> None:
             object_store_memory=200 * 2**20,  # output goes straight to storage, not through Ray
             _temp_dir=str(home),
         )
+
+
+def _without_monitoring() -> AbstractContextManager[object]:
+    """`ray.init` has no option to leave out the processes that one machine has no use for, which cost CPU seconds."""
+    unused = dict.fromkeys(("start_monitor", "start_log_monitor", "start_api_server"), mock.DEFAULT)
+    return mock.patch.multiple(Node, **unused)
+
+
+def _stop_private() -> None:
+    """Ray would wait a second for each of its processes, though they hold nothing that is kept."""
+    kill_all = Node.kill_all_processes
+    with mock.patch.object(Node, "kill_all_processes", lambda node, **_: kill_all(node, check_alive=False)):
+        ray.shutdown()
 
 
 @contextmanager

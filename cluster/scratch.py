@@ -119,7 +119,17 @@ def _end_ray(home: Path) -> None:
             if process.uids().real == os.getuid() and _belongs_to_ray(process, home):
                 process.kill()
                 ended.append(process)
-    psutil.wait_procs(ended, timeout=1)
+    deadline = time.monotonic() + 1
+    while any(map(_is_alive, ended)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """An orphan that was killed stays a zombie for as long as the system takes to collect it."""
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _belongs_to_ray(process: psutil.Process, home: Path) -> bool:

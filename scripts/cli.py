@@ -1,7 +1,10 @@
 """The `rungway` command."""
 
+import atexit
 import gc
+import os
 import signal
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -12,12 +15,30 @@ from .commands import analyze, datasets, feedback, remote, runs, simulations
 from .commands.printing import print_text
 
 
+def _exit_without_unloading(code: int) -> None:
+    """Python takes over a second to take torch apart, after all that matters has been closed."""
+    if "torch" in sys.modules:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):  # its reader may be gone
+                stream.flush()
+        os._exit(code)
+
+
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> None:
+        code: Any = 1
+        atexit.register(lambda: _exit_without_unloading(code))  # before the libraries' handlers, so it runs after them
+        try:
+            self.main(*arguments, **options)
+        except SystemExit as end:
+            code = end.code or 0
+            raise
+
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as for Ctrl-C, letting go of the folder
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
             signal.signal(signal.SIGHUP, signal.default_int_handler)
-        gc.set_threshold(100_000)  # at the default of 700, collections take a tenth of the time of large imports
+        gc.set_threshold(100_000)  # by default, collections take a tenth of the time of large imports
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

@@ -1,4 +1,3 @@
-import gc
 import os
 import shutil
 import subprocess
@@ -13,11 +12,6 @@ RUNGWAY = str(Path(sys.executable).with_name("rungway"))
 
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported
-
-
-def pytest_collection_finish():
-    """Workers and statsmodels call `gc.collect`, which would go through every library that the tests import."""
-    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
