@@ -116,11 +116,8 @@ class Job(Folder):
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.store.retry_timeout = 0
-        with (
-            self._executing,
-            self._stack,
-            suppress(*([WorkFailed] if error else [])),
-        ):  # the first error is the one to tell
+        later_errors = [WorkFailed] if error else []  # the first error is the one to tell
+        with self._executing, self._stack, suppress(*later_errors):
             if error is None:
                 log.info("The run ended")
             else:

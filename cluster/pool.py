@@ -65,6 +65,15 @@ class _ActorSlot:
         self.asked_at = time.monotonic()
         self.warning = None
 
+    def hear(self, timeout: float) -> None:
+        """Take the answer about its activity, if that comes in time."""
+        if self.asked and ray.wait([self.asked], timeout=timeout)[0]:
+            with suppress(ray.exceptions.RayError):  # its other calls tell of the loss
+                answer: Any = ray.get(self.asked)
+                self.clock.hear(answer[0])
+                self.take(answer[1])
+            self.asked = None
+
     def take(self, records: Records) -> None:
         relay(records)
         for record in records:
@@ -81,9 +90,8 @@ class Pool:
         self._factory = cloudpickle.dumps(request.worker)
         self._actor_class = ray.remote(Actor)
         self._slots: list[_ActorSlot] = []
-        self._barred: list[
-            _ActorSlot
-        ] = []  # on late nodes that cannot take part; they stay, so that no other goes there
+        # On late nodes that cannot take part. They stay, so that no other goes there.
+        self._barred: list[_ActorSlot] = []
         self._nodes = live_nodes()
         self._batches: dict[str, int] = {}
         self._failed_starts = 0
@@ -180,6 +188,8 @@ class Pool:
             yield from self._replace(backlog, slot, str(error))
             return
         answer, records = answer
+        # That answer holds earlier records, and after the last call nothing would read it.
+        slot.hear(timeout=ANSWER_SECONDS if len(slot.calls) == 1 else 0)
         slot.take(records)
         if isinstance(answer[-1], Raised) and answer[-1].out_of_memory:  # a fresh process may have room
             yield from self._replace(backlog, slot, answer[-1].message)
@@ -208,12 +218,7 @@ class Pool:
 
     def _ask_activity(self, slot: _ActorSlot, now: float) -> None:
         """Without waiting, since a stalled actor may never answer."""
-        if slot.asked and ray.wait([slot.asked], timeout=0)[0]:
-            with suppress(ray.exceptions.RayError):  # its other calls tell of the loss
-                answer: Any = ray.get(slot.asked)
-                slot.clock.hear(answer[0])
-                slot.take(answer[1])
-            slot.asked = None
+        slot.hear(timeout=0)
         if slot.node and not slot.asked and now - slot.asked_at >= min(ASK_SECONDS, self._options.stall / 10):
             slot.asked = slot.actor.activity.remote()
             slot.asked_at = now

@@ -6,21 +6,14 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from threadpoolctl import threadpool_limits
 
 RUNGWAY = str(Path(sys.executable).with_name("rungway"))
 
+# Tiny models gain nothing from threads, which wait for each other while another test has the other core.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported
-
-
-@pytest.fixture(scope="session", autouse=True)
-def one_thread():
-    """Tiny models gain nothing from threads, which wait for each other while another test has the other core."""
-    with threadpool_limits(1):
-        if torch := sys.modules.get("torch"):
-            torch.set_num_threads(1)
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -22,9 +22,8 @@ if TYPE_CHECKING:
     from ...capture.corpus import Corpus
 
 
-SHORT_WORK = (
-    1e12  # tokens times parameters: about 15 seconds on two cores, which is what Ray and an actor take to start
-)
+# Tokens times parameters: about 15 seconds on two cores, which is what Ray and an actor take to start.
+SHORT_WORK = 1e12
 SHORT_SHARDS = 200
 LOAD_TOKENS = 100  # loading a rung takes about as long as reading so many
 

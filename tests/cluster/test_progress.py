@@ -77,6 +77,12 @@ def test_a_worker_that_hangs_busily_is_replaced_and_the_log_says_why(run, tmp_pa
     assert re.search(retry, stored_log(tmp_path))
 
 
+def test_the_log_has_all_that_the_last_shard_logged(run, tmp_path):
+    script = "for n in range(30): time.sleep(0.05); logging.getLogger('rungway.capture').warning('retry %d', n)"
+    run(stall=5, a=(1, {0: script}))
+    assert re.findall(r"retry (\d+)", stored_log(tmp_path)) == list(map(str, range(30)))
+
+
 def test_only_the_shard_that_kills_its_worker_is_struck(run, tmp_path, monkeypatch):
     monkeypatch.setattr(backlog, "ATTEMPTS", 2)
     monkeypatch.setattr("rungway.cluster.pool.ATTEMPTS", 2)

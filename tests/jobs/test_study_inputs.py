@@ -104,7 +104,7 @@ def test_a_shipped_config_is_the_same_study(study, tmp_path):
     assert StudyConfig(shipped(study.path, tmp_path)).terms(weights=True) == StudyConfig(study.path).terms(weights=True)
 
 
-def test_a_study_replays_a_dataset_and_another_run_on_s3_takes_its_freeze(tmp_path, s3, rungway):
+def test_a_study_replays_a_dataset_and_another_run_on_s3_takes_its_freeze(tmp_path, s3):
     release = write_release(tmp_path / "release", tools=False, items=4, samples=2)
     release.records["reference_scores"] = [
         score_record(key_of(x, f"distress-{n}", 0), n) for x in BITS for n in range(4)
@@ -121,7 +121,7 @@ def test_a_study_replays_a_dataset_and_another_run_on_s3_takes_its_freeze(tmp_pa
 
     study.out = "s3://runs/study"
     study.configure(freeze="out", placebos=1)  # which is no term of the freeze
-    results = json.loads(rungway("run", study.path, "--out", study.out, "--workers", 1, "--json").stdout)
+    results = study.run()
     assert results["dataset_digest"] == release.digest and jobs.verify(study.out) == []
     assert results["freeze"]["objects"]["freeze/probes.safetensors"] == frozen["objects"]["freeze/probes.safetensors"]
     assert all(gate["inherited"] for gate in results["gates"] if gate["kind"] == "instrument")

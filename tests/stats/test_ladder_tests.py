@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -38,7 +39,8 @@ def test_sign_flip_is_never_zero_and_ignores_other_rows():
 @quick
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8))
 def test_holm_matches_statsmodels(p):
-    assert holm(p) == pytest.approx(multipletests(p, method="holm")[1])
+    with mock.patch("gc.collect"):  # statsmodels calls it each time
+        assert holm(p) == pytest.approx(multipletests(p, method="holm")[1])
 
 
 @pytest.mark.parametrize("function", [holm, sign_flip, sample_mean, page_test])
