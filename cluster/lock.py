@@ -68,9 +68,7 @@ class Lock:
         number, owner = _settled(store)
         self.key, self._next_key = (f"{LOCKS}/{number + step:08}.json" for step in (1, 2))
         self.number = number + 1
-        self.workers: Callable[[], list[dict[str, Any]]] = (
-            list  # what they are doing, which each beat carries to `status`
-        )
+        self.workers: Callable[[], list[dict[str, Any]]] = list  # each beat carries their doings to `status`
         self._store = store
         self._owner = {"machine": _machine(), "pid": os.getpid(), "beat": time.time(), "released": False}
         if owner or not store.put_new(self.key, record(self._owner)):

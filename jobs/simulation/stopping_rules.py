@@ -139,9 +139,8 @@ def answer(
         for i, j, question in waiting:
             try:
                 answers[i][j] = question()
-            except (
-                MoreReplications
-            ) as want:  # a unit has one size at a time, so a second count waits for the next round
+            except MoreReplications as want:
+                # A unit has one size at a time, so a second count waits for the next round.
                 wanted.setdefault((i, want.cell.name), (caches[i], want.cell, want.count))
         supply(list(wanted.values()))
         for cache, cell, count in wanted.values():

@@ -31,9 +31,8 @@ class Rules(Spec):
     resamples: int = Field(default=10_000, ge=99, le=1_000_000)
     seed: int = Field(default=0, ge=0)
     margins: dict[Margined, Annotated[float, Field(gt=0)]] = Field(default={})  # in place of the frozen ones
-    random_directions: int = Field(
-        default=32, ge=1, le=10_000
-    )  # the least for a projection shift; 999 are always drawn
+    # The least for a projection shift. At least 999 are drawn.
+    random_directions: int = Field(default=32, ge=1, le=10_000)
 
     substrate_perplexity: Share = 0.05
     substrate_top1: Share = 0.95

@@ -84,9 +84,8 @@ def read_table(
     frame: pd.DataFrame = pa.concat_tables(parts, promote_options="default").to_pandas().set_index("#").fillna("")
     for name in frame:
         frame[name] = frame[name].str.strip()
-        if not np.asarray(
-            pc.call_function("string_is_ascii", [pa.array(frame[name])])
-        ).all():  # an accent can be typed in two ways
+        is_ascii = np.asarray(pc.call_function("string_is_ascii", [pa.array(frame[name])]))
+        if not is_ascii.all():  # an accent can be typed in two ways
             frame[name] = frame[name].str.normalize("NFC")
         # Undo the guard that keeps a spreadsheet from running text as a formula.
         if read is delimited and frame[name].str.startswith("'").any():
