@@ -20,6 +20,7 @@ import matplotlib
 from cycler import cycler
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 COLORS = ("#0b6aa8", "#d55e00", "#008a65", "#b5579a", "#b88300", "#56b4e9", "#333333")
@@ -57,7 +58,7 @@ def inline_svg[**P](draw: Callable[P, Figure]) -> Callable[P, Markup]:
             matplotlib.rcParams.update(_STYLE)
             warnings.filterwarnings("ignore", message="Glyph .* missing")  # the browser draws the text
             no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            draw(*args, **kwargs).savefig(text, format="svg", metadata=no_metadata)
+            FigureCanvasSVG(draw(*args, **kwargs)).print_svg(text, metadata=no_metadata)  # `savefig` draws twice
         svg = text.getvalue()
         return Markup(_NEEDLESS.sub("", svg[svg.index("<svg") :]))
 
