@@ -24,7 +24,7 @@ CPU_CONTEXT = 4_096
 CPU_CACHE_BYTES = 2**31
 GPU_MEMORY = 0.92  # the part of a card that vLLM takes by default
 WORKING_BYTES = 2**31  # of a share of a GPU, for activations and graphs
-# Each `quant_method` that vLLM 0.33 loads. Its own list takes many seconds to import.
+# Each `quant_method` that vLLM 0.36 loads. Its own list takes many seconds to import.
 FORMATS = (
     "auto-round",
     "auto_awq",
@@ -36,14 +36,15 @@ FORMATS = (
     "experts_int8",
     "fbgemm_fp8",
     "fp8",
-    "fp_quant",
     "gpt_oss_mxfp4",
     "gptq",
     "gptq_marlin",
     "humming",
     "inc",
+    "inkling2",
     "modelopt",
     "modelopt_fp4",
+    "modelopt_int8",
     "modelopt_mixed",
     "modelopt_mxfp8",
     "moe_wna16",
@@ -51,6 +52,7 @@ FORMATS = (
     "mxfp8",
     "quark",
     "torchao",
+    "w4afp8",
 )
 
 WATCHDOG = f"{__package__}.parent_watchdog.ParentWatchdog"  # by name, since importing it starts the watch
