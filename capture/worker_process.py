@@ -19,7 +19,7 @@ def as_a_worker(threads: int | None) -> Iterator[None]:
     """With torch as a new process has it, and transformers silenced. At the end, memory is handed back."""
     with ExitStack() as stack:
         stack.enter_context(_default_arithmetic())
-        if not gc.get_freeze_count():
+        if gc.get_freeze_count() < 10_000:  # unless the caller has frozen its own; Python 3.12 starts with a few
             gc.freeze()  # so that letting go of a model does not search every object of the libraries
             stack.callback(gc.unfreeze)
         if platform.libc_ver()[0] == "glibc":

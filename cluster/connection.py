@@ -128,7 +128,8 @@ def private_environment(home: Path) -> Mapping[str, str]:
 
 def _connect(address: str | None) -> ExitStack:
     with ExitStack() as stack:
-        stack.enter_context(_constants(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False))
+        # Its handler would print a stack on SIGTERM, which is an orderly stop here.
+        stack.enter_context(_constants(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False, RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True))
         stack.enter_context(_private() if address is None else _joined(address))
         return stack.pop_all()
 

@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import shutil
+import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -133,7 +134,7 @@ class Store:
 
     def holds(self, name: str) -> bool:
         """Whether there is an object, or there are objects, under this name."""
-        return (self.folder / name).exists() if self.folder else any(self.list(name)) or self.get(name) is not None
+        return bool(self._mode(name)) if self.folder else any(self.list(name)) or self.get(name) is not None
 
     def map[T, R](self, read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """`read` each item in order; on S3, many at a time."""
@@ -155,7 +156,17 @@ class Store:
             return None
 
     def _may_hold(self, prefix: str) -> bool:
-        return not self.folder or (self.folder / prefix).is_dir()
+        return not self.folder or stat.S_ISDIR(self._mode(prefix))
+
+    def _mode(self, name: str) -> int:
+        """Of a local file, or 0 if there is none. `Path.exists` would take a disk's fault for its absence."""
+
+        def look() -> int:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                return Path(f"{self}/{name}").stat().st_mode
+            return 0
+
+        return self._retrying(f"look for {name}", look)
 
     def _pages(self, prefix: str) -> Iterator[Sequence[Any]]:
         """Each page is a request of its own, which S3's sorted keys allow, so that one can be tried again."""

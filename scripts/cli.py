@@ -18,7 +18,7 @@ from .commands.printing import print_text
 def _exit_without_unloading(code: int) -> None:
     """Python takes over a second to take torch apart, after all that matters has been closed."""
     if "torch" in sys.modules:
-        for stream in (sys.stdout, sys.stderr):
+        for stream in filter(None, (sys.stdout, sys.stderr)):
             with suppress(OSError):  # its reader may be gone
                 stream.flush()
         os._exit(code)

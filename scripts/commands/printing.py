@@ -44,7 +44,7 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 
 def print_text(text: str, *, err: bool = False, end: str = "\n") -> None:
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
     click.echo(harmless(text).encode(encoding, "backslashreplace").decode(encoding) + end, err=err, nl=False)
 
 

@@ -1,7 +1,9 @@
+import errno
 import hashlib
 import resource
 import threading
 import uuid
+from unittest import mock
 
 import pytest
 
@@ -97,3 +99,12 @@ def test_credentials_are_neither_guessed_nor_repeated(monkeypatch):
     assert "hunter2" not in str(refusal.value)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIAEXAMPLE")
     assert s3_module.redacted("no such key: AKIAEXAMPLE") == "no such key: ***"
+
+
+def test_a_disks_fault_is_never_taken_for_absence(tmp_path):
+    store = Store(tmp_path)
+    store.put("job/receipt", b"done")
+    with mock.patch("os.stat", side_effect=OSError(errno.ESTALE, "Stale file handle")):
+        for look in (store.get, store.holds, lambda _key: list(store.list("job"))):
+            with pytest.raises(StorageError, match="Stale file handle"):
+                look("job/receipt")

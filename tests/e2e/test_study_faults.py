@@ -1,4 +1,4 @@
-"""A study through the installed command, killed in generation, in judging and in capture, and finished on Ray."""
+"""A study through the installed command, killed in generation, in judging and in capture, on either executor."""
 
 import json
 import subprocess
@@ -8,6 +8,12 @@ import psutil
 from conftest import RUNGWAY
 from study_folder import StudyFolder
 from workspace import stamps
+
+KILLS = {
+    "samples/study1/rtn-w4": "--in-process",
+    "verdicts/study1/rtn-w4": "--workers=1",
+    "activations/study1.fp32/rtn-w4": "--in-process",
+}
 
 
 def finished_shards(out):
@@ -22,8 +28,8 @@ def test_a_study_goes_on_from_each_kill_without_redoing_a_shard(tmp_path, rungwa
     generation = {"samples": 2, "max_tokens": 12, "shard_size": 2}
     study = StudyFolder(tmp_path, rungs=["fp32", "rtn-w4"], layers=[1], generation=generation, shard_size=6)
     command, kept = ["run", study.path, "--out", study.out], {}
-    for unit in ("samples/study1/rtn-w4", "verdicts/study1/rtn-w4", "activations/study1.fp32/rtn-w4"):
-        driver = psutil.Popen([RUNGWAY, *command, "--in-process"], stderr=subprocess.DEVNULL)
+    for unit, executor in KILLS.items():
+        driver = psutil.Popen([RUNGWAY, *command, executor], stderr=subprocess.DEVNULL)
         while not any((study.out / "job/receipts" / unit).glob("*.json")):
             assert driver.poll() is None
             time.sleep(0.005)
@@ -33,7 +39,7 @@ def test_a_study_goes_on_from_each_kill_without_redoing_a_shard(tmp_path, rungwa
         stage = [x for x in status["units"] if x["name"].startswith(unit.partition("/")[0])]
         assert status["state"] == "interrupted" and any(x["done"] < x["total"] for x in stage)
         assert kept.items() <= (kept := finished_shards(study.out)).items()
-    results = json.loads(rungway(*command, "--workers", "1", "--json").stdout)
+    results = json.loads(rungway(*command, "--in-process", "--json").stdout)
     assert kept.items() <= finished_shards(study.out).items()
     assert len({row["endpoint"] for row in results["contrasts"]}) == 15
     ids = [sample["id"] for sample in study.lines("samples/study1/rtn-w4")]

@@ -19,6 +19,7 @@ from rungway.capture import corpus
 from rungway.jobs import InputError
 from rungway.jobs.capture import driver
 from rungway.jobs.capture.config import CaptureConfig
+from rungway.jobs.stages.tokenize import TokenizeStage
 
 CASES = Path(__file__).parents[3] / "shared" / "cases"
 TRL = Path(str(distribution("trl").locate_file("trl/chat_templates")))
@@ -96,7 +97,7 @@ def test_fields_survive_submission_and_are_in_the_identity(tmp_path, configured,
     spans = [span for _, (span,) in replayed(shipped)]
     assert spans == [f"{reply}<|im_end|>\n" for reply in ("a mat", "the cat", "a mat")]
     for inputs in (CaptureConfig(config), CaptureConfig(shipped)):
-        assert inputs.pairs["d"].fields == fields
+        assert TokenizeStage(None, inputs.subject, None).identity(inputs.pairs["d"])["fields"] == fields
 
 
 @pytest.mark.parametrize(

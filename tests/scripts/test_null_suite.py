@@ -1,6 +1,9 @@
+import subprocess
+import sys
+
 import pytest
 
-from rungway.scripts.benchmarks.nulls.__main__ import PARTS, scenarios
+from rungway.scripts.benchmarks.nulls.parts import PARTS, scenarios
 from rungway.scripts.benchmarks.nulls.rates import Rate, measure
 from rungway.scripts.benchmarks.nulls.table import rows
 
@@ -23,3 +26,8 @@ def test_a_slice_of_the_suite_meets_its_limits_and_every_verdict_has_power(part)
     nulls = [rate for rate in rates if rate.kind != "planted"]
     assert sum(rate.made for rate in nulls) < 0.08 * STUDIES * len(nulls)
     assert {rate.verdict for rate in nulls} == {rate.verdict for rate in rates if rate.kind == "planted" and rate.made}
+
+
+def test_the_command_prints_a_parts_table():
+    command = [sys.executable, "-m", "rungway.scripts.benchmarks.nulls", "sittings", "--studies=1", "--processes=1"]
+    assert "| sittings |" in subprocess.run(command, capture_output=True, text=True, check=True).stdout

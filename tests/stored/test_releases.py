@@ -44,6 +44,7 @@ def as_registered(row):
 def assert_kept(old, new, place="results"):
     """Later versions may add keys, and reword sentences."""
     if isinstance(old, dict):
+        assert len(new.get("caveats", ())) >= len(old.get("caveats", ())), place
         for key in old.keys() - {"findings", "caveats", "notes", "text"} - redefined(old):
             assert_kept(old[key], as_registered(new)[key], f"{place}.{key}")
     elif isinstance(old, list):

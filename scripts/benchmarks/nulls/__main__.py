@@ -4,25 +4,12 @@ Name parts to run only those.
 """
 
 from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
 from itertools import repeat
 
 import click
-from threadpoolctl import threadpool_limits
 
-from .rates import Rate, Scenario, measure
+from .parts import PARTS, measure_scenario, scenarios
 from .table import HEADER, rows
-
-PARTS = ("ladder", "directions", "study", "flip", "weights", "sittings")
-
-
-def scenarios(part: str) -> list[Scenario]:
-    return import_module(f".{part}", __package__).SCENARIOS
-
-
-def _measured(part: str, place: int, studies: int) -> list[Rate]:
-    with threadpool_limits(1):
-        return measure(scenarios(part)[place], studies)
 
 
 @click.command(help=__doc__)
@@ -34,7 +21,7 @@ def main(parts: tuple[str, ...], studies: int, processes: int | None) -> None:
     failed = 0
     with ProcessPoolExecutor(processes) as pool:
         for part in parts or PARTS:
-            measured = pool.map(_measured, repeat(part), range(len(scenarios(part))), repeat(studies))
+            measured = pool.map(measure_scenario, repeat(part), range(len(scenarios(part))), repeat(studies))
             rates = [rate for found in measured for rate in found]
             click.echo("\n".join(rows(part, rates)))
             failed += sum(rate.fails for rate in rates)
