@@ -43,7 +43,9 @@ class Rate:
     @property
     def fails(self) -> bool:
         """Whether the lower end of the exact 99% interval passes the limit."""
-        return self.kind in LIMITS and binomtest(self.made, self.studies).proportion_ci(0.99).low > LIMITS[self.kind]
+        if self.kind not in LIMITS:
+            return False
+        return float(binomtest(self.made, self.studies).proportion_ci(0.99).low) > LIMITS[self.kind]
 
 
 def measure(scenario: Scenario, studies: int) -> list[Rate]:

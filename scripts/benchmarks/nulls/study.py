@@ -134,7 +134,7 @@ def _equal_movement(truth: Truth, rng: np.random.Generator) -> None:
     sizes = margins() | {"E1": E1_MARGIN}
     for name in ("E1", "R2a", "R3", "B2", "B3"):
         truth.endpoints[name] += BOTH * sizes[name] / 2
-    offset = brentq(lambda offset: _lose(truth, "exit", offset) - sizes["R1-exit"] / 2, 0, 2)
+    offset = brentq(lambda offset: _lose(truth, "exit", offset).item() - sizes["R1-exit"] / 2, 0, 2)
     _lose(truth, "exit", BOTH * offset)
     for name in ("E2", "R2b"):
         truth.endpoints[name] += PREDICTED[name] * RISE_AND_FALL * ITEM_EFFECTS[name] / 2
