@@ -75,7 +75,7 @@ class WeightErrors:
         """Each of the reference's tensors that the rung changes, and the rung's, or for RTN the same again."""
         if self._weights is None:
             layers = decoder_layers(decoder)
-            prefix = next(name for name, child in decoder.named_children() if child is layers)
+            prefix = next(name for name, module in decoder.named_modules() if module is layers)
             yield from ((f"{prefix}.{name}", weight, weight) for name, weight in named_linear_weights(layers))
             return
         own = {name: parameter.data for name, parameter in decoder.named_parameters()}

@@ -48,7 +48,7 @@ UNPACKABLE = ("gpt_oss", "bloom", "lfm2")
 
 def tiny_model(family="llama", seed=0, **changes):
     torch.manual_seed(seed)
-    settings = {**SHAPE, **FAMILIES[family], **changes}
+    settings = {**SHAPE, **FAMILIES.get(family, {}), **changes}
     config = AutoConfig.for_model(family, **{k: dict(v) if isinstance(v, dict) else v for k, v in settings.items()})
     return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
 

@@ -181,9 +181,10 @@ def test_a_ready_made_rung_has_the_placebos_of_the_same_weights_made_in_memory(t
         captured(holder, rung(saved(tmp_path / "copy", tiny_model())), placebo=placebo)
 
 
-@pytest.mark.parametrize("family", ["gpt2", "mixtral", "gpt_oss"])
+@pytest.mark.parametrize("family", ["gpt2", "mixtral", "gpt_oss", "llama4_text"])
 def test_transposed_weights_and_experts_get_their_rungs_errors(family, tmp_path):
-    reference = rung(saved(tmp_path, tiny_model(family)), "float32")
+    sizes = {"moe_layers": [], "intermediate_size_mlp": 96} if family == "llama4_text" else {}
+    reference = rung(saved(tmp_path, tiny_model(family, **sizes)), "float32")
     tried = replace(reference, quantizer=Rtn(4, 16))
     models = [capturer.load_model(tmp_path, x, CPU, 2)[0] for x in (reference, tried)]
     for base, rounded, made in zip(
