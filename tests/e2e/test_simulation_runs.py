@@ -68,6 +68,7 @@ def test_the_starter_runs(tmp_path, rungway, shared_ray):
     assert cells[80, 0.6]["measures"]["significant"]["mean"] > 0.9
 
 
+@pytest.mark.slow
 def test_the_paper_is_regenerated_within_its_own_error(tmp_path, rungway):
     results = json.loads(rungway("paper", "--out", tmp_path, "--json").stdout)
     compared = [figure for figure in results["figures"] if figure["paper_replications"]]
