@@ -13,9 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from .errors import InputError, WorkFailed
+from .scratch import is_running
 from .storage import StorageError, Store, record
 
 LOCKS = "job/locks"
@@ -29,13 +28,6 @@ def _machine() -> str:
     return f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}"
 
 
-def _is_running(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def _latest(store: Store) -> tuple[int, dict[str, Any] | None]:
     """The highest claim's number, and its holder if that is still at work."""
     claim = max((entry for entry in store.list(LOCKS) if entry.key.endswith(".json")), default=None)
@@ -46,7 +38,7 @@ def _latest(store: Store) -> tuple[int, dict[str, Any] | None]:
         owner is None
         or owner["released"]
         or time.time() - claim.modified > SILENT_SECONDS
-        or (owner["machine"] == _machine() and not _is_running(owner["pid"]))
+        or (owner["machine"] == _machine() and not is_running(owner["pid"]))
     )
     return int(Path(claim.key).stem), None if gone else owner
 

@@ -58,6 +58,14 @@ def sweep() -> None:
                 _remove_if_abandoned(folder)
 
 
+def is_running(pid: int) -> bool:
+    """A process that was killed stays a zombie for as long as the system takes to collect it."""
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 @contextmanager
 def _swept_if_killed() -> Iterator[None]:
     command = ["/bin/sh", "-c", _SWEEPER, "sh", sys.executable, "-P", __file__]
@@ -118,18 +126,10 @@ def _end_ray(home: Path) -> None:
         with suppress(psutil.Error):
             if process.uids().real == os.getuid() and _belongs_to_ray(process, home):
                 process.kill()
-                ended.append(process)
+                ended.append(process.pid)
     deadline = time.monotonic() + 1
-    while any(map(_is_alive, ended)) and time.monotonic() < deadline:
+    while any(map(is_running, ended)) and time.monotonic() < deadline:
         time.sleep(0.01)
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    """An orphan that was killed stays a zombie for as long as the system takes to collect it."""
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def _belongs_to_ray(process: psutil.Process, home: Path) -> bool:
