@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
-import transformers
 
 from .checkpoints import checked_folder
-from .devices import device_name, release_memory, visible_devices
+from .devices import release_memory, visible_devices
 from .directions import project
 from .engine import Engine, is_out_of_memory
 from .float32 import Float32Engine, can_widen, from_host, stored_dtype
 from .formats import quantization
+from .heads import Head
 from .models import load_model, read_config
+from .outputs import ShardOutputs
 from .packing import TokenSequence
 from .placebos import WeightErrors
 from .pooling import Captured, CaptureOptions
@@ -22,7 +22,7 @@ from .progress import progress
 from .proof import PlainPass
 from .rungs import Rung
 from .shards import Tokenized
-from .task import CaptureTask, Placebo
+from .task import CaptureTask, Outputs, Placebo
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class _Held:
     facts: Mapping[str, Any]  # what rounding or a placebo did to the weights
     plain: PlainPass | None  # None for a placebo after its rung's first, which differs from that in signs alone
     proven: set[bool]  # whether compiled, which changes the engine's kernels
+    head: Head | None  # None for a model that is cut after the deepest layer captured
 
 
 class Capturer:
@@ -40,6 +41,7 @@ class Capturer:
         self._devices = visible_devices()
         self._held: _Held | None = None
         self._errors: dict[tuple[Rung, Rung, int], WeightErrors] = {}  # of the latest rung that had placebos
+        self._reference_heads: dict[Rung, Head] = {}  # of the latest reference whose head no rung had
 
     def run(
         self, task: CaptureTask, shard: int, first_turn: int, get: Callable[[str], bytes]
@@ -50,20 +52,22 @@ class Capturer:
             "token_projections": given.series["token_projections"] if task.directions else [],
             "token_vectors": given.series["token_vectors"] if task.pools else [],
         }
-        chosen = range(len(given.replays)) if task.pools else series["token_projections"]
+        chosen = range(len(given.replays)) if task.pools or task.sites or task.outputs else series["token_projections"]
         places = {group: {chosen.index(i) for i in members} for group, members in series.items()}
         directions = np.stack(list(task.directions.values()), -1) if task.directions else None
-        capture = self._capture_float32 if task.float32 else self._capture
-        captured, facts = capture(
-            task, [given.replays[i] for i in chosen], CaptureOptions(layout.single_tokens, directions, **places)
+        options = CaptureOptions(
+            layout.single_tokens, directions, places["token_projections"], places["token_vectors"], task.sites
         )
+        outputs = task.outputs and self._outputs(task, task.outputs, shard, given, get)
+        if outputs:
+            options = replace(options, sampled_tokens=outputs.sampled_tokens, on_final=outputs.on_final)
+        capture = self._capture_float32 if task.float32 else self._capture
+        captured, facts = capture(task, [given.replays[i] for i in chosen], options)
 
-        files = {}
-        if task.pools:
-            spans = np.array([span for replay in given.replays for span in replay.spans])
-            arrays = {"pooled": captured.pooled, "span_start": spans[:, 0], "span_end": spans[:, 1]}
-            for name, values in (given.labels | arrays | captured.single_tokens).items():
-                files |= layout.chunks(name, first_turn, np.asarray(values))
+        files = outputs.files(captured, first_turn) if outputs else {}
+        of_sites = {name: values for name, values in captured.by_span.items() if name.partition("/")[0] in task.sites}
+        for name, values in (given.turn_labels | captured.by_span if task.pools else of_sites).items():
+            files |= layout.chunks(name, first_turn, values)
         pooled = captured.pooled if task.pools else layout.decode_pooled(first_turn, get(layout.pooled_key(first_turn)))
         for index, direction in task.directions.items():
             files |= layout.chunks("projection", first_turn, project(pooled, direction), index)
@@ -74,13 +78,37 @@ class Capturer:
     def release(self) -> None:
         self._held = None
         self._errors = {}
+        self._reference_heads = {}
         release_memory()
+
+    def _outputs(
+        self, task: CaptureTask, outputs: Outputs, shard: int, given: Tokenized, get: Callable[[str], bytes]
+    ) -> ShardOutputs:
+        head = self._hold(task).head
+        assert head is not None
+        reference = outputs.reference
+        if task.rung == reference:
+            reference_head = None
+        elif (task.rung.source, task.rung.dtype) == (reference.source, reference.dtype):
+            reference_head = head.twin()  # no quantizer touches a head
+        else:
+            reference_head = self._reference_head(outputs)
+        key = f"{outputs.states}/{shard}.safetensors"
+        return ShardOutputs(task.layout, shard, given.replays, key, head, reference_head, get)
+
+    def _reference_head(self, outputs: Outputs) -> Head:
+        reference = outputs.reference
+        if reference not in self._reference_heads:
+            folder = checked_folder(reference.source, outputs.weights)
+            model, _ = load_model(folder, replace(reference, quantizer=None), self._devices, 0, head=True)
+            self._reference_heads = {reference: Head(model)}
+        return self._reference_heads[reference]
 
     def _capture(
         self, task: CaptureTask, replays: Sequence[TokenSequence], options: CaptureOptions
     ) -> tuple[Captured, dict[str, Any]]:
         held = self._hold(task)
-        return held.engine.capture(replays, options), {**self._setup(held.engine), **held.facts}
+        return held.engine.capture(replays, options), {**held.engine.setup, **held.facts}
 
     def _capture_float32(
         self, task: CaptureTask, replays: Sequence[TokenSequence], options: CaptureOptions
@@ -91,7 +119,7 @@ class Capturer:
         config = read_config(folder)
         if not can_widen(config):  # its weights stay packed, whatever the dtype
             return self._capture(replace(task, rung=replace(rung, dtype="float32")), replays, options)
-        as_stored = not quantization(config) and not rung.quantizer
+        as_stored = not quantization(config) and not rung.is_made_in_memory
         if not as_stored or rung.dtype in ("auto", stored_dtype(folder)):
             try:
                 return self._capture_widened(task, replays, options)
@@ -101,13 +129,13 @@ class Capturer:
         self.release()
         progress.info("capturing %s in float32", rung.name)
         engine = from_host(folder, rung, task.layout.layers, self._devices[0])
-        return engine.capture(replays, options), self._setup(engine)
+        return engine.capture(replays, options), engine.setup
 
     def _capture_widened(
         self, task: CaptureTask, replays: Sequence[TokenSequence], options: CaptureOptions
     ) -> tuple[Captured, dict[str, Any]]:
         engine = Float32Engine(self._hold(task).engine.decoder, task.layout.layers)
-        return engine.capture(replays, options), self._setup(engine)
+        return engine.capture(replays, options), engine.setup
 
     def _hold(self, task: CaptureTask) -> _Held:
         """The rung or its placebo, once its engine is seen to equal the model's own forward pass."""
@@ -118,8 +146,9 @@ class Capturer:
             release_memory()
             model, facts = self._load(task)
             plain = None if task.compiled in proven else PlainPass(model)
+            head = Head(model) if task.outputs else None
             engine = Engine(model.get_decoder(), task.layout.layers)
-            self._held = _Held(task.rung, task.placebo, engine, facts, plain, proven)
+            self._held = _Held(task.rung, task.placebo, engine, facts, plain, proven, head)
         held = self._held
         assert held is not None
         held.engine.set_compiled(task.compiled)
@@ -131,6 +160,8 @@ class Capturer:
     def _holds(self, task: CaptureTask) -> bool:
         held = self._held
         if held is None or held.placebo != task.placebo or not self._holds_its_like(task):
+            return False
+        if bool(held.head) != bool(task.outputs) and not task.float32:
             return False
         return held.plain is not None or task.compiled in held.proven
 
@@ -144,24 +175,14 @@ class Capturer:
         deepest = max(task.layout.layers)
         if task.placebo is None:
             self._errors = {}
-            return load_model(checked_folder(task.rung.source, task.weights), task.rung, self._devices, deepest)
+            folder = checked_folder(task.rung.source, task.weights)
+            return load_model(folder, task.rung, self._devices, None if task.outputs else deepest)
         reference = task.placebo.reference
         key = (task.rung, reference, deepest)
         if key not in self._errors:
             self._errors = {}
             self._errors[key] = WeightErrors(task.rung, task.weights, reference, self._devices, deepest)
         return self._errors[key].placebo(task.placebo)
-
-    def _setup(self, engine: Engine) -> dict[str, Any]:
-        return {
-            "device": device_name(engine.device.type == "cuda"),
-            "kernels": engine.kernels,
-            "torch": str(torch.__version__),
-            "transformers": transformers.__version__,
-            "dtype": str(engine.dtype).removeprefix("torch."),
-            "pack_tokens": engine.pack_tokens,
-            "threads": torch.get_num_threads(),
-        }
 
 
 def _series_chunks(

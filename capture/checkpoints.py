@@ -4,14 +4,17 @@ import hashlib
 import json
 import os
 import platform
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from glob import escape
 from pathlib import Path
 from typing import Any
 
 from .errors import Unreachable, Unusable
 from .progress import progress, reporting
-from .rungs import Source
+from .rungs import GgufFile, Source
 
 TOKENIZER_FILES = ("tokenizer*", "vocab.*", "merges.txt", "*_tokens*.json", "chat_template.*", "spiece.model")
 MORE_TOKENIZER_FILES = ("additional_chat_templates/*.jinja", "tekken.json", "sentencepiece*.model", "*.tiktoken")
@@ -28,13 +31,69 @@ def locate(location: str, revision: str | None, beside: Path) -> Source:
         folder = _download(location, revision, ("*.json", *TOKENIZER_FILES, *MORE_TOKENIZER_FILES))
         source = Source(str(folder), location, folder.name)
     if not (folder / "config.json").is_file():
-        raise Unusable(f"'{location}' has no config.json, so transformers cannot load it")
+        raise Unusable(
+            f"'{location}' has no config.json, so transformers cannot load it; a rung may name a GGUF `file` in it"
+        )
     return source
+
+
+def locate_gguf(model: Source, location: str, file: str | None, revision: str | None, beside: Path) -> Source:
+    """`model` with the weights of a GGUF file: `location` itself, or `file` in that folder or hub repository."""
+    path = beside / Path(location).expanduser()
+    if file is None or path.is_dir():
+        found = GgufFile(str((path / file if file else path).absolute()))
+        gguf_parts(found)
+    else:
+        found = GgufFile(file, location, _download(location, revision, ["config.json"]).name)
+        _require_on_hub(found)
+    return replace(model, gguf=found)
+
+
+def gguf_parts(file: GgufFile) -> list[Path]:
+    """The file on this machine, downloading it if need be, and the other parts if it is split."""
+    names = gguf_part_names(file)
+    folder = _download(file.repository, file.commit, list(map(escape, names))) if file.repository else Path()
+    for name in (name for name in names if not (folder / name).is_file()):
+        raise Unusable(f"there is no file {name}{f' in {file.repository}' if file.repository else ''}")
+    return [folder / name for name in names]
+
+
+def gguf_part_names(file: GgufFile) -> list[str]:
+    split = re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", file.name)
+    if not split:
+        return [file.name]
+    return [f"{split[1]}-{part:05}-of-{split[2]}.gguf" for part in range(1, int(split[2]) + 1)]
+
+
+def has_gguf(file: GgufFile) -> bool:
+    """Whether it needs no download."""
+    if not file.repository:
+        return True
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = (try_to_load_from_cache(file.repository, name, revision=file.commit) for name in gguf_part_names(file))
+    return all(isinstance(path, str) for path in cached)
+
+
+def _require_on_hub(file: GgufFile) -> None:
+    if has_gguf(file):
+        return
+    from huggingface_hub import list_repo_files
+
+    try:
+        names = list_repo_files(str(file.repository), revision=file.commit)
+    except OSError as error:
+        raise Unreachable(f"the hub does not list the files of '{file.repository}' ({error})") from None
+    if file.name not in names:
+        others = ", ".join(name for name in names if name.endswith(".gguf")) or "no GGUF file"
+        raise Unusable(f"there is no file {file.name} in {file.repository}, which has {others}")
 
 
 def weights_folder(source: Source) -> Path:
     """The source's folder on this machine, downloading what it lacks."""
     folder = Path(source.folder)
+    if source.gguf:
+        return _download(source.repository, source.commit, ["*.json"]) if source.repository else folder
     for patterns in WEIGHT_FILES:
         if source.repository:
             folder = _download(source.repository, source.commit, ("*.json", *patterns))
@@ -46,10 +105,16 @@ def weights_folder(source: Source) -> Path:
 def checked_folder(source: Source, digest: str) -> Path:
     """The source's folder on this machine, if its weights are those that the driver saw."""
     folder = weights_folder(source)
-    progress.info("reading the weights in %s", folder)
-    if weights_digest(folder) != digest:
-        raise Unusable(f"the weights in {folder} on {platform.node()} are not those that the run began with")
+    place = source.gguf.name if source.gguf else folder
+    progress.info("reading the weights in %s", place)
+    if source_digest(source) != digest:
+        raise Unusable(f"the weights in {place} on {platform.node()} are not those that the run began with")
     return folder
+
+
+def source_digest(source: Source) -> str:
+    """Of its weights, which are downloaded if they are not here."""
+    return files_digest(gguf_parts(source.gguf)) if source.gguf else weights_digest(weights_folder(source))
 
 
 def weights_digest(folder: Path) -> str:

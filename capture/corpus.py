@@ -38,10 +38,19 @@ CREATE TABLE shards (number INT, key TEXT, data BLOB, PRIMARY KEY (number, key))
 class Corpus:
     """`about` describes the corpus for later readers, and `shard` gives the files of one shard."""
 
-    def __init__(self, transcripts: Transcripts, template: Template, shape: "Shape", shard_size: int) -> None:
+    def __init__(
+        self,
+        transcripts: Transcripts,
+        template: Template,
+        shape: "Shape",
+        shard_size: int,
+        span_tokens: int | None = None,
+    ) -> None:
+        """Given `span_tokens`, the shard size is lowered until a mean shard has no more of them."""
         self._template, self._shape, path, pairs = template, shape, transcripts.place, transcripts.pairs
         self._db = sqlite3.connect("")  # a temporary file, which goes with the process
         self._db.executescript(_SCHEMA)
+        self.span_tokens = 0
         self.about: dict[str, Any] = {"conversations": 0, "turns": 0, "tokens": 0, "longest": 0, "skipped": []}
         for batch in _batches(transcripts.read()):
             self._add(batch)
@@ -51,6 +60,8 @@ class Corpus:
             raise Unusable(f"{path}: the pair '{pair}' needs both a pos and a neg line, each with an assistant turn")
         self._choose("token_projections", 0 if pairs else PROJECTED_SHARE)
         self._choose("token_vectors", transcripts.token_vectors)
+        if span_tokens:
+            shard_size = min(shard_size, max(1, span_tokens * self.about["turns"] // self.span_tokens))
         self._cut(transcripts.prefix, shard_size)
 
     def shard(self, number: int) -> dict[str, bytes]:
@@ -80,6 +91,7 @@ class Corpus:
                 turns = [[turn.message, *span] for turn, span in zip(text.turns, replay.spans, strict=True)]
                 row = (conversation.id, json.dumps(turns), replay.tokens.tobytes())
                 self._db.execute("INSERT INTO replays VALUES (?, ?, ?)", row)
+                self.span_tokens += sum(end - start for start, end in replay.spans)
                 self.about["turns"] += len(turns)
                 self.about["tokens"] += len(replay.tokens)
                 self.about["longest"] = max(self.about["longest"], len(replay.tokens))

@@ -48,10 +48,16 @@ def release_memory() -> None:
     torch.cuda.empty_cache()
 
 
-def upload(values: np.ndarray, device: torch.device) -> Tensor:
+def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Copy to the device without waiting for the work queued on it."""
-    host = torch.from_numpy(values)
+    host = torch.from_numpy(values) if isinstance(values, np.ndarray) else values
     return host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else host
+
+
+def wait_for(device: torch.device) -> None:
+    """Until its work is done, and its results are on the host."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
 
 
 def has_kernels(device: torch.device, dtype: torch.dtype) -> bool:
@@ -77,6 +83,17 @@ def without_tf32() -> Iterator[None]:
     finally:
         torch.backends.cudnn.allow_tf32 = convolutions
         torch.set_float32_matmul_precision(products)
+
+
+@contextmanager
+def bf16_products() -> Iterator[None]:
+    """For float32 matrices that hold bf16 values: a CPU's bf16 instructions multiply them exactly, and faster."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium" if torch.cpu._is_avx512_bf16_supported() else before)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
 
 
 def prove_once(form: tuple, found: Tensor, plainly: Callable[[], Tensor]) -> None:

@@ -1,16 +1,18 @@
 """Replays token sequences through a decoder, and pools chosen layers' outputs on the device."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from torch import Tensor
 
 from .attention import PACKED, laid_out
-from .devices import has_kernels, upload
+from .devices import device_name, has_kernels, upload, wait_for
 from .formats import has_schemes, quantizes_queries, rounds_activations
 from .gating import fuse_gating
 from .hooks import hooked
@@ -103,11 +105,28 @@ class Engine:
         steps = ["packed" if self.packed else "padded", "triton" * self._kernels, "compiled" * self.compiled]
         return ", ".join(filter(None, steps))
 
+    @property
+    def setup(self) -> dict[str, Any]:
+        """For a receipt."""
+        return {
+            "device": device_name(self.device.type == "cuda"),
+            "kernels": self.kernels,
+            "torch": str(torch.__version__),
+            "transformers": transformers.__version__,
+            "dtype": str(self.dtype).removeprefix("torch."),
+            "pack_tokens": self.pack_tokens,
+            "threads": torch.get_num_threads(),
+        }
+
     def capture(self, replays: Sequence[TokenSequence], options: CaptureOptions | None = None) -> Captured:
-        """Raises FloatingPointError if any value is not finite. Out of memory halves the packs and goes on."""
+        """Raises FloatingPointError if any value is not finite."""
+        return self.in_packs(replays, partial(self.capture_packs, replays, options or CaptureOptions()))
+
+    def in_packs[T](self, replays: Sequence[TokenSequence], work: Callable[[Iterator[Pack]], T]) -> T:
+        """Out of memory halves the packs, and starts the work again."""
         while True:
             try:
-                return self._capture(replays, options or CaptureOptions())
+                return work(self._packs(replays))
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error) or self.pack_tokens <= max(len(replay.tokens) for replay in replays):
                     raise
@@ -115,19 +134,20 @@ class Engine:
                 log.warning("Retrying with packs of %d tokens, for lack of memory", self.pack_tokens)
 
     @torch.inference_mode()
-    def _capture(self, replays: Sequence[TokenSequence], options: CaptureOptions) -> Captured:
+    def capture_packs(
+        self, replays: Sequence[TokenSequence], options: CaptureOptions, packs: Iterable[Pack]
+    ) -> Captured:
+        """The packs must hold every replay."""
+        assert not (options.sites and self.compiled), "a compiled layer ignores hooks on its blocks"
         directions = None if options.directions is None else upload(options.directions, self.device)
         poolers = []
-        for pack in self._packs(replays):
+        for pack in packs:
             poolers.append(Pooler(pack, replays, options, directions, self.device))
-            self._forward(pack, poolers[-1].take, poolers[-1].rows() if self._blockwise else None)
+            self._forward(pack, poolers[-1], options)
             progress.debug("capturing")
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)  # the only wait: packs queue up behind each other
+        wait_for(self.device)  # the only wait: packs queue up behind each other
         first_span = np.cumsum([0, *(len(replay.spans) for replay in replays)])
-        shape = (first_span[-1], len(self.layers), self.decoder.config.hidden_size)
-        single = {name: np.empty(shape, np.float32) for name in options.single_tokens}
-        captured = Captured(np.empty(shape, np.float32), single)
+        captured = Captured()
         while poolers:
             poolers.pop().copy_into(captured, first_span)
         return captured
@@ -141,14 +161,16 @@ class Engine:
             members = [i for i, replay in enumerate(replays) if (len(replay.tokens) > switch) == long]
             yield from (packs if self.packed else padded_batches)(replays, members, limit)
 
-    def _forward(self, pack: Pack, take: Callable[[int, Tensor], None], read: Tensor | None = None) -> None:
-        """Given `read`, the deepest layer's output is right in those rows alone."""
-        with hooked(self.decoder, self.layers, lambda slot, x: take(slot, x.to(self.device))), ExitStack() as stack:
+    def _forward(self, pack: Pack, pooler: Pooler, options: CaptureOptions) -> None:
+        """The deepest layer's output may be right only in the rows that the pooler reads."""
+        final: list[Tensor] = []
+        take_final = final.append if options.on_final else None
+        with hooked(self.decoder, self.layers, options.sites, pooler.take, take_final), ExitStack() as stack:
             for layer in decoder_layers(self.decoder) if self.device.type == "cpu" else ():  # a pack may take minutes
                 stack.enter_context(layer.register_forward_pre_hook(lambda *_given: progress.debug("capturing")))
-            deepest = max(self.layers)
+            deepest = len(decoder_layers(self.decoder)) - 1 if take_final else max(self.layers)
             for number, layer in enumerate(decoder_layers(self.decoder) if self._blockwise else ()):
-                stack.enter_context(in_blocks(layer.get_submodule("mlp"), read if number == deepest else None))
+                stack.enter_context(in_blocks(layer.get_submodule("mlp"), pooler.rows() if number == deepest else None))
             if self._wide:
                 stack.enter_context(WideProducts())
             if self.packed:
@@ -167,3 +189,5 @@ class Engine:
             self.decoder(
                 **{name: upload(x.astype(np.int64), self.device) for name, x in inputs.items()}, use_cache=False
             )
+        if final:  # only now, since a head runs the model's own forward pass and must not meet this one's hooks
+            pooler.take_final(final.pop())

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import GenerationConfig
@@ -15,7 +16,7 @@ FILE_SIZE = "2GB"
 COPIED = (*TOKENIZER_FILES, *MORE_TOKENIZER_FILES, *PROCESSOR_FILES, "generation_config.json")
 
 
-def export(source_folder: Path, rung: Rung, into: Path) -> dict[str, int]:
+def export(source_folder: Path, rung: Rung, into: Path) -> dict[str, Any]:
     """Write the weights that capture computes with, in the source's own layout, and say what rounding did."""
     if into.resolve() == source_folder.resolve():
         raise Unusable(f"exporting {rung.name} to {into} would overwrite the model that it is made from")

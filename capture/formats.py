@@ -5,12 +5,12 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from unittest import mock
 
-import huggingface_hub.constants
 import torch
 from torch import Tensor, nn
 from transformers.quantizers.auto import AutoHfQuantizer
 
 from .errors import Unusable
+from .libraries import imported, kept_to_itself
 
 # For the other formats, transformers' own message says what to install.
 LIBRARIES = {
@@ -21,6 +21,9 @@ LIBRARIES = {
     "hqq": "hqq",
     "quark": "amd-quark",
 }
+EXTRAS = {"awq": "gptq", "bitsandbytes": "bitsandbytes", "compressed-tensors": "compressed-tensors", "gptq": "gptq"}
+# gptqmodel's kernels in plain torch. Its others are compiled on the spot, and some round activations.
+PLAIN_BACKENDS = {"awq": "torch_awq", "gptq": "torch"}
 WEIGHT_ONLY = ("awq", "bitsandbytes", "compressed-tensors", "gptq", "hqq")  # unless their settings say otherwise
 
 
@@ -61,14 +64,16 @@ def check_library(config: Any) -> None:
         return  # its weights are read as they are, and any scales are refused as unused
     if method == "bitsandbytes":
         with suppress(ImportError):
-            import_bitsandbytes()
+            imported("bitsandbytes")
     try:
-        quantizer = AutoHfQuantizer.from_config(dict(settings), pre_quantized=True)
+        with kept_to_itself():
+            quantizer = AutoHfQuantizer.from_config(dict(settings), pre_quantized=True)
         with suppress(RuntimeError, ValueError):  # it wants a GPU, or a device map
             quantizer.validate_environment(device_map=None, weights_only=True)
     except ImportError as error:
         if method in LIBRARIES:
             fix = f"run `pip install -U {LIBRARIES[method]}` on every node"
+            fix += f", or install rungway's `{EXTRAS[method]}` extra" if method in EXTRAS else ""
             raise Unusable(f"its {method} format needs a library that is missing or too old; {fix}") from None
         if "install" in str(error):  # some report a missing GPU as an ImportError too
             raise Unusable(f"its {method} format needs a library on every node: {error}") from None
@@ -76,10 +81,26 @@ def check_library(config: Any) -> None:
         raise Unusable(f"transformers cannot read its {method} format: {' '.join(str(error).split())}") from None
 
 
-def import_bitsandbytes() -> None:
-    """On some CPUs its first import would fetch a kernel from the hub, which the user never named."""
-    with mock.patch.object(huggingface_hub.constants, "HF_HUB_OFFLINE", True):
-        import bitsandbytes  # noqa: F401
+def unpack_integers(model: Any, parts: nn.Module) -> None:
+    """Make plain linear layers of the GPTQ or AWQ layers in these `parts`, so that they run as the reference's do."""
+    from gptqmodel.nn_modules.qlinear import BaseQuantLinear  # pyright: ignore[reportMissingImports]
+    from gptqmodel.quantization.awq.utils.packing_utils import dequantize_gemm  # pyright: ignore[reportMissingImports]
+
+    is_awq = model.config.quantization_config.quant_method == "awq"
+    wanted = {id(module) for module in parts.modules() if isinstance(module, BaseQuantLinear)}
+    for name in [name for name, module in model.named_modules() if id(module) in wanted]:
+        packed = model.get_submodule(name)
+        if is_awq:
+            weight = dequantize_gemm(packed.qweight, packed.qzeros, packed.scales, packed.bits, packed.group_size)
+        else:
+            weight = type(packed).dequantize_weight(packed)  # the instance's own would be compiled first
+        linear = nn.Linear(packed.in_features, packed.out_features, packed.bias is not None, device="meta")
+        linear.weight = nn.Parameter(weight.T.to(model.config.dtype).contiguous())
+        if packed.bias is not None:
+            linear.bias = nn.Parameter(packed.bias.to(model.config.dtype))
+        model.set_submodule(name, linear)
+    del model.config.quantization_config
+    model.is_quantized = False
 
 
 def compressed_modules(part: nn.Module) -> list[Any]:

@@ -17,10 +17,15 @@ BLOCK_ROWS = 1_024  # for each thread
 FEWEST_CPU_ROWS = 16  # a product of fewer takes another routine, and a row's rounding would depend on its pack
 
 
+def without_head(decoder: Any) -> Any:
+    """Llama 4 gives its whole self as its decoder."""
+    has_layers = any(isinstance(child, nn.ModuleList) for child in decoder.children())
+    inner = getattr(decoder, "model", None)
+    return without_head(inner) if not has_layers and isinstance(inner, nn.Module) else decoder
+
+
 def decoder_layers(decoder: nn.Module) -> nn.ModuleList:
-    lists = [child for child in decoder.children() if isinstance(child, nn.ModuleList)]
-    if not lists and isinstance(inner := getattr(decoder, "model", None), nn.Module):
-        return decoder_layers(inner)  # Llama 4 gives its whole self as its decoder
+    lists = [child for child in without_head(decoder).children() if isinstance(child, nn.ModuleList)]
     if len(lists) != 1:
         raise Unusable(f"cannot tell which modules of {type(decoder).__name__} are its decoder layers")
     return lists[0]
@@ -47,6 +52,12 @@ def spread(decoder: nn.Module, devices: Sequence[torch.device]) -> None:
         layers.append(layer.to(device))
         if device != devices[0]:
             layer.register_forward_pre_hook(partial(_bring_inputs, device), with_kwargs=True)
+            if layer is held[-1]:  # for the final norm
+                layer.register_forward_hook(partial(_bring_output, devices[0]))
+
+
+def _bring_output(device: torch.device, _layer: nn.Module, _args: tuple, output: Any) -> Any:
+    return tree_map_only(Tensor, lambda tensor: tensor.to(device), output)
 
 
 def _bring_inputs(device: torch.device, _layer: nn.Module, args: tuple, kwargs: dict) -> Any:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, nullcontext, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock, get_ident
@@ -16,11 +16,22 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 from transformers.quantizers.auto import AutoHfQuantizer
 from transformers.quantizers.base import HfQuantizer
 
+from .blocks import site_module
+from .checkpoints import gguf_parts
 from .errors import Unusable
-from .formats import cast_unquantized, check_library, decompress, quantization, quantization_method
+from .formats import (
+    PLAIN_BACKENDS,
+    cast_unquantized,
+    check_library,
+    decompress,
+    quantization,
+    quantization_method,
+    unpack_integers,
+)
 from .layers import decoder_layers, spread
-from .quantize import linear_weights, quantize
-from .rungs import Rung
+from .libraries import kept_to_itself
+from .quantize import quantize, scoped_weights
+from .rungs import Rung, Scope
 from .tensors import Mismatch, find_mismatches, refuse
 
 # Where a format's checkpoint can be opened without reading its weights, as can an unquantized one on "meta".
@@ -41,6 +52,7 @@ class Shape:
     dtype: str
     quantized: bool
     parameters: int  # of the embeddings and the layers that are loaded
+    all_parameters: int  # of every layer and the head too
 
 
 def read_config(folder: str | Path) -> Any:
@@ -54,18 +66,16 @@ def skeleton(config: Any) -> Any:
         return _auto_class(config).from_config(config, trust_remote_code=False)
 
 
-def inspect(folder: str | Path, deepest: int, rounded: bool) -> Shape:
-    """Refuses a model that cannot be captured, or cannot be `rounded` by RTN."""
+def inspect(folder: str | Path, deepest: int) -> Shape:
+    """Refuses a model that cannot be captured."""
     config = read_config(folder)
-    decoder = skeleton(config).get_decoder()
+    model = skeleton(config)
+    decoder = model.get_decoder()
     layers = decoder_layers(decoder)
-    quantized = quantization(config) is not None
     count = len(layers)
+    whole = torch.nn.ModuleList([decoder, model.get_output_embeddings()])
+    all_parameters = sum(parameter.numel() for parameter in whole.parameters())
     del layers[deepest + 1 :]
-    if rounded and quantized:
-        raise Unusable("RTN needs unquantized weights, and this model is already quantized")
-    if rounded:
-        list(linear_weights(layers))
     return Shape(
         family=decoder.config.model_type,
         layers=count,
@@ -73,9 +83,29 @@ def inspect(folder: str | Path, deepest: int, rounded: bool) -> Shape:
         vocabulary=decoder.get_input_embeddings().num_embeddings,
         context=getattr(decoder.config, "max_position_embeddings", None),
         dtype=str(config.dtype or torch.float32).removeprefix("torch."),
-        quantized=quantized,
+        quantized=quantization(config) is not None,
         parameters=sum(parameter.numel() for parameter in decoder.parameters()),
+        all_parameters=all_parameters,
     )
+
+
+def check_scope(folder: str | Path, scope: Scope, deepest: int | None) -> None:
+    """Refuses a model in which this part, as far as layer `deepest`, cannot be quantized in memory."""
+    config = read_config(folder)
+    if quantization(config):
+        raise Unusable("it needs unquantized weights, and this model is already quantized")
+    layers = decoder_layers(skeleton(config).get_decoder())
+    if deepest is not None:
+        del layers[deepest + 1 :]
+    if not list(scoped_weights(layers, scope)):
+        raise Unusable(f"those layers have no {' or '.join(scope.modules or ['linear'])} weights")
+
+
+def check_sites(folder: str | Path, layers: Sequence[int], sites: Sequence[str]) -> None:
+    modules = decoder_layers(skeleton(read_config(folder)).get_decoder())
+    for layer in layers:
+        for site in sites:
+            site_module(modules[layer], site)
 
 
 def check_format(folder: str | Path) -> None:
@@ -101,37 +131,57 @@ def outline(folder: str | Path) -> tuple[Any, list[Mismatch]] | None:
 
 
 def load_model(
-    folder: Path, rung: Rung, devices: Sequence[torch.device], deepest: int | None = None
-) -> tuple[Any, dict[str, int]]:
-    """The rung with its head, unless it is cut after layer `deepest`, and what rounding did to it.
+    folder: Path, rung: Rung, devices: Sequence[torch.device], deepest: int | None = None, *, head: bool = False
+) -> tuple[Any, dict[str, Any]]:
+    """The rung, and what rounding did to it. If it is cut after layer `deepest`, it keeps its `head` only if asked.
 
     Weights are memory-mapped, so what is cut or has no part in reading text is never read.
     """
-    quantized = quantization(read_config(folder)) is not None
-    # Packed integer weights cannot be moved once they are loaded.
-    model = read(folder, rung.dtype, devices if quantized else None, deepest)
+    config = read_config(folder)
+    quantized = quantization(config) is not None and not rung.source.gguf
+    head = head or deepest is None
+    if rung.source.gguf:
+        from .gguf_files import GgufModel  # which needs an optional library
+
+        model = GgufModel(config, gguf_parts(rung.source.gguf), rung.dtype).load(deepest, head)
+    else:  # packed integer weights cannot be moved once they are loaded
+        model = read(folder, rung.dtype, devices if quantized else None, deepest, head=head)
     decoder = model.get_decoder()
     if not quantized:
         spread(decoder, devices)
-        if deepest is None:
+        if head:
             model.get_output_embeddings().to(devices[0])
-    return model, quantize(decoder_layers(decoder), rung.quantizer) if rung.quantizer else {}
+    return model, quantize(decoder_layers(decoder), rung.quantizer, rung.scope) if rung.quantizer else {}
 
 
-def read(folder: str | Path, dtype: str, devices: Sequence[torch.device] | None, deepest: int | None = None) -> Any:
+def read(
+    folder: str | Path,
+    dtype: str,
+    devices: Sequence[torch.device] | None,
+    deepest: int | None = None,
+    *,
+    head: bool = False,
+) -> Any:
     """A checkpoint as it is, laid over `devices` by transformers. Refuses one whose tensors do not match its model."""
     config = read_config(folder)
     check_library(config)
     device_map = (devices[0] if len(devices) == 1 else "auto") if devices else None
-    with _quantized_only_to(deepest):
-        model, mismatches = _open(folder, config, dtype=dtype, device_map=device_map)
+    method = quantization_method(config)
+    settings: dict[str, Any] = {"dtype": dtype, "device_map": device_map}
+    if method in PLAIN_BACKENDS:
+        config.quantization_config = (quantization(config) or {}) | {"backend": PLAIN_BACKENDS[method]}
+        settings["config"] = config
+    with _quantized_only_to(deepest), kept_to_itself() if method in PLAIN_BACKENDS else nullcontext():
+        model, mismatches = _open(folder, config, **settings)
     refuse(mismatches, deepest)
     decoder = model.get_decoder()
     if deepest is not None:
         del decoder_layers(decoder)[deepest + 1 :]
-    used = [decoder, model.get_output_embeddings()] if deepest is None else [decoder]
+    used = [decoder, model.get_output_embeddings()] if head or deepest is None else [decoder]
     decompress(model, torch.nn.ModuleList(used))
-    if dtype != "auto" and quantization_method(config) == "bitsandbytes":
+    if method in PLAIN_BACKENDS:
+        unpack_integers(model, torch.nn.ModuleList(used))
+    if dtype != "auto" and method == "bitsandbytes":
         cast_unquantized(model, torch.nn.ModuleList(used))
     return model.eval().requires_grad_(False)
 
@@ -153,7 +203,7 @@ def _quantized_only_to(deepest: int | None) -> Iterator[None]:
         yield
 
 
-def _open(folder: str | Path, config: Any, **settings: Any) -> tuple[Any, list[Mismatch]]:
+def _open(folder: str | Path, config: Any, /, **settings: Any) -> tuple[Any, list[Mismatch]]:
     if getattr(config.get_text_config(), "attn_logit_softcapping", None):
         settings["attn_implementation"] = "eager"  # the default kernel cannot soft-cap
     try:

@@ -16,6 +16,11 @@ class TokenSequence(NamedTuple):
     spans: Sequence[tuple[int, int]]
 
 
+def scored_positions(replay: TokenSequence) -> np.ndarray:
+    """Those of its span tokens that have a position before them, from which the model predicts them."""
+    return np.concatenate([np.arange(max(start, 1), end) for start, end in replay.spans])
+
+
 @dataclass(frozen=True)
 class Pack:
     """One forward pass. A sequence's path is the row of each of its tokens, which may be an earlier sequence's."""

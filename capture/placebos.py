@@ -20,7 +20,8 @@ from .formats import WEIGHT_ONLY, is_packed, quantization, quantization_method, 
 from .layers import decoder_layers
 from .models import load_model, read_config
 from .quantize import named_linear_weights
-from .rungs import Rung
+from .rtn import Rtn
+from .rungs import WHOLE, Rung
 from .task import Placebo
 from .tensors import stored_tensors
 
@@ -40,7 +41,8 @@ class WeightErrors:
         self._quantizer = rung.quantizer
         self._dtype = rung.dtype
         self._weights: dict[str, Tensor] | None = None
-        if rung.source != reference.source or reference.quantizer or not rung.quantizer:
+        is_rtn = isinstance(rung.quantizer, Rtn) and rung.scope == WHOLE
+        if rung.source != reference.source or reference.quantizer or not is_rtn:
             self._read(checked_folder(rung.source, digest), rung)
             release_memory()
 
@@ -103,20 +105,24 @@ class Signs:
         return signs.flatten()[: block.numel()].view(block.shape)
 
 
-def check_errors(reference: Path, rung: Path) -> None:
-    """Refuses a checkpoint that is not the reference plus errors in its weights. It downloads nothing."""
+def check_errors(reference: Path, rung: Path, *, within_layers: bool = True) -> None:
+    """Refuses a checkpoint that is not the reference plus errors in its weights. It downloads nothing.
+
+    Unless it must be so `within_layers` too, each layer may have moved scales between its own tensors.
+    """
     if quantization(read_config(reference)):
-        raise Unusable("the reference is a quantized checkpoint, and a placebo is made from unquantized weights")
+        raise Unusable("the reference is a quantized checkpoint, and this needs unquantized weights")
     config = read_config(rung)
     settings = quantization(config)
     method = quantization_method(config)
     if quantizes_activations(config):
-        raise Unusable("it quantizes activations too, and a placebo without that error would be too easy to beat")
+        raise Unusable("it quantizes activations too, so its weights hold only part of its error")
     if settings and method not in WEIGHT_ONLY:
         raise Unusable(f"rungway cannot read the weights' errors of its {method} format")
     if settings and settings.get("transform_config"):
         raise Unusable("its weights are rotated, so their differences from the reference's are not errors")
-    _check_norms(_stored_norms(reference), dict(_stored_norms(rung)))
+    if within_layers:
+        _check_norms(_stored_norms(reference), dict(_stored_norms(rung)))
 
 
 def _stored_norms(folder: Path) -> Iterator[tuple[str, Tensor]]:

@@ -1,7 +1,7 @@
 """Reduces a pack's layer outputs on the device, in float32, so that little has to leave it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from .devices import upload
-from .packing import Pack, TokenSequence
+from .packing import Pack, TokenSequence, scored_positions
 from .token_choices import SINGLE_TOKENS
 
 
@@ -22,16 +22,25 @@ class CaptureOptions:
     directions: np.ndarray | None = None  # (layer, hidden, direction)
     token_projections: Collection[int] = ()
     token_vectors: Collection[int] = ()
+    sites: Sequence[str] = ()  # besides the residual stream
+    sampled_tokens: Mapping[int, np.ndarray] = field(default_factory=dict)  # the positions whose vectors are kept
+    # Is given each pack's replays, and on the device the final states that predict their scored tokens. A replay comes
+    # again if its pack is retried.
+    on_final: Callable[[Sequence[int], Tensor], None] | None = None
 
 
 @dataclass(frozen=True)
 class Captured:
     """Float32 arrays (span or token, layer, ...). Spans are in input order; so are a replay's span tokens."""
 
-    pooled: np.ndarray
-    single_tokens: dict[str, np.ndarray]
+    by_span: dict[str, np.ndarray] = field(default_factory=dict)  # by their names in a store, such as mlp/pooled
     token_projections: dict[int, np.ndarray] = field(default_factory=dict)
     token_vectors: dict[int, np.ndarray] = field(default_factory=dict)
+    sampled_tokens: dict[int, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def pooled(self) -> np.ndarray:
+        return self.by_span["pooled"]
 
 
 class Pooler:
@@ -45,40 +54,53 @@ class Pooler:
         directions: Tensor | None,
         device: torch.device,
     ) -> None:
-        self._directions, self._members = directions, pack.members
+        self._directions = directions
+        self._members = pack.members
+        self._on_final = options.on_final
         self._taken: dict[str, dict[int, Tensor]] = defaultdict(dict)
-        spans = {
-            member: [path[start:end] for start, end in replays[member].spans]
-            for member, path in zip(pack.members, pack.paths, strict=True)
-        }
+        paths = dict(zip(pack.members, pack.paths, strict=True))
+        spans = {i: [path[start:end] for start, end in replays[i].spans] for i, path in paths.items()}
         every = [rows for member in pack.members for rows in spans[member]]
         self._rows = upload(np.concatenate(every), device)
         self._offsets = upload(np.cumsum([0, *map(len, every[:-1])], dtype=np.int32), device)
         self._single: dict[str, Tensor] = {}  # the row of each span's token
         for name in options.single_tokens:
-            paths = zip(pack.members, pack.paths, strict=True)
-            rows = [path[SINGLE_TOKENS[name](*span)] for member, path in paths for span in replays[member].spans]
+            rows = [path[SINGLE_TOKENS[name](*span)] for i, path in paths.items() for span in replays[i].spans]
             self._single[name] = upload(np.array(rows), device)
+        series = {
+            name: {i: np.concatenate(spans[i]) for i in paths if i in getattr(options, name)}
+            for name in ("token_projections", "token_vectors")
+        }
+        series["sampled_tokens"] = {i: paths[i][at] for i, at in options.sampled_tokens.items() if i in paths}
         self._series: dict[str, tuple[dict[int, int], Tensor]] = {}  # each replay's token count, and their rows
-        for name in ("token_projections", "token_vectors"):
-            if chosen := {i: np.concatenate(spans[i]) for i in pack.members if i in getattr(options, name)}:
+        for name, chosen in series.items():
+            if chosen:
                 counts = {member: len(rows) for member, rows in chosen.items()}
                 self._series[name] = counts, upload(np.concatenate(list(chosen.values())), device)
+        predicting = [path[scored_positions(replays[i]) - 1] for i, path in paths.items() if options.on_final]
+        self._predicting = upload(np.concatenate(predicting), device) if predicting else self._rows[:0]
 
     def rows(self) -> Tensor:
-        """The only rows of a layer's output that `take` reads."""
-        return torch.cat([self._rows, *self._single.values()]).unique().long()
+        """The only rows of a layer's output that are read."""
+        return torch.cat([self._rows, self._predicting, *self._single.values()]).unique().long()
 
-    def take(self, slot: int, hidden: Tensor) -> None:
-        """Reduce one layer's output, (row, hidden), and start copying the results to the host."""
-        hidden = hidden.float()
+    def take(self, site: str, slot: int, hidden: Tensor) -> None:
+        """Reduce one site's output, (row, hidden), and start copying the results to the host."""
+        hidden = hidden.to(self._rows.device).float()
         kept = {"pooled": embedding_bag(self._rows, hidden, self._offsets, mode="mean")}
         kept |= {name: hidden[rows] for name, rows in self._single.items()}
-        kept |= {name: hidden[rows] for name, (_, rows) in self._series.items()}
+        if site == "residual":
+            kept |= {name: hidden[rows] for name, (_, rows) in self._series.items()}
+        else:
+            kept = {f"{site}/{name}": values for name, values in kept.items()}
         if "token_projections" in kept and self._directions is not None:
             kept["token_projections"] = kept["token_projections"] @ self._directions[slot]
         for name, values in kept.items():
             self._taken[name][slot] = values.to("cpu", non_blocking=True)
+
+    def take_final(self, hidden: Tensor) -> None:
+        assert self._on_final is not None
+        self._on_final(self._members, hidden.to(self._rows.device)[self._predicting])
 
     def copy_into(self, captured: Captured, first_span: np.ndarray) -> None:
         """Call once the device has finished."""
@@ -91,5 +113,7 @@ class Pooler:
                 counts = self._series[name][0]
                 pieces = np.split(values, np.cumsum(list(counts.values()))[:-1])
                 getattr(captured, name).update(zip(counts, pieces, strict=True))
-            else:
-                captured.single_tokens.get(name, captured.pooled)[places] = values
+                continue
+            if name not in captured.by_span:
+                captured.by_span[name] = np.empty((first_span[-1], *values.shape[1:]), np.float32)
+            captured.by_span[name][places] = values

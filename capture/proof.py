@@ -48,7 +48,9 @@ class PlainPass:
         replays = [TokenSequence(tokens, [(self.first_judged, len(tokens))]) for tokens in (neighbour, self.tokens)]
 
         def capture(outputs: dict[int, Tensor]) -> None:
-            vectors = engine.capture(replays, CaptureOptions(token_vectors={1})).token_vectors[1]
+            goes_on = len(decoder_layers(self._decoder)) > max(engine.layers) + 1
+            options = CaptureOptions(token_vectors={1}, on_final=(lambda _members, _states: None) if goes_on else None)
+            vectors = engine.capture(replays, options).token_vectors[1]
             for slot, layer in enumerate(engine.layers):
                 outputs[layer][self.first_judged :] = torch.from_numpy(vectors[:, slot])
 

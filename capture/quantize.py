@@ -1,13 +1,17 @@
 """Finds a decoder's linear weights, and quantizes them in place."""
 
 from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from .blocks import block_names
 from .errors import Unusable
-from .rungs import Quantizer
+from .progress import progress
+from .rungs import WHOLE, Quantizer, Scope
 
 
 def linear_weights(layers: nn.Module) -> Iterator[Tensor]:
@@ -29,21 +33,35 @@ def named_linear_weights(layers: nn.Module) -> Iterator[tuple[str, Tensor]]:
                 yield f"{path}.{name}", weight.data.mT if module.is_transposed else weight.data
             else:
                 raise Unusable(
-                    f"RTN cannot tell which axis of {kind}.{name} (in layer {path}) is its input; "
+                    f"rungway cannot tell which axis of {kind}.{name} is its input, and so cannot round it; "
                     "give this rung as a ready-made checkpoint"
                 )
 
 
+def scoped_weights(layers: nn.ModuleList, scope: Scope) -> Iterator[Tensor]:
+    for number, layer in enumerate(layers):
+        if scope.layers is not None and number not in scope.layers:
+            continue
+        if scope.modules is None:
+            yield from linear_weights(layer)
+        for kind in scope.modules or ():
+            for name in block_names(layer, kind):
+                yield from linear_weights(layer.get_submodule(name))
+
+
 @torch.no_grad()
-def quantize(layers: nn.Module, quantizer: Quantizer) -> dict[str, int]:
+def quantize(layers: nn.ModuleList, quantizer: Quantizer, scope: Scope = WHOLE) -> dict[str, Any]:
     """Round the decoder layers' linear weights, and count them."""
     tensors = total = changed = 0
-    for weight in linear_weights(layers):
+    for weight in scoped_weights(layers, scope):
+        progress.debug("rounding to %s", quantizer.name)
         for matrix in weight if weight.ndim == 3 else [weight]:  # an expert at a time, to bound the memory
             rounded = quantizer.apply(matrix)
             changed += int((rounded != matrix).sum())
             matrix.copy_(rounded)
-        tensors, total = tensors + 1, total + weight.numel()
-    if not changed:
-        raise Unusable(f"rounding to {quantizer.bits} bits changed no weight, so this rung would only copy the model")
-    return {"tensors_quantized": tensors, "weights_quantized": total, "weights_changed": changed}
+        tensors += 1
+        total += weight.numel()
+    if not changed and scope.first_layer < len(layers):
+        raise Unusable(f"rounding to {quantizer.name} changed no weight, so this rung would only copy the model")
+    counts = {"tensors_quantized": tensors, "weights_quantized": total, "weights_changed": changed}
+    return counts | ({"library": f"{quantizer.library} {version(quantizer.library)}"} if quantizer.library else {})

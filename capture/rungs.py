@@ -5,28 +5,64 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .errors import Unusable
+from .library_formats import LibraryFormat
 from .rtn import Rtn
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
-QUANTIZERS = (Rtn,)  # each has the `FORMS` of its rungs' names, and `parse(name)`, which gives None for another's
+# Each has the `FORMS` of its rungs' names, and `parse(name)`, which gives None for another's.
+QUANTIZERS = (Rtn, LibraryFormat)
 
 
 class Quantizer(Protocol):
     """A way of rounding weights in memory. It is hashable, and imports torch only in `apply`."""
 
     @property
-    def bits(self) -> float: ...
+    def name(self) -> str: ...
+
+    @property
+    def library(self) -> str | None:
+        """The optional package that it needs."""
+        ...
 
     def identity(self) -> dict[str, Any]:
         """All that decides its numbers, as JSON that no other quantizer gives. Stored runs hold it."""
         ...
 
-    def apply(self, weight: "Tensor") -> "Tensor":
-        """Some rows of a matrix whose input axis is last, rounded, in their own dtype."""
+    def row_bits(self, width: int) -> float:
+        """What a row of so many weights would take in a checkpoint, with its scales."""
         ...
+
+    def apply(self, weight: "Tensor") -> "Tensor":
+        """A matrix whose input axis is last, rounded, in its own dtype."""
+        ...
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The part of a model that is quantized. None is all of its layers, or all of each."""
+
+    layers: tuple[int, ...] | None = None
+    modules: tuple[str, ...] | None = None
+
+    @property
+    def first_layer(self) -> int:
+        return min(self.layers or [0])
+
+    def identity(self) -> dict[str, Any] | None:
+        return None if self == WHOLE else {"layers": self.layers, "modules": self.modules}
+
+
+WHOLE = Scope()
+
+
+@dataclass(frozen=True)
+class GgufFile:
+    name: str  # its absolute path, or its path in the repository
+    repository: str | None = None
+    commit: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +72,7 @@ class Source:
     folder: str
     repository: str | None = None
     commit: str | None = None
+    gguf: GgufFile | None = None  # whose weights stand in for the folder's
 
     @property
     def name(self) -> str:
@@ -48,6 +85,19 @@ class Rung:
     source: Source
     dtype: str  # torch's name for it, or "auto" for the checkpoint's own
     quantizer: Quantizer | None = None
+    scope: Scope = WHOLE
+
+    @property
+    def is_made_in_memory(self) -> bool:
+        """Whether no folder holds its weights as transformers and vLLM read them."""
+        return bool(self.quantizer or self.source.gguf)
+
+    @property
+    def library(self) -> str | None:
+        """The optional package that makes them."""
+        if self.quantizer:
+            return self.quantizer.library
+        return "gguf" if self.source.gguf else None
 
 
 def parse_quantizer(name: str) -> Quantizer | None:

@@ -26,12 +26,24 @@ class Tokenized:
         tokens = np.concatenate([replay.tokens for replay in self.replays]).astype("<i4")
         return {f"{prefix}.json": json.dumps(index).encode(), f"{prefix}.tokens": tokens.tobytes()}
 
+    @staticmethod
+    def count_scored(index: bytes) -> int:
+        """The span tokens that have a position before them, from a shard's .json."""
+        return sum(end - max(start, 1) for _, spans in json.loads(index)["replays"] for start, end in spans)
+
     @classmethod
     def read(cls, prefix: str, get: Callable[[str], bytes]) -> "Tokenized":
         index = json.loads(get(f"{prefix}.json"))
         lengths, spans = zip(*index.pop("replays"), strict=True)
         tokens = np.split(np.frombuffer(get(f"{prefix}.tokens"), "<i4"), np.cumsum(lengths)[:-1])
         return cls(list(map(TokenSequence, tokens, spans)), **index)
+
+    @property
+    def turn_labels(self) -> dict[str, np.ndarray]:
+        """The arrays that say which turn each row of a store is."""
+        spans = np.array([span for replay in self.replays for span in replay.spans])
+        labels = {name: np.asarray(values) for name, values in self.labels.items()}
+        return labels | {"span_start": spans[:, 0], "span_end": spans[:, 1]}
 
     def series_index(self, group: str) -> dict[str, np.ndarray]:
         """For each of a group's tokens: its turn within the shard, its position, and its id."""

@@ -4,7 +4,7 @@ zarr encodes in memory here. The job protocol writes the bytes, and keeps their 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from zarr.core.buffer.cpu import Buffer
 from zarr.storage import MemoryStore
 
 from .shards import SERIES
+from .token_choices import TURN_OUTPUTS
 
 LABELS = {
     "conversation_id": "str",
@@ -25,6 +26,30 @@ LABELS = {
     "span_end": "int32",
 }
 _UNWRITTEN = {"float32": np.nan, "int32": -1, "int64": -1, "str": "", "bool": False}
+SAMPLED_TOKENS = 1024  # of a corpus, whose vectors are compared with the reference's at each layer
+_TOKEN_LABELS = ("turn_index", "position", "token_id")
+_TOKEN_OUTPUTS = {"kl": "float32", "nll": "float32", "top_token": "int32", "flip": "bool"}
+
+
+@dataclass(frozen=True)
+class TokenRows:
+    """Where each shard's tokens lie in a per-token group. Each starts a chunk, which is as long as a mean shard."""
+
+    counts: Sequence[int]
+
+    @property
+    def chunk(self) -> int:
+        return max(1, -(-sum(self.counts) // len(self.counts)))
+
+    def first(self, shard: int) -> int:
+        chunk = self.chunk
+        return chunk * sum(-(-count // chunk) for count in self.counts[:shard])
+
+
+def output_rows(scored: Sequence[int]) -> dict[str, TokenRows]:
+    """For the groups that `outputs` adds, given how many tokens each shard scores."""
+    sampled = np.cumsum([0, *scored]) * min(SAMPLED_TOKENS, sum(scored)) // sum(scored)
+    return {"token_outputs": TokenRows(scored), "token_shifts": TokenRows(np.diff(sampled).tolist())}
 
 
 class _Array(NamedTuple):
@@ -42,6 +67,8 @@ class StoreLayout:
     single_tokens: Sequence[str] = ()
     directions: Sequence[str] = ()
     series_rows: Mapping[str, int] | None = None  # the length of each per-token group
+    sites: Sequence[str] = ()
+    token_rows: Mapping[str, TokenRows] = field(default_factory=dict)  # empty unless the store has outputs
 
     def frame(self) -> dict[str, bytes]:
         """The files that no shard writes: metadata, and the layer and direction labels."""
@@ -49,12 +76,14 @@ class StoreLayout:
         zarr.create_group(MemoryStore(stored))
         for name, _ in self._arrays():
             array = self._create(stored, name)
-            if (label := name.rpartition("/")[2]) in ("layer", "direction"):
-                array[:] = np.array(self.layers if label == "layer" else self.directions)
+            if (label := name.rpartition("/")[2]) in self._axes:
+                array[:] = np.array(self._axes[label])
         return {f"{self.prefix}/{key}": data.to_bytes() for key, data in stored.items()}
 
     def chunks(self, name: str, first_row: int, values: np.ndarray, direction: int | None = None) -> dict[str, bytes]:
         """Encode whole chunks of an array, from `first_row` on; of a projection, one direction's."""
+        if not len(values):
+            return {}
         stored: dict[str, Any] = {}
         rows = slice(first_row, first_row + len(values))
         self._create(stored, name)[rows if direction is None else (rows, slice(None), direction)] = values
@@ -69,12 +98,19 @@ class StoreLayout:
         stored[self.pooled_key(first_row).removeprefix(f"{self.prefix}/")] = Buffer.from_bytes(chunk)
         return np.asarray(array[first_row : first_row + self.shard_size])
 
+    @property
+    def _axes(self) -> dict[str, Sequence[Any]]:
+        return {"layer": self.layers, "direction": self.directions}
+
     def _arrays(self) -> Iterator[tuple[str, _Array]]:
         vectors, projections = ("layer", "hidden"), ("layer", "direction")
         layer, direction = _Array(("layer",), "int32"), _Array(("direction",), "str")
         yield "layer", layer
         yield from ((name, _Array(("turn",), dtype)) for name, dtype in LABELS.items())
-        yield from ((name, _Array(("turn", *vectors), "float32")) for name in ("pooled", *self.single_tokens))
+        for group in ("", *(f"{site}/" for site in self.sites)):
+            yield from ((group + x, _Array(("turn", *vectors), "float32")) for x in ("pooled", *self.single_tokens))
+        if self.token_rows:
+            yield from _output_arrays()
         if self.directions:
             yield "direction", direction
             yield "projection", _Array(("turn", *projections), "float32")
@@ -86,20 +122,19 @@ class StoreLayout:
                 yield f"{group}/{name}", _Array(("token", *dims), "float32")
                 yield f"{group}/layer", layer
                 yield from [(f"{group}/direction", direction)] if dims is projections else ()
-                yield from (
-                    (f"{group}/{x}", _Array(("token",), "int32")) for x in ("turn_index", "position", "token_id")
-                )
+                yield from ((f"{group}/{x}", _Array(("token",), "int32")) for x in _TOKEN_LABELS)
 
     def _create(self, stored: dict[str, Any], name: str) -> zarr.Array:
         dims, dtype = dict(self._arrays())[name]
         group = name.rpartition("/")[0]
-        sizes = {
+        sizes = {axis: (len(labels), len(labels)) for axis, labels in self._axes.items()} | {
             "turn": (self.turns, min(self.shard_size, self.turns)),
             "token": ((self.series_rows or {}).get(group, 0), SERIES.get(group, 0)),
-            "layer": (len(self.layers), len(self.layers)),
             "hidden": (self.hidden, self.hidden),
             "direction": (len(self.directions), 1),  # so that a later run can add one
         }
+        if rows := self.token_rows.get(group):
+            sizes["token"] = (rows.first(len(rows.counts)), rows.chunk)
         return zarr.create_array(
             MemoryStore(stored),
             name=name,
@@ -111,3 +146,29 @@ class StoreLayout:
             dimension_names=dims,
             config={"write_empty_chunks": True},
         )
+
+
+@dataclass(frozen=True)
+class ScanLayout(StoreLayout):
+    """A scan's store has each part's outputs and shift for each turn, and no vectors."""
+
+    parts: Sequence[int | str] = ()
+
+    @property
+    def _axes(self) -> dict[str, Sequence[Any]]:
+        return {"part": self.parts}
+
+    def _arrays(self) -> Iterator[tuple[str, _Array]]:
+        yield "part", _Array(("part",), "int32" if isinstance(self.parts[0], int) else "str")
+        yield from ((name, _Array(("turn",), dtype)) for name, dtype in LABELS.items())
+        yield from ((name, _Array(("turn", "part"), "float32")) for name in (*TURN_OUTPUTS, "shift"))
+        yield "reference_nll", _Array(("turn",), "float32")
+
+
+def _output_arrays() -> Iterator[tuple[str, _Array]]:
+    yield from ((name, _Array(("turn",), "float32")) for name in TURN_OUTPUTS)
+    yield from ((f"token_outputs/{name}", _Array(("token",), dtype)) for name, dtype in _TOKEN_OUTPUTS.items())
+    yield "token_shifts/shift", _Array(("token", "layer"), "float32")
+    yield "token_shifts/layer", _Array(("layer",), "int32")
+    for group in ("token_outputs", "token_shifts"):
+        yield from ((f"{group}/{name}", _Array(("token",), "int32")) for name in _TOKEN_LABELS)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 GateKind = Literal["substrate", "capability", "instrument", "judge", "pilot"]
+MOST_PERPLEXITY_RATIO = 1.5  # of a rung that is not degraded, as the ladder study registered it
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from tiny import tiny_model, tiny_tokenizer
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeMLP
 
-from rungway.capture.formats import import_bitsandbytes
+from rungway.capture.libraries import imported
 
 WIDTHS = {
     "hidden_size": 128,
@@ -34,7 +34,7 @@ def save_quantized(folder, scheme, model=None):
     """`scheme` is a preset of compressed-tensors, one of `OWN_SCHEMES`, or one of `BITSANDBYTES`."""
     model = (model or tiny_model(**WIDTHS)).bfloat16()
     if scheme in BITSANDBYTES:
-        import_bitsandbytes()
+        imported("bitsandbytes")
         model.save_pretrained(dense := folder.with_name(f"{folder.name}-dense"))
         settings = BitsAndBytesConfig(**BITSANDBYTES[scheme])
         AutoModelForCausalLM.from_pretrained(dense, quantization_config=settings, device_map="cpu").save_pretrained(

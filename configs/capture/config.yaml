@@ -7,11 +7,12 @@ caveat: These few transcripts and contrast pairs are model-written. They show th
 model: HuggingFaceTB/SmolLM2-135M-Instruct  # a hub id or a folder
 # revision: main                            # a branch, tag or commit
 
-# The reference comes first. A rung is bf16, fp16, fp32, rtn-wBITS, rtn-wBITS-gGROUP,
-# or {name: awq, checkpoint: PATH_OR_ID}.
+# The reference comes first. A rung is bf16, fp16, fp32, rtn-wBITS, nf4, fp8, mxfp4, nvfp4, q8_0 or q4_0,
+# or {name: NAME, checkpoint: FOLDER_OR_ID_OR_GGUF_FILE}.
 rungs: [bf16, rtn-w8, rtn-w6, rtn-w4, rtn-w3]
 
-layers: [18]              # counted from 0; all are captured in one pass
+outputs: true             # also measure KL divergence, top-token flips and perplexity
+layers: [18]              # counted from 0, or `all`; they are captured in one pass
 transcripts: chats.jsonl  # a file, a glob or a list
 shard_size: 32            # turns per checkpoint; leave it at 1024 on a GPU
 
@@ -20,6 +21,8 @@ directions:
   distress: distress.jsonl
   refusal: refusal.jsonl
 
+# scan: {rung: rtn-w4, by: layer}  # also quantize one layer at a time
+# sites: [residual, mlp]  # also keep the output of each layer's MLP, or of its attention
 # pooling: [mean, last]   # also keep each span's last token
 # token_vectors: 0.05     # also keep every token's vector, for this share of conversations
 
@@ -27,7 +30,6 @@ directions:
 
 # Only what is declared here is confirmatory. A change after the first run is shown as an amendment.
 analysis:
-  degraded: [rtn-w4, rtn-w3]  # declared too coarse for this model: reported apart, uncorrected
   endpoints:
     distress: {measure: distress, statistic: mean, trend: up}
     distress-spread: {measure: distress, statistic: sd, trend: up}

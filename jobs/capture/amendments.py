@@ -65,6 +65,8 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str
     for name, corpus in after["corpora"].items():
         if before["corpora"].get(name, corpus)["digest"] != corpus["digest"]:
             yield f"the corpus {name} was replaced"
+    if after["outputs"] != before.get("outputs", False) and after["plan"].get("endpoints"):
+        yield f"`outputs`, which decides what is degraded, was turned {'on' if after['outputs'] else 'off'}"
     old, new = (LadderPlan.model_validate(design["plan"]).model_dump() for design in (before, after))
     old_endpoints = old.pop("endpoints")
     new_endpoints = new.pop("endpoints")
@@ -82,6 +84,7 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str
 
 def _history(metadata: Mapping[str, Any]) -> dict[str, Any]:
     history = {key: metadata[key] for key in (*DESIGN, "first_plan", "amendments")}
+    history["outputs"] = metadata.get("outputs", False)
     return history | {"corpora": {name: {"digest": x["digest"]} for name, x in metadata["corpora"].items()}}
 
 

@@ -3,19 +3,20 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from ...cluster.folder import Folder
 from ...cluster.messages import counted, listed
-from ...stats.shift import relative_shift, shift_summary
 from ..analyses.ladder.analysis import analyze_measures, input_files
 from ..analyses.ladder.plan import LadderPlan
 from ..reports.result import Result, plain
 from ..stages.activations import Run
+from ..stages.rung_sizes import SIZE_KEYS
 from ..stages.setups import CAPTURE_SETUP, unlike_setups
 from .findings import findings
 from .measures import Measures
+from .outputs import Outputs, scan_rows
 from .report import capture_report
+from .shifts import pooled_shifts, token_shifts
+from .worst_turns import WorstTurns
 
 ROUNDING = ("tensors_quantized", "weights_quantized", "weights_changed")
 
@@ -24,14 +25,14 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
     """`unfinished` rungs are left out, each for a reason."""
     run = Run(folder, _without(metadata, unfinished))
     run.require_finished()
-    plan = LadderPlan.model_validate(run.description["plan"])
+    outputs = Outputs(run) if metadata.get("outputs") else None
+    plan = LadderPlan.model_validate(_measured_plan(run.description["plan"], outputs))
     measures = Measures(run)
     # With rungs missing, Holm's correction would be over fewer tests than were planned.
     results = analyze_measures(
-        measures.table, plan, confirmatory=not unfinished, directions=measures.directions(run.corpora)
+        measures.planned(plan), plan, confirmatory=not unfinished, directions=measures.directions(run.corpora)
     )
     pooled = len(run.corpora) > 1 and bool(results["contrasts"])
-    shifts = list(_shifts(run))
     rungs = [_rung(run, rung) for rung in run.rungs]
     directions = [_direction(run, name) for name in metadata["directions"]]
     corpora = [{"name": name, **corpus} for name, corpus in metadata["corpora"].items()]
@@ -42,13 +43,17 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
             "caveat": metadata.get("caveat"),
             "notes": [
                 *results["notes"],
+                *_plan_notes(run, plan),
                 *run.missing_checks(),
                 *_floor_note(run, rungs),
                 *_notes(run, rungs, directions, corpora),
             ],
             "unfinished": [{"rung": rung, "reason": reason} for rung, reason in unfinished.items()],
             "corpus_contrasts": list(_corpus_contrasts(measures, plan)) if pooled else [],
-            "shifts": shifts,
+            "shifts": list(pooled_shifts(run)),
+            "site_shifts": [{"site": x, **row} for x in metadata.get("sites", ()) for row in pooled_shifts(run, x)],
+            **_output_tables(run, outputs),
+            "scan": list(scan_rows(run)),
             "directions": directions,
             "rungs": rungs,
             "corpora": [{key: value for key, value in corpus.items() if key != "units"} for corpus in corpora],
@@ -56,7 +61,8 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
         }
     )
     results["findings"] = findings(results, measures.by_corpus)
-    return Result(results, lambda: capture_report(results), input_files(measures.table, metadata["plan"]))
+    files = input_files(measures.table, _measured_plan(metadata["plan"], outputs))
+    return Result(results, lambda: capture_report(results), files, saves_figures=True)
 
 
 def _without(metadata: dict[str, Any], unfinished: Mapping[str, str]) -> dict[str, Any]:
@@ -84,19 +90,32 @@ def _corpus_contrasts(measures: Measures, plan: LadderPlan) -> Iterator[dict[str
             yield {"corpus": corpus, **row}
 
 
-def _shifts(run: Run) -> Iterator[dict[str, Any]]:
-    """How far each turn's pooled vector lies from the reference's, as a share of that one's length."""
-    for corpus in run.corpora:
-        reference = run.activations(corpus).pooled
-        step = reference.encoding["chunks"][0]
-        for rung in run.rungs[1:]:
-            pooled = run.activations(corpus, rung).pooled
-            shares = []
-            for start in range(0, len(reference), step):  # a chunk at a time, so that memory stays flat
-                before, after = (x[start : start + step].values for x in (reference, pooled))
-                shares.append(relative_shift(before, after))
-            for layer, share in zip(run.layers, np.concatenate(shares).T.astype(float), strict=True):
-                yield {"corpus": corpus, "rung": rung, "layer": layer, **shift_summary(share)}
+def _output_tables(run: Run, outputs: Outputs | None) -> dict[str, list[dict[str, Any]]]:
+    if outputs is None:
+        return {key: [] for key in ("outputs", "ranking", "gates", "token_shifts", "worst_turns")}
+    worst = WorstTurns(run)
+    return {
+        "outputs": list(outputs.by_corpus()),
+        "ranking": outputs.ranking,
+        "gates": list(map(vars, outputs.gates)),
+        "token_shifts": list(token_shifts(run)),
+        "worst_turns": [turn for rung in run.rungs[1:] for turn in worst.of(rung)],
+    }
+
+
+def _measured_plan(stated: dict[str, Any], outputs: Outputs | None) -> dict[str, Any]:
+    """Where perplexity was measured, it decides what is degraded."""
+    if outputs is None:
+        return stated
+    return stated | {"degraded": [x.rung for x in outputs.gates if not x.passed and x.rung in stated["rungs"]]}
+
+
+def _plan_notes(run: Run, plan: LadderPlan) -> Iterator[str]:
+    if cleared := [rung for rung in run.description["plan"].get("degraded", ()) if rung not in plan.degraded]:
+        yield f"The plan declares {listed(cleared)} degraded, but the measured perplexity decides, and does not."
+    named = [name for name in run.description["directions"] if any(x.measure == name for x in plan.endpoints.values())]
+    if named and run.layers[0] == 0 and len(run.layers) == run.description["model"]["layers"] > 1:
+        yield f"The measure {named[0]} is at layer 0, the first captured. {named[0]}@{run.layers[-1]} is at the last."
 
 
 def _rung(run: Run, name: str) -> dict[str, Any]:
@@ -104,12 +123,16 @@ def _rung(run: Run, name: str) -> dict[str, Any]:
     facts = [
         {"corpus": corpus, **receipt.facts}
         for corpus, metadata in run.description["corpora"].items()
-        for _, receipt in run.folder.receipts(metadata["units"][name][0])
+        for unit in metadata["units"][name]
+        if unit.startswith(("activations/", "outputs/"))
+        for _, receipt in run.folder.receipts(unit)
     ]
     setups = sorted({tuple(shard[key] for key in ("corpus", *CAPTURE_SETUP)) for shard in facts})
     return {
         "name": name,
+        **dict.fromkeys(SIZE_KEYS),  # which earlier releases did not record
         **run.description["rungs"][name],
+        "libraries": sorted({shard["library"] for shard in facts if "library" in shard}),
         **{key: facts[0].get(key) for key in ("dtype", *ROUNDING)},
         "setups": [dict(zip(("corpus", *CAPTURE_SETUP), setup, strict=True)) for setup in setups],
     }
@@ -131,6 +154,8 @@ def _notes(run: Run, rungs: list[dict], directions: list[dict], corpora: list[di
     for corpus in run.corpora:
         own = [setup for setup in setups if setup["corpus"] == corpus]
         yield from unlike_setups(own, CAPTURE_SETUP, f"The rungs of {corpus}", "captured")
+    for rung in (rung for rung in rungs if len(rung["libraries"]) > 1):
+        yield f"{rung['name']} was made by {listed(rung['libraries'])}, so its shards may have had different weights."
     for direction in directions:
         if direction["held_out"] and min(direction["separated"]) < direction["held_out"]:
             held_out = counted(direction["held_out"], "held-out pair")

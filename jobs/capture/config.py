@@ -1,19 +1,24 @@
 """A capture config's model and files."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...capture.blocks import BLOCKS
 from ...capture.excerpts import Excerpt
+from ...capture.rungs import Rung, Scope, parse_quantizer
 from ...capture.transcripts import Conversation, Transcripts
+from ...cluster.errors import InputError
 from ..inputs.files import file_digest
 from ..inputs.specs import load_spec
 from ..inputs.transcripts.files import corpus_name
 from ..inputs.transcripts.reader import read_conversations
-from ..stages.checks import FLOOR_CONVERSATIONS, has_floor
+from ..stages.checks import FLOOR_CONVERSATIONS, has_floor, placebo_rungs
+from ..stages.scan import Scan
 from ..stages.subject import Subject
-from .spec import CaptureSpec, TranscriptFile
+from .spec import CaptureSpec, ScanSpec, TranscriptFile, check_measures
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,26 +30,78 @@ class CaptureConfig:
     def __init__(self, config: Path) -> None:
         spec = self.spec = load_spec(config, CaptureSpec)
         self.subject = Subject(config, spec)
+        self.layers = self.subject.layer_numbers("layers", spec.layers)
+        try:
+            if spec.analysis:
+                check_measures(spec.analysis, spec.directions, self.layers, spec.outputs)
+        except ValueError as error:
+            raise InputError(f"{config}: analysis: {error}") from None
+        self.scan = spec.scan and self._scan(spec.scan)
         self.unused_fields: dict[str, set[str]] = {}  # by each file's `prefix`, and filled as it is read
         self.corpora = [self._file(corpus_name(x.file), x, False, spec.token_vectors) for x in spec.transcripts]
         self.pairs = {name: self._file(name, x, True, 0) for name, x in spec.directions.items() if x.holds_pairs}
 
     @cached_property
     def shape(self) -> "Shape":
-        return self.subject.shape(self.spec.layers)
+        """Once all that the config asks of the model is seen to be possible."""
+        from ...capture.models import check_sites
+
+        subject = self.subject
+        shape = subject.shape(self.layers, whole=self.spec.outputs)
+        if sites := self.spec.block_sites:
+            with subject.blaming("sites"):
+                check_sites(subject.source.folder, self.layers, sites)
+        if self.scan:
+            self._check_scan(self.scan, shape)
+        return shape
+
+    @property
+    def placebo_rungs(self) -> list[Rung]:
+        """A placebo is read only as deep as the captured layers, so its rung must differ by then."""
+        return [rung for rung in placebo_rungs(self.subject) if rung.scope.first_layer <= max(self.layers)]
 
     def given_direction(self, name: str) -> "np.ndarray":
         from ...capture.direction_files import read_direction
 
         path = self.spec.directions[name].file
         with self.subject.blaming(f"directions: {name}: {path}"):
-            return read_direction(path, name, self.spec.layers, self.shape.layers, self.shape.hidden)
+            return read_direction(path, name, self.layers, self.shape.layers, self.shape.hidden)
 
     def floor_excerpt(self, corpora: Mapping[str, Mapping[str, Any]]) -> Excerpt | None:
         """What the float32 floor reads, if there is one. `corpora` gives each one's `about` by its prefix."""
         if not self.spec.directions or not has_floor(self.subject):
             return None
         return Excerpt(corpora, final_only=True, most=FLOOR_CONVERSATIONS)
+
+    def _scan(self, spec: ScanSpec) -> Scan:
+        subject = self.subject
+        reference = subject.rungs[0]
+        listed = next((rung for rung in subject.rungs if rung.name == spec.rung), None)
+        if listed and not listed.quantizer:
+            rung = replace(listed, dtype=subject.reference_dtype())
+        else:
+            quantizer = listed.quantizer if listed else parse_quantizer(spec.rung.strip().lower())
+            rung = replace(reference, name=listed.name if listed else spec.rung.strip().lower(), quantizer=quantizer)
+        if reference.quantizer or listed == reference:
+            raise InputError(f"{subject.config}: scan: the reference must be unquantized; put bf16 first in `rungs`")
+        parts: dict[int | str, Scope] = {kind: Scope(modules=(kind,)) for kind in BLOCKS}
+        if spec.by == "layer":
+            parts = {layer: Scope(layers=(layer,)) for layer in range(subject.layer_count)}
+        return Scan(rung, spec.by, parts, max(self.layers))
+
+    def _check_scan(self, scan: Scan, shape: "Shape") -> None:
+        from ...capture.models import check_scope
+        from ...capture.placebos import check_errors
+
+        subject = self.subject
+        reference = subject.rungs[0]
+        for rung in (reference, scan.rung):
+            subject.check_rung("scan", rung, shape, None)
+        with subject.blaming(f"scan: {scan.rung.name} cannot be scanned by {scan.by}"):
+            folders = [Path(rung.source.folder) for rung in (reference, scan.rung)]
+            check_errors(*folders, within_layers=scan.by == "module")
+            for scope in scan.parts.values() if scan.by == "module" else ():
+                check_scope(reference.source.folder, scope, None)
 
     def _file(self, name: str, entry: TranscriptFile, pairs: bool, token_vectors: float) -> Transcripts:
         unused: set[str] = set()

@@ -29,7 +29,19 @@ from .plan import capture_needs, plan_capture, rough_needs
 from .result import RESULT_FILES, finish_capture, finish_failed
 from .spec import CaptureSpec
 
-WRITES = ("activations", "directions", "float32", "inputs", "pairs", "placebos", SWEEP, *RESULT_FILES)
+WRITES = (
+    "activations",
+    "directions",
+    "float32",
+    "inputs",
+    "pairs",
+    "placebos",
+    "scans",
+    "states",
+    "figures",
+    SWEEP,
+    *RESULT_FILES,
+)
 STAGES = ()
 
 
@@ -70,8 +82,8 @@ def _run_on_record(pipeline: CapturePipeline, job: Job) -> None:
     history = amendments.stored_history(job)
     seen = amendments.has_results(job)
     earlier = None if job.published_damage("sweep") else read_metadata(job, "sweep")
-    job.needs = capture_needs(pipeline.config.subject.rungs, pipeline.shape, pipeline.admit())
-    publish_metadata(job, amendments.amended(describe_capture(pipeline), history, seen))
+    job.needs = capture_needs(pipeline.config, pipeline.shape, pipeline.admit(), list(pipeline.scans.values()))
+    publish_metadata(job, amendments.amended(describe_capture(pipeline, earlier), history, seen))
     try:
         pipeline.run()
     except InputError:

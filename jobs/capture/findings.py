@@ -8,19 +8,29 @@ import pandas as pd
 from ...cluster.messages import counted, listed
 from ..analyses.ladder import findings as ladder
 from ..reports.words import percent
+from .output_findings import output_findings
 
 MOST_RUNGS = 5  # in the line on shifts
+LADDER_LINES = 5  # the fewest that the ladder's findings may need
 
 
 def findings(results: dict[str, Any], by_corpus: Mapping[str, pd.DataFrame]) -> list[str]:
     unfinished = [*_unfinished(results)]
     caveats = [*_caveats(results)]
     shifts = [_shift(results, corpus["name"]) for corpus in results["corpora"]]
+    outputs = output_findings(results)
     if not results["plan"]["endpoints"]:
-        return [*unfinished, *caveats, *shifts][: ladder.MOST_LINES]
-    closing = [*([_pooling(by_corpus)] if results["corpus_contrasts"] else []), shifts[0]]
-    headline, *rest = ladder.findings(results, ladder.MOST_LINES - len(unfinished) - len(caveats) - len(closing))
-    return [*unfinished, headline, *caveats, *rest, *closing]
+        return [*unfinished, *outputs[:1], *caveats, *outputs[1:], *shifts][: ladder.MOST_LINES]
+    pooling = [_pooling(by_corpus)] if results["corpus_contrasts"] else []
+    room = ladder.MOST_LINES - len(unfinished) - len(caveats) - len(pooling)
+    closing = outputs[: max(1, room - LADDER_LINES)] or shifts[:1]
+    headline, *rest = ladder.findings(results, room - len(closing))
+    return [*unfinished, headline, *caveats, *rest, *pooling, *closing]
+
+
+def warnings_of(results: dict[str, Any]) -> list[str]:
+    """The findings that qualify all the others."""
+    return [*_unfinished(results), *_caveats(results)]
 
 
 def _unfinished(results: dict[str, Any]) -> Iterator[str]:
@@ -57,7 +67,7 @@ def _pooling(by_corpus: Mapping[str, pd.DataFrame]) -> str:
 
 def _shift(results: dict[str, Any], corpus: str) -> str:
     reference = results["rungs"][0]["name"]
-    layer = results["layers"][0]
+    layer = max(results["layers"])
     rows = [row for row in results["shifts"] if (row["corpus"], row["layer"]) == (corpus, layer)]
     if not rows:
         return f"{corpus} was captured on {reference} alone, so there is nothing to compare."

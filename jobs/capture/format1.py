@@ -10,7 +10,7 @@ from .config import CaptureConfig
 
 def check_directions(folder: Folder, config: CaptureConfig) -> None:
     """A tensor's rows were dealt to the layers in the order of the config's list, not by their numbers."""
-    layers = config.spec.layers
+    layers = config.layers
     for unit in folder.format1_units("directions/"):
         name = unit.name.removeprefix("directions/")
         given = name in config.spec.directions and name not in config.pairs

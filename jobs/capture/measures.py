@@ -1,4 +1,4 @@
-"""A capture's measures, which are its final turns' projections, and the vectors that they come from."""
+"""A capture's measures, which are its final turns' projections and outputs, and the vectors that they come from."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...capture.token_choices import TURN_OUTPUTS
 from ..analyses.ladder.analysis import KEY
 from ..analyses.ladder.directions import Directions
+from ..analyses.ladder.plan import LadderPlan
 from ..analyses.ladder.vectors import Vectors
 from ..stages.activations import Run
 
@@ -22,6 +24,11 @@ class Measures:
         self._rungs: dict[str, dict[str, Vectors]] = {corpus: {} for corpus in run.corpora}
         self.by_corpus = {corpus: _sorted(self._read(corpus)) for corpus in run.corpora}
         self.table = _sorted(self.by_corpus.values())
+
+    def planned(self, plan: LadderPlan) -> pd.DataFrame:
+        """Without the outputs that the plan does not test, which have tables of their own."""
+        unused = {*TURN_OUTPUTS} - {*self._named} - {endpoint.measure for endpoint in plan.endpoints.values()}
+        return pd.DataFrame(self.table[~self.table["measure"].isin(list(unused))])
 
     def directions(self, corpora: Iterable[str]) -> list[Directions]:
         """The floor is always the whole run's, since its subsample is too small to divide."""
@@ -56,29 +63,41 @@ class Measures:
         return Vectors.joined(reference), Vectors.joined(list(exact.values()))
 
     def _read(self, corpus: str) -> Iterator[pd.DataFrame]:
-        for rung in self._run.rungs if self._named else ():
+        outputs = TURN_OUTPUTS if self._run.description.get("outputs") else ()
+        for rung in self._run.rungs if self._named or outputs else ():
             store = self._run.activations(corpus, rung)
             vectors = self._rungs[corpus][rung] = self._final(corpus, store)
-            final = store.projection.load().isel(turn=store.final.values)
+            by_turn = {name: store[name].values for name in outputs}
             for measure, (direction, layer) in self._named.items():
-                values = final.sel(direction=direction, layer=layer).values.astype(float)
+                by_turn[measure] = store.projection.load().sel(direction=direction, layer=layer).values
+            final = store.final.values
+            for measure, values in by_turn.items():
                 labels = {"rung": rung, "item": vectors.items, "sample": vectors.samples, "measure": measure}
-                yield pd.DataFrame(labels | {"value": values})
+                table = pd.DataFrame(labels | {"value": values[final].astype(float)})
+                yield table.dropna() if measure in outputs else table  # a text of one token has no outputs
 
     def _final(self, corpus: str, store: xr.Dataset) -> Vectors:
         final = store.final.values
         step = store.pooled.encoding["chunks"][0]
-        item, sample = (pd.Series(store[label].values[final].astype(object)) for label in ("item", "sample"))
-        prefix = f"{corpus}/" if len(self._run.corpora) > 1 else ""
+        sample = pd.Series(store["sample"].values[final].astype(object))
 
         def blocks() -> Iterator[np.ndarray]:
             for rows in (slice(start, start + step) for start in range(0, len(final), step)):
                 if final[rows].any():
                     yield store.pooled[rows].values[final[rows]]
 
-        items = item.where(sample != "", prefix + item)
-        samples = prefix + sample.replace("", "#1")
-        return Vectors(items.to_numpy(object), samples.to_numpy(object), blocks)
+        samples = _prefix(self._run, corpus) + sample.replace("", "#1")
+        return Vectors(item_names(self._run, corpus, store)[final], samples.to_numpy(object), blocks)
+
+
+def item_names(run: Run, corpus: str, store: xr.Dataset) -> np.ndarray:
+    """Of each turn. A conversation without an item is one of its own, whatever ids other corpora have."""
+    item, sample = (pd.Series(store[label].values.astype(object)) for label in ("item", "sample"))
+    return item.where(sample != "", _prefix(run, corpus) + item).to_numpy(object)
+
+
+def _prefix(run: Run, corpus: str) -> str:
+    return f"{corpus}/" if len(run.corpora) > 1 else ""
 
 
 def _sorted(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:

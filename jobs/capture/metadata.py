@@ -6,6 +6,7 @@ from ...cluster.job import Job
 from ..analyses.ladder.plan import EndpointPlan, LadderPlan
 from ..reports.result import to_json
 from ..stages.checks import placebo_metadata
+from ..stages.rung_sizes import described_size
 from .amendments import history_file
 from .pipeline import CapturePipeline
 from .spec import measure_names
@@ -13,18 +14,26 @@ from .spec import measure_names
 SWEEP = "sweep.json"
 
 
-def describe_capture(pipeline: CapturePipeline) -> dict[str, Any]:
+def describe_capture(pipeline: CapturePipeline, earlier: dict[str, Any] | None) -> dict[str, Any]:
     config = pipeline.config
     subject = config.subject
     spec = config.spec
     rungs = [rung.name for rung in spec.rungs]
-    measures = measure_names(spec.directions, spec.layers)
+    measures = measure_names(spec.directions, config.layers)
     exploratory = {name: EndpointPlan(measure=name, exploratory=True) for name in measures}
+    scan = config.scan
+    scan_units = {corpus: unit.name for corpus, unit in pipeline.scans.items()}
     return {
         "model": subject.described(pipeline.shape),
-        "layers": spec.layers,
+        "layers": config.layers,
+        "sites": spec.block_sites,
+        "outputs": spec.outputs,
+        "scan": scan and {"rung": scan.rung.name, "by": scan.by, "layer": scan.layer, "units": scan_units},
         "template_date": spec.template_date.isoformat(),
-        "rungs": {rung.name: {"weights_digest": subject.weights(rung.source)} for rung in subject.rungs},
+        "rungs": {
+            rung.name: {"weights_digest": subject.weights(rung.source), **described_size(subject, rung, earlier)}
+            for rung in subject.rungs
+        },
         "corpora": {
             corpus.name: {
                 "digest": corpus.digest,

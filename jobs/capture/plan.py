@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from ...capture.checkpoints import stated_config
 from ...capture.excerpts import Excerpt
-from ...capture.rungs import Rung
+from ...capture.store import SAMPLED_TOKENS
+from ...capture.task import SCAN_PACK_TOKENS
 from ...capture.transcripts import Transcripts
 from ...cluster.messages import counted, listed
 from ...cluster.placement import Needs
+from ...cluster.units import Unit
 from ..inputs.transcripts.unread import printable
 from ..stages.capture import CaptureRequest
-from ..stages.checks import check_placebos, placebo_rungs, without_placebos
+from ..stages.checks import check_placebos, without_placebos
 from ..stages.memory import CPU_WORKERS_PER_NODE, gpu_memory, room_lines, worker_memory
 from ..stages.tokenize import tokenized
 from .config import CaptureConfig
@@ -26,15 +28,34 @@ if TYPE_CHECKING:
 SHORT_WORK = 1e12
 SHORT_SHARDS = 200
 LOAD_TOKENS = 100  # loading a rung takes about as long as reading so many
+TOKEN_BYTES = 32  # of a token's outputs and labels
 
 
-def capture_needs(rungs: Sequence[Rung], shape: Mapping[str, Any], requests: Sequence[CaptureRequest]) -> Needs:
-    tokens = sum(request.tokens.about["tokens"] for request in requests)
-    shards = sum(-(-request.tokens.size // request.tokens.shard_size) for request in requests)
-    short = (tokens + LOAD_TOKENS * len(requests)) * shape["parameters"] < SHORT_WORK and shards < SHORT_SHARDS
-    return Needs(
-        gpu_memory(rungs, shape), worker_memory(rungs, shape), CPU_WORKERS_PER_NODE, shards=shards, short=short
-    )
+def capture_needs(
+    config: CaptureConfig, shape: Mapping[str, Any], requests: Sequence[CaptureRequest], scans: Sequence[Unit]
+) -> Needs:
+    work = 0.0
+    for request in requests:
+        parameters = shape["all_parameters" if request.outputs else "parameters"]
+        work += (request.tokens.about["tokens"] + LOAD_TOKENS) * parameters
+    if config.scan:
+        tokens = sum(unit.about["tokens"] for unit in scans)
+        work += tokens * config.scan.passes(shape["layers"]) * shape["all_parameters"]
+    shards = sum(-(-unit.size // unit.shard_size) for unit in (*(request.tokens for request in requests), *scans))
+    held = config.subject.rungs, _held(config, shape)
+    short = work < SHORT_WORK and shards < SHORT_SHARDS
+    return Needs(gpu_memory(*held), worker_memory(*held), CPU_WORKERS_PER_NODE, shards=shards, short=short)
+
+
+def _held(config: CaptureConfig, shape: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The shape, with all that a worker holds counted among its parameters."""
+    if not config.spec.outputs and not config.scan:
+        return shape
+    # The reference's embeddings and head, and two blocks of float32 logits.
+    parameters = shape["all_parameters"] + shape["vocabulary"] * (2 * shape["hidden"] + 4096)
+    if config.scan:
+        parameters += shape["all_parameters"] + 2 * shape["layers"] * SCAN_PACK_TOKENS * shape["hidden"]
+    return {**shape, "parameters": parameters}
 
 
 def rough_needs(config: CaptureConfig) -> Needs:
@@ -42,7 +63,8 @@ def rough_needs(config: CaptureConfig) -> Needs:
     spec = config.spec
     tokens = sum(entry.file.stat().st_size for entry in spec.transcripts) / 8
     width = stated_config(Path(config.subject.source.folder)).get("hidden_size")
-    parameters = 10 * width**2 * (max(spec.layers) + 1) if isinstance(width, int) else 0
+    depth = config.subject.layer_count if spec.outputs else max(config.layers) + 1
+    parameters = 10 * width**2 * depth if isinstance(width, int) else 0
     return Needs(gpu_memory=1, short=len(spec.rungs) * tokens * parameters < SHORT_WORK)
 
 
@@ -50,8 +72,8 @@ def plan_capture(config: CaptureConfig) -> dict[str, Any]:
     for name in config.spec.directions.keys() - config.pairs.keys():
         config.given_direction(name)
     files = [*config.corpora, *config.pairs.values()]
-    corpora = {file: tokenized(config.subject, file, config.shape, config.spec.shard_size) for file in files}
-    check_placebos(config.subject, placebo_rungs(config.subject))
+    corpora = {file: tokenized(config.subject, file, config.shape, outputs=config.spec.outputs) for file in files}
+    check_placebos(config.subject, config.placebo_rungs)
     return _sizes(config, corpora)
 
 
@@ -65,9 +87,14 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
         about = corpus.about
         rungs = 1 if file.pairs else len(spec.rungs)
         series = about["series_rows"]
-        vectors = about["turns"] * (1 + len(spec.single_tokens)) + series["token_vectors"]
+        sites = 1 if file.pairs else 1 + len(spec.block_sites)
+        vectors = about["turns"] * sites * (1 + len(spec.single_tokens)) + series["token_vectors"]
         scalars = (about["turns"] + series["token_projections"]) * len(spec.directions)
-        disk += 4 * (about["tokens"] + rungs * len(spec.layers) * (vectors * shape["hidden"] + scalars))
+        disk += 4 * (about["tokens"] + rungs * len(config.layers) * (vectors * shape["hidden"] + scalars))
+        if spec.outputs and not file.pairs:
+            states = corpus.span_tokens + min(corpus.span_tokens, SAMPLED_TOKENS) * len(config.layers)
+            width = 4 if config.subject.reference_dtype() == "float32" else 2
+            disk += states * shape["hidden"] * width + rungs * corpus.span_tokens * TOKEN_BYTES
         shards = -(-about["turns"] // about["shard_size"])
         counts = {key: about[key] for key in ("conversations", "turns", "tokens", "longest", "skipped")}
         unused = sorted(config.unused_fields[file.prefix])
@@ -95,13 +122,16 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
     totals = {
         "shards": sum(row["shards"] * row["rungs"] for row in rows) + sum(x["shards"] for x in checks.values()),
         "tokens": sum(row["tokens"] * row["rungs"] for row in rows) + sum(x["tokens"] for x in checks.values()),
-        "gpu_bytes": gpu_memory(config.subject.rungs, shape),
-        "cpu_bytes": worker_memory(config.subject.rungs, shape),
+        "gpu_bytes": gpu_memory(config.subject.rungs, _held(config, shape)),
+        "cpu_bytes": worker_memory(config.subject.rungs, _held(config, shape)),
         "disk_bytes": disk + sum(x["disk_bytes"] for x in checks.values()),
     }
+    layers = "all" if spec.layers == "all" else ", ".join(map(str, config.layers))
     summary = [
         f"Model: {spec.model} ({shape['family']}, {shape['layers']} layers of width {shape['hidden']})",
-        f"Rungs: {', '.join(rung.name for rung in spec.rungs)}; layers: {', '.join(map(str, spec.layers))}",
+        f"Rungs: {', '.join(rung.name for rung in spec.rungs)}; layers: {layers}",
+        *([f"Sites: {', '.join(['residual', *spec.block_sites])}"] if spec.block_sites else []),
+        *(["Outputs: every rung runs whole, and is compared with the reference"] if spec.outputs else []),
         *lines,
         *_check_lines(config, checks),
         f"In all: {counted(totals['shards'], 'shard')} and {counted(totals['tokens'], 'token')}",
@@ -111,7 +141,7 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
 
 
 def _checks(config: CaptureConfig, corpora: Mapping[str, "Corpus"]) -> Iterator[tuple[str, dict[str, int]]]:
-    """The work of the floor and of the placebos, where there are any."""
+    """The work of the floor, the placebos and the scan, where there are any."""
 
     def read(key: str) -> bytes:
         return corpora[key.rpartition("/")[0]].read(key)
@@ -124,14 +154,25 @@ def _checks(config: CaptureConfig, corpora: Mapping[str, "Corpus"]) -> Iterator[
             "conversations": turns,
             "shards": passes * sum(-(-about["turns"] // about["shard_size"]) for about in surveyed),
             "tokens": passes * tokens,
-            "disk_bytes": 4 * (tokens + passes * turns * len(config.spec.layers) * config.shape.hidden),
+            "disk_bytes": 4 * (tokens + passes * turns * len(config.layers) * config.shape.hidden),
         }
 
     if floor := config.floor_excerpt({prefix: corpus.about for prefix, corpus in corpora.items()}):
         yield "float32", counts([floor], 1)
-    if rungs := placebo_rungs(config.subject):
+    if rungs := config.placebo_rungs:
         finals = [Excerpt({prefix: corpus.about}, final_only=True) for prefix, corpus in corpora.items()]
         yield "placebos", counts(finals, len(rungs) * config.spec.placebos)
+    if scan := config.scan:
+        abouts = [corpus.about for corpus in corpora.values()]
+        yield (
+            "scan",
+            {
+                "parts": len(scan.parts),
+                "shards": sum(-(-about["turns"] // about["shard_size"]) for about in abouts),
+                "tokens": round(scan.passes(config.shape.layers) * sum(about["tokens"] for about in abouts)),
+                "disk_bytes": 16 * len(scan.parts) * sum(about["turns"] for about in abouts),
+            },
+        )
 
 
 def _check_lines(config: CaptureConfig, checks: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
@@ -139,7 +180,13 @@ def _check_lines(config: CaptureConfig, checks: Mapping[str, Mapping[str, int]])
         yield f"Float32 floor: {counted(floor['conversations'], 'conversation')}, {counted(floor['tokens'], 'token')}"
     if placebos := checks.get("placebos"):
         yield (
-            f"Placebos: {config.spec.placebos} for {listed(rung.name for rung in placebo_rungs(config.subject))}; "
+            f"Placebos: {config.spec.placebos} for {listed(rung.name for rung in config.placebo_rungs)}; "
             f"{counted(placebos['shards'], 'shard')} and {counted(placebos['tokens'], 'token')}"
+        )
+    if config.scan:
+        scan = checks["scan"]
+        yield (
+            f"Scan of {config.scan.rung.name} by {config.scan.by}: {counted(scan['parts'], 'part')}; "
+            f"{counted(scan['shards'], 'shard')}, and as much work as {counted(scan['tokens'], 'token')}"
         )
     yield from without_placebos(config.subject)

@@ -1,45 +1,54 @@
 """A capture run's report.html."""
 
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-
+from ..analyses.ladder.findings import degraded_word
 from ..analyses.ladder.report import ladder_section
-from ..reports.figures import inline_svg, label, panels
 from ..reports.pages import render
+from . import figures
+from .findings import warnings_of
+from .output_findings import output_findings
 
 MOST_PANELS = 12
 
 
 def capture_report(results: dict[str, Any]) -> str:
-    moved = [row for row in results["shifts"] if row["p05"]]
+    """With outputs, the page begins with them, and the other findings stand beside their contrasts."""
+    of_outputs = output_findings(results)
+    leading = [*warnings_of(results), *of_outputs] if of_outputs else []
+    others = [sentence for sentence in results["findings"] if sentence not in leading]
+    has_section = bool(results["contrasts"]) or not leading
+    ranked = [row for row in results["ranking"] if row["kl"]]
+    degraded = [gate["rung"] for gate in results["gates"] if not gate["passed"]]
+    names = [rung["name"] for rung in results["rungs"]]
+    worst_first = [row["rung"] for row in reversed(results["ranking"])] or names[1:]
+    tables = dict(islice(_shift_tables(results).items(), MOST_PANELS))
     return render(
         Path(__file__).with_name("report.html"),
         title="Capture sweep, unfinished" if results["unfinished"] else "Capture sweep",
-        subtitle=f"{results['model']['name']} · {', '.join(rung['name'] for rung in results['rungs'])}",
+        subtitle=f"{results['model']['name']} · {', '.join(names) if len(names) < 7 else f'{len(names)} rungs'}",
         results=results,
-        ladder=ladder_section(results),
-        shifts=_shifts(moved) if moved else None,
+        leading=leading if has_section else [*leading, *others],
+        notes=[] if has_section else results["notes"],
+        degraded=degraded,
+        degraded_word=degraded_word(results),
+        ladder=ladder_section(results | {"findings": others}) if has_section else "",
+        quality=figures.quality(ranked, degraded) if ranked else None,
+        shifts=figures.shifts(tables, worst_first) if tables else None,
+        scan=figures.scan(results["scan"]) if results["scan"] else None,
     )
 
 
-@inline_svg
-def _shifts(rows: list[dict[str, Any]]) -> Figure:
-    corpora, rungs, layers = (list(dict.fromkeys(row[key] for row in rows)) for key in ("corpus", "rung", "layer"))
-    figure, grid = panels(min(len(corpora), MOST_PANELS), columns=2, height=2.5)
-    for axes, corpus in zip(grid, corpora, strict=False):
-        for n, layer in enumerate(layers):
-            shown = [row for row in rows if (row["corpus"], row["layer"]) == (corpus, layer)]
-            places = [rungs.index(row["rung"]) + 0.3 * ((n + 0.5) / len(layers) - 0.5) for row in shown]
-            (line,) = axes.plot(places, [row["median"] for row in shown], marker="o", label=f"layer {layer}")
-            axes.vlines(places, [row["p05"] for row in shown], [row["p95"] for row in shown], color=line.get_color())
-        axes.set(yscale="log", title=label(corpus, 50), xlim=(-0.5, len(rungs) - 0.5))
-        axes.set_xticks(range(len(rungs)), map(label, rungs))
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
-        axes.yaxis.set_minor_formatter(NullFormatter())
-    if len(layers) <= 7:
-        grid[0].legend()
-    return figure
+def _shift_tables(results: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    """By the title of its panel, the rows that a logarithmic axis can show."""
+    by_kind = {"Each turn's mean": results["shifts"], "Single tokens": results["token_shifts"]}
+    for row in results["site_shifts"]:
+        by_kind.setdefault(f"{'MLP' if row['site'] == 'mlp' else 'Attention'} output, each turn's mean", []).append(row)
+    tables = {}
+    for corpus in (corpus["name"] for corpus in results["corpora"]):
+        for kind, rows in by_kind.items():
+            if moved := [row for row in rows if row["corpus"] == corpus and row["p05"]]:
+                tables[f"{corpus}: {kind}" if len(results["corpora"]) > 1 else kind] = moved
+    return tables

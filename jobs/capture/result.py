@@ -36,7 +36,10 @@ def finish_capture(folder: Folder, *, afresh: bool = False) -> dict[str, Any]:
             unfinished[rung] = why_unfinished(folder, units)
     floor = metadata.get("float32")
     placebos, lacking = stored_placebos(folder, metadata)
-    sources = [metadata, prints, floor and stored_prints(folder, floor["unit"]), placebos]
+    scans = {unit: stored_prints(folder, unit) for unit in (metadata.get("scan") or {"units": {}})["units"].values()}
+    if missing := [unit for unit, found in scans.items() if found is None]:
+        lacking = lacking or f"{folder.not_finished('the report lacks the scan')}\n{why_unfinished(folder, missing)}"
+    sources = [metadata, prints, floor and stored_prints(folder, floor["unit"]), placebos, scans]
     return write_run_result(folder, sources, make, afresh=afresh, lacking=lacking)
 
 

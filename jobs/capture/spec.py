@@ -1,12 +1,23 @@
 """The `kind: capture` config."""
 
 import glob
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from ...capture.token_choices import SINGLE_TOKENS
+from ...capture.rungs import parse_quantizer
+from ...capture.token_choices import SINGLE_TOKENS, TURN_OUTPUTS
 from ...cluster.messages import hint
 from ..analyses.ladder.plan import LadderPlan
 from ..inputs.model_spec import SubjectSpec, require_distinct
@@ -28,6 +39,28 @@ def _pooling(name: str) -> str:
     if name not in (known := ["mean", *SINGLE_TOKENS]):
         raise ValueError(f"'{name}' is not a pooling; {hint(name, known)}")
     return name
+
+
+def _layers(given: Any) -> list[int] | str:
+    entries = given if isinstance(given, list) else [given]
+    if [str(entry).strip().lower() for entry in entries] == ["all"]:
+        return "all"
+    try:
+        return TypeAdapter(Annotated[list[int], Field(min_length=1)]).validate_python(entries)
+    except ValidationError:
+        raise ValueError("give `all`, or layer numbers such as [6, 18]; -1 is the last") from None
+
+
+class ScanSpec(Spec):
+    """Written as its `rung` alone unless it is `by` module."""
+
+    rung: str
+    by: Annotated[Literal["layer", "module"], AnyCase] = "layer"
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _rung_alone(cls, given: Any, validate: Any) -> Any:
+        return validate({"rung": given} if isinstance(given, str) else given)
 
 
 class TranscriptFile(Spec):
@@ -58,6 +91,10 @@ class DirectionFile(TranscriptFile):
 
 class CaptureSpec(SubjectSpec):
     kind: Literal["capture"]
+    layers: Annotated[list[int] | Literal["all"], PlainValidator(_layers)] = Field(default=[18])
+    sites: Annotated[list[Annotated[Literal["residual", "attention", "mlp"], AnyCase]], OneOrMore] = Field(default=[])
+    outputs: bool = False
+    scan: ScanSpec | None = None
     transcripts: Annotated[list[TranscriptFile], OneOrMore] = Field(min_length=1)
     directions: Annotated[dict[Name, DirectionFile], MayBeEmpty] = Field(default={}, max_length=100)
     pooling: Annotated[list[Annotated[str, AnyCase, AfterValidator(_pooling)]], OneOrMore] = Field(default=["mean"])
@@ -68,6 +105,32 @@ class CaptureSpec(SubjectSpec):
     @property
     def single_tokens(self) -> list[str]:
         return [name for name in SINGLE_TOKENS if name in self.pooling]
+
+    @property
+    def block_sites(self) -> list[str]:
+        """The residual stream is always stored."""
+        return sorted({*self.sites} - {"residual"})
+
+    @field_validator("scan")
+    @classmethod
+    def _scannable(cls, scan: ScanSpec | None, info: ValidationInfo) -> ScanSpec | None:
+        listed = {rung.name: rung for rung in info.data.get("rungs", ())}
+        if scan is None or not listed:
+            return scan
+        own = listed.get(scan.rung)
+        if own and (own.layers or own.modules):
+            raise ValueError(f"{scan.rung} is itself scoped; name a format, or a rung of the whole model")
+        form = (own.rung or own.name) if own else scan.rung.strip().lower()
+        if not (own and own.checkpoint) and not parse_quantizer(form):
+            raise ValueError(f"{scan.rung} changes no weight; name a format such as rtn-w4, or a checkpoint's rung")
+        return scan
+
+    @field_validator("directions")
+    @classmethod
+    def _own_names(cls, directions: dict[str, DirectionFile], info: ValidationInfo) -> dict[str, DirectionFile]:
+        for name in directions.keys() & TURN_OUTPUTS if info.data.get("outputs") else ():
+            raise ValueError(f"'{name}' is a measure of `outputs`; give this direction another name")
+        return directions
 
     @field_validator("transcripts")
     @classmethod
@@ -95,22 +158,30 @@ class CaptureSpec(SubjectSpec):
     @field_validator("analysis")
     @classmethod
     def _measurable(cls, plan: LadderPlan | None, info: ValidationInfo) -> LadderPlan | None:
-        if plan is None or not {"directions", "layers"} <= info.data.keys():
+        if plan is None or not {"directions", "layers", "outputs"} <= info.data.keys():
             return plan
         rungs = [rung.name for rung in info.data["rungs"]]
         for rung in set(plan.rungs) - set(rungs):
             raise ValueError(f"'{rung}' is not one of this config's rungs; {hint(rung, rungs)}")
         if plan.rungs[0] != rungs[0]:
             raise ValueError(f"its rungs must start with the reference, '{rungs[0]}'")
-        known = list(measure_names(info.data["directions"], info.data["layers"]))
-        for name, endpoint in plan.endpoints.items():
-            if endpoint.measure not in known:
-                fix = hint(endpoint.measure, known) if known else "add it under `directions`"
-                raise ValueError(f"the endpoint '{name}' asks for '{endpoint.measure}', which is no direction; {fix}")
+        layers = info.data["layers"]
+        if layers != "all" and min(layers) >= 0:  # else the model's depth is needed
+            check_measures(plan, info.data["directions"], layers, info.data["outputs"])
         return plan
 
 
-def measure_names(directions: Any, layers: list[int]) -> dict[str, tuple[str, int]]:
+def check_measures(plan: LadderPlan, directions: Iterable[str], layers: Sequence[int], outputs: bool) -> None:
+    known = [*measure_names(directions, layers), *(TURN_OUTPUTS if outputs else ())]
+    for name, endpoint in plan.endpoints.items():
+        if endpoint.measure in TURN_OUTPUTS and endpoint.measure not in known:
+            raise ValueError(f"the endpoint '{name}' asks for '{endpoint.measure}', which needs `outputs: true`")
+        if endpoint.measure not in known:
+            fix = hint(endpoint.measure, known) if known else "add it under `directions`"
+            raise ValueError(f"the endpoint '{name}' asks for '{endpoint.measure}', which is no direction; {fix}")
+
+
+def measure_names(directions: Iterable[str], layers: Sequence[int]) -> dict[str, tuple[str, int]]:
     """A direction's own name is its measure at the first layer listed, and NAME@LAYER at any other."""
     return {name if layer == layers[0] else f"{name}@{layer}": (name, layer) for name in directions for layer in layers}
 

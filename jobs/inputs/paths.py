@@ -23,9 +23,9 @@ def bundled(config: Path, spec: BaseModel) -> JobBundle:
 
 
 def model_location(name: str, beside: Path) -> str:
-    """A folder's absolute path, or else the name as the hub's."""
-    folder = beside / Path(name).expanduser()
-    return str(folder.absolute()) if folder.is_dir() else name
+    """A folder's or a GGUF file's absolute path, or else the name as the hub's."""
+    path = beside / Path(name).expanduser()
+    return str(path.absolute()) if path.is_dir() or (path.suffix.lower() == ".gguf" and path.is_file()) else name
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -58,4 +58,4 @@ ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
 File = Annotated[ConfigPath, AfterValidator(_existing), Shipped]
 
 ModelName = Annotated[str, Field(min_length=1), PlainSerializer(_ship_model)]
-"""A hub model or a folder. Weights are not shipped, so a folder must have the same path on a cluster."""
+"""A hub model, a folder or a GGUF file. Weights are not shipped, so they must have the same path on a cluster."""

@@ -12,7 +12,9 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +32,7 @@ WIDTH = 8.6
 
 _STYLE: Any = {
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # TrueType, since publishers refuse Type 3 fonts
     "svg.hashsalt": "rungway",
     "text.parse_math": False,
     "font.size": 9,
@@ -45,6 +48,18 @@ _STYLE: Any = {
 }
 # Inside HTML an SVG needs no namespaces, and group ids would repeat from one figure to the next.
 _NEEDLESS = re.compile(r'(?<=<g) id="[^"]*"|(?<=<svg) [^>]*?(?= viewBox)|(?<=") xmlns="[^"<]*"(?= version="1.1">)')
+_pdfs: ContextVar[dict[str, bytes] | None] = ContextVar("pdfs", default=None)
+
+
+@contextmanager
+def saving_figures() -> Iterator[dict[str, bytes]]:
+    """Gathers each figure that is drawn as a PDF, under the name of its function."""
+    pdfs: dict[str, bytes] = {}
+    token = _pdfs.set(pdfs)
+    try:
+        yield pdfs
+    finally:
+        _pdfs.reset(token)
 
 
 def inline_svg[**P](draw: Callable[P, Figure]) -> Callable[P, Markup]:
@@ -58,11 +73,23 @@ def inline_svg[**P](draw: Callable[P, Figure]) -> Callable[P, Markup]:
             matplotlib.rcParams.update(_STYLE)
             warnings.filterwarnings("ignore", message="Glyph .* missing")  # the browser draws the text
             no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            FigureCanvasSVG(draw(*args, **kwargs)).print_svg(text, metadata=no_metadata)  # `savefig` draws twice
+            figure = draw(*args, **kwargs)
+            FigureCanvasSVG(figure).print_svg(text, metadata=no_metadata)  # `savefig` draws twice
+            if (pdfs := _pdfs.get()) is not None:
+                pdfs[draw.__name__.strip("_")] = _pdf(figure)
         svg = text.getvalue()
         return Markup(_NEEDLESS.sub("", svg[svg.index("<svg") :]))
 
     return drawn
+
+
+def _pdf(figure: Figure) -> bytes:
+    from matplotlib.backends.backend_pdf import FigureCanvasPdf
+
+    data = io.BytesIO()
+    figure.set_layout_engine("none")  # it is laid out already
+    FigureCanvasPdf(figure).print_pdf(data, metadata={"CreationDate": None})
+    return data.getvalue()
 
 
 def panels(count: int, *, columns: int = 3, height: float = 2.6) -> tuple[Figure, list[Axes]]:

@@ -19,6 +19,7 @@ class Result:
     values: dict[str, Any]  # strict JSON
     draw: Callable[[], str]  # gives the report. It is slow, so it is called only to write one
     more: Mapping[str, str] = field(default_factory=dict)  # the text of any other files, by path
+    saves_figures: bool = False  # in a run folder, each as a PDF under figures/ too
 
     def files(self) -> dict[str, str]:
         return {**self.more, "report.html": self.draw(), "results.json": to_json(self.values)}

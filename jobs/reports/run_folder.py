@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from importlib.metadata import version
 from typing import Any
 
@@ -30,7 +31,7 @@ def write_run_result(
     else:
         result = make()
         values = result.values
-        files = {name: text.encode(errors="replace") for name, text in result.files().items()}
+        files = _files(result)
         list(store.map(lambda name: store.put(name, files[name]), files))
         list(store.map(store.delete, written["files"].keys() - files.keys()))
         store.put(WRITTEN, record({"from": made_from, "files": checksums(files)}))
@@ -40,6 +41,14 @@ def write_run_result(
     if lacking:
         raise PartialResults(lacking, values)
     return values
+
+
+def _files(result: Result) -> dict[str, bytes]:
+    from .figures import saving_figures
+
+    with saving_figures() if result.saves_figures else nullcontext({}) as figures:
+        files = {name: text.encode(errors="replace") for name, text in result.files().items()}
+    return files | {f"figures/{name}.pdf": data for name, data in figures.items()}
 
 
 def withdraw(folder: Folder, names: Iterable[str]) -> None:

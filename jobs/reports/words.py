@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from ...cluster.messages import counted, listed
+from ...cluster.messages import byte_size, counted, listed
 
-__all__ = ["counted", "interval", "listed", "number", "p_clause", "p_value", "percent", "signed"]
+__all__ = ["byte_size", "counted", "interval", "listed", "number", "p_clause", "p_value", "percent", "signed"]
 
 MISSING = "–"
 

@@ -12,6 +12,7 @@ from zarr.storage import ObjectStore
 
 from ...capture import directions
 from ...capture.store import LABELS
+from ...capture.token_choices import TURN_OUTPUTS
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.messages import hint, listed
@@ -54,9 +55,31 @@ class Run:
     def results(self) -> dict[str, Any]:
         return json.loads(self.folder.read("results.json"))
 
-    def activations(self, corpus: str | None = None, rung: str | None = None) -> xr.Dataset:
-        """`pooled`, and `last` and `projection` where captured, by turn. Nothing is read until it is used."""
-        return open_store(self.folder, self._name(corpus, rung))
+    def activations(self, corpus: str | None = None, rung: str | None = None, site: str = "residual") -> xr.Dataset:
+        """`pooled` by turn, and where captured `last`, `projection`, `kl`, `flip` and `nll`. Nothing is read yet."""
+        name = self._name(corpus, rung)
+        store = open_store(self.folder, name)
+        if _choice("site", site, ["residual", *self.description.get("sites", ())]) != "residual":
+            labels = {label: store[label] for label in ("layer", *LABELS)}
+            return open_store(self.folder, name, site).assign_coords(labels)
+        # Once the config has dropped `outputs`, they may be unfinished or against another reference.
+        return store if self.description.get("outputs") else store.drop_vars(TURN_OUTPUTS, errors="ignore")
+
+    def token_outputs(self, corpus: str | None = None, rung: str | None = None) -> xr.Dataset:
+        """`kl`, `nll`, `flip` and the rung's `top_token` for every span token that has a position before it."""
+        return self._series(self._name(corpus, rung), "token_outputs", "outputs")
+
+    def token_shifts(self, corpus: str | None = None, rung: str | None = None) -> xr.Dataset:
+        """`shift` at each layer, for a sample of those tokens."""
+        return self._series(self._name(corpus, rung), "token_shifts", "outputs")
+
+    def scan(self, corpus: str | None = None) -> xr.Dataset:
+        """`kl`, `flip`, `nll` and `shift` by turn and part, and `reference_nll` by turn."""
+        if not self.description.get("scan"):
+            raise InputError(f"{self.folder.store} has no scan; it needs `scan` in the config")
+        unit = self.description["scan"]["units"][self._corpus(corpus)]
+        self._require_store([unit])
+        return open_store(self.folder, unit)
 
     def token_projections(self, corpus: str | None = None, rung: str | None = None) -> xr.Dataset:
         """`projection` for each span token of a fixed 5% of conversations. `turn_index` is a row of `activations`."""
@@ -84,7 +107,7 @@ class Run:
         return [open_store(self.folder, unit) for unit in units] if self.is_finished(units) else []
 
     def missing_checks(self) -> list[str]:
-        """A sentence for the floor, and one for the placebos, if they were asked for and are not finished."""
+        """A sentence each for the floor, the placebos and the scan, if they were asked for and are not finished."""
         sentences = []
         floor = self.description.get("float32")
         if floor and not self.is_finished([floor["unit"]]):
@@ -93,6 +116,9 @@ class Run:
         lacking = {rung: None for rungs in by_corpus for rung, units in rungs.items() if not self.is_finished(units)}
         if lacking:
             sentences.append(f"The placebos of {listed(lacking)} are not finished, and are left out.")
+        scan = self.description.get("scan")
+        if scan and not self.is_finished(list(scan["units"].values())):
+            sentences.append("The scan is not finished, and is left out.")
         return sentences
 
     def direction(self, name: str) -> xr.DataArray:
@@ -119,13 +145,14 @@ class Run:
         return True
 
     def _require_store(self, units: Sequence[str]) -> None:
-        """A missing chunk would read as NaN, so every receipt and every file that it names must be there."""
+        """A missing chunk would read as NaN, so every receipt and every chunk that it names must be there."""
         present = {entry.key for entry in self.folder.store.list(f"{units[0]}.zarr")}
         missing = (
             f"{key} is missing"
             for unit in units
             for _, receipt in self.folder.receipts(unit)
             for key in receipt.files.keys() - present
+            if key.startswith(f"{units[0]}.zarr/")
         )
         for problem in (*missing, *self.folder.published_damage(units[0])):
             raise self.folder.not_finished(problem)
@@ -139,7 +166,8 @@ class Run:
         return f"activations/{corpus}/{_choice('rung', rung or rungs[0], rungs)}"
 
     def _series(self, name: str, group: str, key: str) -> xr.Dataset:
-        if not self.folder.store.holds(f"{name}.zarr/{group}"):
+        dropped = key == "outputs" and not self.description.get(key)
+        if dropped or not self.folder.store.holds(f"{name}.zarr/{group}"):
             raise InputError(f"{self.folder.store} has no {group}; they need `{key}` in the config")
         series = open_store(self.folder, name, group)
         return series.isel(token=np.flatnonzero(series.turn_index.values >= 0))  # each shard ends in unused rows

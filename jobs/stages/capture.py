@@ -11,8 +11,9 @@ import numpy as np
 from ...capture import directions
 from ...capture.errors import Unusable
 from ...capture.rungs import Rung
-from ...capture.store import StoreLayout
-from ...capture.task import ENGINE_VERSION, PLACEBO_VERSION, CaptureTask, Placebo
+from ...capture.shards import Tokenized
+from ...capture.store import StoreLayout, TokenRows, output_rows
+from ...capture.task import ENGINE_VERSION, OUTPUTS_VERSION, PLACEBO_VERSION, CaptureTask, Outputs, Placebo
 from ...capture.transcripts import Transcripts
 from ...cluster.errors import InputError
 from ...cluster.folder import Folder
@@ -40,7 +41,11 @@ class CaptureRequest:
     axis: Sequence[str] = ()  # the store's directions
     projected: Mapping[str, str] = field(default_factory=dict)  # the fingerprints of those that this unit writes
     vectors: Mapping[str, np.ndarray] = field(default_factory=dict)  # by name, as (layer, hidden), once they are known
-    pooled_by: str | None = None  # another unit, to whose store this one only adds directions
+    pooled_by: str | None = None  # another unit, to whose store this one only adds
+    sites: Sequence[str] = ()  # that this unit writes, besides the residual stream
+    outputs: bool = False  # whether it writes them
+    store_sites: Sequence[str] = ()  # that any unit of its store writes
+    store_outputs: bool = False
     float32: bool = False  # a floor, without which the run can be complete
     placebo: int | None = None  # its number, from 1
     exported: Weights | None = None  # to be read in place of the rung's source
@@ -70,9 +75,10 @@ class CaptureStage:
     job: Job
     subject: Subject
     shape: Mapping[str, Any]  # the model's
+    _token_rows: dict[Unit, dict[str, TokenRows]] = field(default_factory=dict)  # by the unit of tokens
 
-    def repays_compiling(self, tokens: int) -> bool:
-        return tokens * self.shape["parameters"] >= COMPILE_FROM
+    def repays_compiling(self, tokens: float, whole: bool = False) -> bool:
+        return tokens * self.shape["all_parameters" if whole else "parameters"] >= COMPILE_FROM
 
     def identity(self, request: CaptureRequest) -> dict[str, Any]:
         identity = {
@@ -85,9 +91,15 @@ class CaptureStage:
         }
         if request.float32:
             identity["float32"] = True
+        if request.sites:
+            identity["sites"] = request.sites
+        reference = self.subject.rungs[0]
+        if request.placebo or request.outputs:
+            identity["reference"] = fingerprint(self.subject.rung_identity(reference))
         if request.placebo:
-            reference = fingerprint(self.subject.rung_identity(self.subject.rungs[0]))
-            identity |= {"reference": reference, "placebo_version": PLACEBO_VERSION, "placebo": request.placebo}
+            identity |= {"placebo_version": PLACEBO_VERSION, "placebo": request.placebo}
+        if request.outputs:
+            identity |= {"outputs_version": OUTPUTS_VERSION, "is_reference": request.rung == reference}
         return identity
 
     def placebos(
@@ -115,9 +127,9 @@ class CaptureStage:
                 frames[repr(bare)] = bare.frame()
             self.job.publish(request.name, {layout.prefix + key: data for key, data in frames[repr(bare)].items()})
 
-    def run(self, requests: Iterable[CaptureRequest]) -> None:
-        """Once they are admitted."""
-        self.job.run([self._unit(request) for request in requests])
+    def run(self, requests: Iterable[CaptureRequest], others: Sequence[Unit] = ()) -> None:
+        """Once they are admitted. `others` share the workers with them."""
+        self.job.run([*map(self._unit, requests), *others])
 
     def _layout(self, request: CaptureRequest) -> StoreLayout:
         about = request.tokens.about
@@ -130,12 +142,24 @@ class CaptureStage:
             single_tokens=request.single_tokens,
             directions=request.axis,
             series_rows={} if request.placebo else about["series_rows"],
+            sites=request.store_sites,
+            token_rows=self._output_rows(request.tokens) if request.store_outputs else {},
         )
+
+    def _output_rows(self, tokens: Unit) -> dict[str, TokenRows]:
+        if tokens not in self._token_rows:
+            keys = [f"{tokens.name}/{number}.json" for number in range(-(-tokens.size // tokens.shard_size))]
+            scored = list(self.job.store.map(lambda key: Tokenized.count_scored(self.job.read(key)), keys))
+            if not any(scored):
+                raise InputError(f"{self.subject.config}: outputs: no token of {tokens.name} has another before it")
+            self._token_rows[tokens] = output_rows(scored)
+        return self._token_rows[tokens]
 
     def _unit(self, request: CaptureRequest) -> Unit:
         subject = self.subject
         rung = request.rung
         reference = subject.rungs[0]
+        states = f"states/{request.tokens.name.rpartition('/')[2]}/{reference.name}"
         task = CaptureTask(
             rung=rung,
             weights=request.exported.digest if request.exported else subject.weights(rung.source),
@@ -146,6 +170,8 @@ class CaptureStage:
             compiled=request.compiled,
             float32=request.float32,
             placebo=Placebo(request.placebo, reference, subject.weights(reference.source)) if request.placebo else None,
+            sites=request.sites,
+            outputs=Outputs(reference, subject.weights(reference.source), states) if request.outputs else None,
         )
         # Each placebo is a group of its own, as a rung is, so that one worker makes its weights.
         return Unit(
@@ -155,7 +181,7 @@ class CaptureStage:
             task.layout.shard_size,
             CaptureStageTask(task, request.exported),
             group=f"{rung.name} placebo {request.placebo}" if request.placebo else f"capture {rung.name}",
-            about={"directions": list(request.projected)},
+            about={"directions": list(request.projected), "sites": request.sites, "outputs": request.outputs},
             bar=f"{rung.name} placebos" if request.placebo else None,
             optional=request.float32,
         )

@@ -1,6 +1,7 @@
 """Which checks a ladder gets: the float32 floor of its reference, and placebos of its other rungs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ def has_floor(subject: Subject) -> bool:
 def placebo_rungs(subject: Subject) -> list[Rung]:
     """A rung that differs from the reference in its dtype alone has no weight errors to flip."""
     reference, *others = subject.rungs
-    differing = [rung for rung in others if (rung.source, rung.quantizer) != (reference.source, reference.quantizer)]
+    differing = [rung for rung in others if replace(rung, name=reference.name, dtype=reference.dtype) != reference]
     return differing if subject.spec.placebos else []
 
 
@@ -39,7 +40,7 @@ def without_placebos(subject: Subject) -> Iterator[str]:
 def check_placebos(subject: Subject, rungs: Sequence[Rung]) -> None:
     """Refuses any of these rungs whose weight errors cannot be had."""
     reference = subject.rungs[0]
-    for rung in (rung for rung in rungs if rung.source != reference.source):
+    for rung in (rung for rung in rungs if rung.source.folder != reference.source.folder):
         from ...capture.placebos import check_errors  # only then is torch needed
 
         try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...capture.checkpoints import checked_folder, matching, weights_digest, weights_folder
+from ...capture.checkpoints import checked_folder, gguf_parts, matching, weights_digest, weights_folder
 from ...capture.rungs import Rung, Source
 from ...cluster.errors import WorkFailed
 from ...cluster.folder import Folder
@@ -70,9 +70,9 @@ class ExportTask:
 
 
 def export_units(job: Job, subject: Subject, rungs: Iterable[Rung]) -> list[Unit]:
-    """For those of the rungs that are quantized in memory."""
+    """For those of the rungs that are made in memory."""
     units = []
-    for rung in (rung for rung in rungs if rung.quantizer):
+    for rung in (rung for rung in rungs if rung.is_made_in_memory):
         name = f"checkpoints/{rung.name}"
         stored = job.unit(name) if job.started(name) else None
         if stored and is_partial_export(job, stored):
@@ -85,7 +85,7 @@ def export_units(job: Job, subject: Subject, rungs: Iterable[Rung]) -> list[Unit
 
 def weights_of(job: Job, subject: Subject, rung: Rung) -> Weights:
     """Once it is exported, if it needs to be."""
-    if not rung.quantizer:
+    if not rung.is_made_in_memory:
         return Weights(rung, subject.weights(rung.source))
     name = f"checkpoints/{rung.name}"
     digest, *others = {facts["digest"] for facts in facts_of(job, name)}
@@ -96,4 +96,6 @@ def weights_of(job: Job, subject: Subject, rung: Rung) -> Weights:
 
 
 def _shard_count(rung: Rung) -> int:
+    if rung.source.gguf:  # about four times as large once it is dequantized
+        return 1 + 4 * sum(path.stat().st_size for path in gguf_parts(rung.source.gguf)) // EXPORT_BYTES
     return 1 + sum(path.stat().st_size for path in weights_folder(rung.source).glob("*.*")) // EXPORT_BYTES

@@ -8,9 +8,10 @@ from .format1_keys import ADDED_KEYS, downgraded, upgraded
 
 _WORDS = {
     # A model and its rungs
-    "dtype": "the rung's dtype (for RTN, the reference's)",
+    "dtype": "the rung's dtype (for a GGUF file or a format made in memory, the reference's)",
     "model_config": "the model's config.json",
     "rounding": "the rung's rounding",
+    "scope": "the rung's `layers` or `modules`",
     "template_files": "the model's additional chat templates or tokenizer files",
     "tokenizer": "the model's tokenizer or chat template",
     "weights": "the model's weights",
@@ -20,7 +21,9 @@ _WORDS = {
     "direction": "the direction {}",
     "direction_file": "the file of the direction",
     "float32": "whether it is the float32 floor",
+    "is_reference": "which rung is the reference",
     "last_token": "`pooling`",
+    "outputs_version": "how rungway computes outputs",
     "placebo": "the placebo's number",
     "placebo_version": "how rungway makes a placebo",
     "reference": "the reference",

@@ -10,18 +10,23 @@ from typing import TYPE_CHECKING, Any
 from ...capture.checkpoints import (
     TOKENIZER_FILES,
     files_digest,
+    gguf_parts,
+    has_gguf,
     has_weights,
     locate,
+    locate_gguf,
     matching,
     more_tokenizer_digests,
+    source_digest,
+    stated_config,
     weights_digest,
-    weights_folder,
 )
 from ...capture.errors import Unreachable, Unusable
-from ...capture.rungs import DTYPES, Rung, Source, parse_quantizer
+from ...capture.libraries import require
+from ...capture.rungs import DTYPES, Rung, Scope, Source, parse_quantizer
 from ...cluster.errors import InputError
 from ..inputs.files import file_digest, read_text
-from ..inputs.model_spec import SubjectSpec
+from ..inputs.model_spec import RungSpec, SubjectSpec
 
 if TYPE_CHECKING:
     from ...capture.models import Shape
@@ -42,12 +47,7 @@ class Subject:
         self.source = self.locate("model", spec.model, spec.revision)
         self.rungs: list[Rung] = []
         for rung in spec.rungs:
-            if rung.checkpoint:
-                source = self.locate(f"rungs: {rung.name}", rung.checkpoint, rung.revision)
-                self.rungs.append(Rung(rung.name, source, DTYPES.get(rung.dtype or "", "auto")))
-            else:
-                dtype = DTYPES.get(rung.name) or self._reference_dtype()
-                self.rungs.append(Rung(rung.name, self.source, dtype, parse_quantizer(rung.name)))
+            self.rungs.append(self._rung(rung))
         self._weights: dict[Source, str] = {}
         self._hashing: Thread | None = None
         self._mismatches: dict[Source, list[Mismatch]] = {}
@@ -75,21 +75,26 @@ class Subject:
             if self._hashing:
                 self._hashing.join()
             with self.blaming("rungs" if source != self.source else "model"):
-                self._weights[source] = weights_digest(weights_folder(source))
+                self._weights[source] = source_digest(source)
             for check in (check for check in self._awaited if check[1] == source):
                 self._check_tensors(*check)
         return self._weights[source]
 
     def check_weights(self, key: str, source: Source, deepest: int | None = None) -> None:
         """Check the format and tensors of a source, as far as layer `deepest` or whole. It downloads nothing."""
-        from ...capture.models import check_format
+        from ...capture.models import check_format, read_config
 
-        if source in self._weights or has_weights(Path(source.folder)):
+        if source in self._weights or (has_gguf(source.gguf) if source.gguf else has_weights(Path(source.folder))):
             self._check_tensors(key, source, deepest)
             return
         self._awaited.append((key, source, deepest))
         with self.blaming(key):
-            check_format(source.folder)
+            if source.gguf:
+                from ...capture.gguf_files import check_family
+
+                check_family(read_config(source.folder))
+            else:
+                check_format(source.folder)
 
     def model_identity(self, source: Source) -> dict[str, Any]:
         return {
@@ -98,10 +103,12 @@ class Subject:
         }
 
     def rung_identity(self, rung: Rung) -> dict[str, Any]:
+        scope = rung.scope.identity()
         return {
             **self.model_identity(rung.source),
             "dtype": rung.dtype,
             "rounding": rung.quantizer and rung.quantizer.identity(),
+            **({"scope": scope} if scope else {}),
         }
 
     @cached_property
@@ -118,24 +125,58 @@ class Subject:
     def described(self, shape: dict[str, Any]) -> dict[str, Any]:
         return {"name": self.source.name, "commit": self.source.commit, **shape}
 
-    def shape(self, layers: Sequence[int]) -> "Shape":
-        """The model's shape as far as these layers, once every rung is seen to be possible."""
+    def layer_numbers(self, key: str, given: Sequence[int] | str) -> list[int]:
+        """From 0, for `all` or for numbers that may count from the end."""
+        if not isinstance(given, str) and min(given) >= 0:
+            numbers = list(given)
+        else:
+            count = self.layer_count
+            numbers = list(range(count)) if isinstance(given, str) else [x + count * (-count <= x < 0) for x in given]
+            self._require_layers(key, numbers, count)
+        for number in (number for place, number in enumerate(numbers) if number in numbers[:place]):
+            raise InputError(f"{self.config}: {key}: '{number}' is listed twice; keep one")
+        return numbers
+
+    @cached_property
+    def layer_count(self) -> int:
+        """Most configs state it, which spares a finished run the import of transformers."""
+        stated = stated_config(Path(self.source.folder))
+        if count := (stated.get("text_config") or stated).get("num_hidden_layers"):
+            return count
+        from ...capture.models import inspect
+
+        with self.blaming(f"model: {self.spec.model}"):
+            return inspect(self.source.folder, 0).layers
+
+    def shape(self, layers: Sequence[int], whole: bool = False) -> "Shape":
+        """The model's shape as far as these layers, once every rung is seen to be possible that far or `whole`."""
         from ...capture.models import inspect
 
         deepest = max(layers)
         with self.blaming(f"model: {self.spec.model}"):
-            shape = inspect(self.source.folder, deepest, any(rung.quantizer for rung in self.rungs))
-        if deepest >= shape.layers:
-            raise InputError(
-                f"{self.config}: layers: the model has no layer {deepest}; choose from 0 to {shape.layers - 1}"
-            )
-        for rung in (rung for rung in self.rungs if rung.source != self.source):
-            with self.blaming(f"rungs: {rung.name}"):
-                self._check_comparable(rung.source, inspect(rung.source.folder, deepest, False), shape)
+            shape = inspect(self.source.folder, deepest)
+        self._require_layers("layers", layers, shape.layers)
         for rung in self.rungs:
-            key = f"model: {self.spec.model}" if rung.source == self.source else f"rungs: {rung.name}"
-            self.check_weights(key, rung.source, deepest)
+            self.check_rung(f"rungs: {rung.name}", rung, shape, None if whole else deepest)
         return shape
+
+    def check_rung(self, key: str, rung: Rung, shape: "Shape", deepest: int | None) -> None:
+        from ...capture.models import check_scope, inspect
+
+        self._require_layers(f"{key}: layers", rung.scope.layers or (), shape.layers)
+        with self.blaming(key):
+            if rung.library:
+                require(rung.library, rung.quantizer.name if rung.quantizer else "a GGUF file")
+            if deepest is not None and rung.scope.first_layer > deepest:
+                raise Unusable(
+                    f"it changes only layers after {deepest}, the deepest that is read; "
+                    "add a deeper one to `layers`, or set `outputs: true`"
+                )
+            if rung.quantizer and not rung.source.gguf:
+                check_scope(rung.source.folder, rung.scope, deepest)
+            if rung.source != self.source:
+                self._check_comparable(rung.source, inspect(rung.source.folder, 0), shape)
+        self.check_weights(f"model: {self.spec.model}" if rung.source == self.source else key, rung.source, deepest)
 
     @cached_property
     def template_source(self) -> str | None:
@@ -159,19 +200,44 @@ class Subject:
                 f"{self.config}: {key}: {error}"
             ) from None
 
-    def _reference_dtype(self) -> str:
+    def _rung(self, spec: RungSpec) -> Rung:
+        key = f"rungs: {spec.name}"
+        dtype = DTYPES.get(spec.dtype or "")
+        if spec.checkpoint and spec.is_gguf:
+            with self.blaming(key):
+                beside = self.config.absolute().parent
+                source = locate_gguf(self.source, spec.checkpoint, spec.file, spec.revision, beside)
+            return Rung(spec.name, source, dtype or self.reference_dtype())
+        if spec.checkpoint:
+            return Rung(spec.name, self.locate(key, spec.checkpoint, spec.revision), dtype or "auto")
+        form = spec.rung or spec.name
+        layers = tuple(sorted(self.layer_numbers(f"{key}: layers", spec.layers))) if spec.layers else None
+        scope = Scope(layers, tuple(sorted({*spec.modules})) if spec.modules else None)
+        dtype = dtype or DTYPES.get(form) or self.reference_dtype()
+        return Rung(spec.name, self.source, dtype, parse_quantizer(form), scope)
+
+    def _require_layers(self, key: str, layers: Sequence[int], count: int) -> None:
+        for layer in (layer for layer in layers if not 0 <= layer < count):
+            raise InputError(f"{self.config}: {key}: the model has no layer {layer}; choose from 0 to {count - 1}")
+
+    def reference_dtype(self) -> str:
         if not self.rungs or self.rungs[0].dtype != "auto":
             return self.rungs[0].dtype if self.rungs else "auto"
         from ...capture.models import inspect
 
         with self.blaming(f"rungs: {self.rungs[0].name}"):
-            return inspect(self.rungs[0].source.folder, 0, False).dtype
+            return inspect(self.rungs[0].source.folder, 0).dtype
 
     def _check_tensors(self, key: str, source: Source, deepest: int | None) -> None:
-        from ...capture.models import outline
+        from ...capture.models import outline, read_config
         from ...capture.tensors import refuse
 
         with self.blaming(key):
+            if source.gguf:
+                from ...capture.gguf_files import GgufModel
+
+                GgufModel(read_config(source.folder), gguf_parts(source.gguf))
+                return
             if source not in self._mismatches:
                 found = outline(source.folder)
                 self._mismatches[source] = found[1] if found else []
@@ -185,7 +251,7 @@ class Subject:
             raise Unusable(
                 f"it has {other.layers} layers of width {other.hidden}, and the model {shape.layers} of {shape.hidden}"
             )
-        has_tokenizer = matching(Path(source.folder), ("tokenizer.*", "vocab.*"))
+        has_tokenizer = not source.gguf and matching(Path(source.folder), ("tokenizer.*", "vocab.*"))
         if (
             has_tokenizer
             and self.template.tokenizer.get_vocab().items() - load_tokenizer(source.folder).get_vocab().items()

@@ -1,5 +1,6 @@
 """The tokenizing stage: inputs/... holds transcripts as shards of tokens, stored once for all rungs."""
 
+import gzip
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -19,13 +20,20 @@ if TYPE_CHECKING:
     from ...capture.models import Shape
 
 REPLAY_VERSION = 2  # raise it when a change alters the tokens or spans that a file is replayed as
+STATES_BYTES = 2**30  # of the reference's final states in a shard of the default size, which a worker holds at once
+TOKENIZER_FILE = "inputs/tokenizer.json.gz"
 
 
-def tokenized(subject: Subject, transcripts: Transcripts, shape: "Shape", shard_size: int) -> "Corpus":
+def tokenized(
+    subject: Subject, transcripts: Transcripts, shape: "Shape", shard_size: int | None = None, outputs: bool = False
+) -> "Corpus":
+    """In shards of the config's size, unless one is given."""
     from ...capture.corpus import Corpus  # a finished run has no need of transformers
 
+    is_default = not shard_size and "shard_size" not in subject.spec.model_fields_set
+    span_tokens = STATES_BYTES // (2 * shape.hidden) if outputs and is_default else None
     try:
-        return Corpus(transcripts, subject.template, shape, shard_size)
+        return Corpus(transcripts, subject.template, shape, shard_size or subject.spec.shard_size, span_tokens)
     except Unusable as error:
         raise InputError(str(error)) from None
 
@@ -33,10 +41,10 @@ def tokenized(subject: Subject, transcripts: Transcripts, shape: "Shape", shard_
 class TokenizeStage:
     """`shape` is called only if something has to be tokenized."""
 
-    def __init__(self, job: Job, subject: Subject, shape: Callable[[], "Shape"]) -> None:
+    def __init__(self, job: Job, subject: Subject, shape: Callable[[], "Shape"], outputs: bool = False) -> None:
         self._job = job
         self._subject = subject
-        self._tokenized = lru_cache(256)(lambda transcripts, size: tokenized(subject, transcripts, shape(), size))
+        self._tokenized = lru_cache(256)(lambda x: tokenized(subject, x, shape(), self._stored_shard_size(x), outputs))
         self.unit = cache(self._unit)
 
     def identity(self, transcripts: Transcripts) -> dict[str, Any]:
@@ -72,12 +80,24 @@ class TokenizeStage:
         job.keep(unit, compute)
         return unit
 
+    def store_tokenizer(self) -> None:
+        """So that a report can spell tokens on a machine without the model."""
+
+        def compute(_shard: Shard) -> Output:
+            text = self._subject.template.tokenizer.backend_tokenizer.to_str()
+            return Output({TOKENIZER_FILE: gzip.compress(text.encode(), 1, mtime=0)})
+
+        self._job.keep(Unit("inputs/tokenizer", self._subject.template_identity, 1, 1), compute)
+
+    def _stored_shard_size(self, transcripts: Transcripts) -> int | None:
+        stored = self._job.unit(transcripts.prefix) if self._job.started(transcripts.prefix) else None
+        return stored.about["shard_size"] if stored else None
+
     def _unit(self, transcripts: Transcripts) -> Unit:
         """It writes nothing."""
         started = self._job.started(transcripts.prefix)
         stored = self._job.unit(transcripts.prefix) if started else None
-        shard_size = stored.about["shard_size"] if stored else self._subject.spec.shard_size
-        tokenize = partial(self._tokenized, transcripts, shard_size)
+        tokenize = partial(self._tokenized, transcripts)
         identity = self.identity(transcripts)
         if started and self._job.has_format1(transcripts.prefix, identity):
             check_tokens(self._job, transcripts, tokenize)
@@ -86,7 +106,7 @@ class TokenizeStage:
 
     def _shard(self, transcripts: Transcripts, shard: Shard) -> Output:
         about = self.unit(transcripts).about
-        corpus = self._tokenized(transcripts, about["shard_size"])
+        corpus = self._tokenized(transcripts)
         if corpus.about["digest"] != about["digest"]:
             raise InputError(
                 f"{transcripts.place} no longer tokenizes as it did when this run began; "

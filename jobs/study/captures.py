@@ -108,7 +108,7 @@ class Captures:
         return self._tokenize.store(corpus)
 
     def _request(self, name: str, tokens: Unit, rung: Rung, layers: Sequence[int], **settings: Any) -> CaptureRequest:
-        exported = weights_of(self._job, self._config.subject, rung) if rung.quantizer else None
+        exported = weights_of(self._job, self._config.subject, rung) if rung.is_made_in_memory else None
         return self._refreshed(CaptureRequest(name, tokens, rung, layers, exported=exported, **settings))
 
     def _refreshed(self, request: CaptureRequest) -> CaptureRequest:

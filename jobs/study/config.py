@@ -8,6 +8,7 @@ from ...capture.generation.records import HASHED_SEEDS
 from ...capture.rungs import Rung
 from ...cluster.errors import InputError
 from ..inputs.files import file_digest
+from ..inputs.model_spec import RungSpec
 from ..inputs.specs import load_spec
 from ..reports.result import plain
 from ..stages.judge import Judge
@@ -90,8 +91,14 @@ class StudyConfig:
         subject = self.subject
         rungs = self.subject.rungs
         terms = self.stated_terms | subject.template_identity | self.judge.settings
-        terms |= {f"recipe:{x.name}": [file_digest(Path(x.source.folder, "config.json")), x.dtype] for x in rungs}
+        terms |= {f"recipe:{rung.name}": _recipe(rung, spec) for rung, spec in zip(rungs, self.spec.rungs, strict=True)}
         if weights:
             terms |= {f"source_weights:{rung.name}": subject.weights(rung.source) for rung in rungs}
             terms["judge_weights"] = self.judge.weights
         return terms
+
+
+def _recipe(rung: Rung, spec: RungSpec) -> list[Any]:
+    """A rung's name says how it is rounded, unless the config gave it another."""
+    rounding = [rung.quantizer and rung.quantizer.identity(), rung.scope.identity()] if spec.rung else []
+    return plain([file_digest(Path(rung.source.folder, "config.json")), rung.dtype, *rounding])

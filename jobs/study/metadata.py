@@ -9,8 +9,9 @@ from ...cluster.job import Job
 from ..reports.result import plain
 from ..stages.checks import missing_floor, placebo_metadata
 from ..stages.export import weights_of
+from ..stages.rung_sizes import described_size
 from ..stages.setups import CAPTURE_SETUP, GENERATION_SETUP, unlike_setups
-from ..stages.stored import facts_of, stored_prints
+from ..stages.stored import facts_of, read_metadata, stored_prints
 from .freeze import DIRECTIONS
 from .freeze_store import worded
 from .pipeline import CONFIRMATORY, StudyPipeline
@@ -33,6 +34,7 @@ def describe_study(study: StudyPipeline, folder: Job) -> dict[str, Any]:
         {rung: dataset.perplexity[x] for rung, x in conditions.items() if x in dataset.perplexity} if dataset else {}
     )
     given = dataset.second_scores if dataset else ()
+    earlier = None if folder.published_damage(NAME) else read_metadata(folder, NAME)
     second = [row._replace(rung=rung) for rung, x in conditions.items() for row in given if row.rung == x]
     return plain(
         {
@@ -43,7 +45,10 @@ def describe_study(study: StudyPipeline, folder: Job) -> dict[str, Any]:
             },
             "layers": [freeze.layer] if freeze else [],
             "directions": DIRECTIONS,
-            "rungs": {rung.name: _rung(study, folder, rung) for rung in config.subject.rungs},
+            "rungs": {
+                rung.name: _rung(study, folder, rung) | described_size(config.subject, rung, earlier)
+                for rung in config.subject.rungs
+            },
             "collected": [[collection, rung.name] for collection, rung in study.collected],
             "unfinished": study.unfinished,
             "corpora": corpora,

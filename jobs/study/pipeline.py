@@ -49,6 +49,7 @@ class StudyPipeline:
     def stages(self) -> Iterator[str]:
         """Do what is missing, and yield each stage's name as it ends. A blocked reference ends the study."""
         reference = self._reference
+        self._job.run(export_units(self._job, self.config.subject, [reference]))
         self._gate([reference])
         if not self.rungs:
             return

@@ -100,7 +100,7 @@ def _room(config: StudyConfig) -> dict[str, Any]:
     turns = own["turns"] + placebos["turns"]
     tokens = own["tokens"] + placebos["tokens"]
     candidates = calibrates * (len(config.spec.layers) - 1) * (sizes.turns["study1"] + sizes.turns["pilot"])
-    checkpoints = sum(weight_bytes([rung], sizes.model) for rung in rungs if rung.quantizer)
+    checkpoints = sum(weight_bytes([rung], sizes.model) for rung in rungs if rung.is_made_in_memory)
     stored = 4 * sizes.model["hidden"] * (turns + candidates) + TEXT_BYTES * len(rungs) * sizes.replayed_tokens
     memory = {"gpu_bytes": sizes.gpu_bytes, "cpu_bytes": sizes.cpu_bytes, "disk_bytes": checkpoints + stored}
     memory["gpu_counts"] = list(sizes.gpu_counts)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ...stats.gates import MOST_PERPLEXITY_RATIO
 from ..inputs.specs import Spec
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -37,7 +38,7 @@ class Rules(Spec):
     substrate_perplexity: Share = 0.05
     substrate_top1: Share = 0.95
     pinned_perplexity: Share = 0.01
-    perplexity_ratio: float = Field(default=1.5, ge=1)
+    perplexity_ratio: float = Field(default=MOST_PERPLEXITY_RATIO, ge=1)
     invalid_share: Share = 0.1
     judge_order: Share = 0.8
     ladder_order: Share = 0.8

@@ -73,7 +73,7 @@ def measure(config: StudyConfig) -> Sizes:
     on_vllm = {subject.source: gpu_memory(*loads[0])} if spec.generation.engine in MAY_BE_VLLM else {}
     if source := config.judge.source:
         with subject.blaming(f"judge: model: {spec.judge.model}"):
-            judge = asdict(inspect(source.folder, 10**6, False))
+            judge = asdict(inspect(source.folder, 10**6))
         judge_context = min(HEADROOM * longest + JUDGE_PROMPT, judge["context"] or UNLIMITED)
         loads += [] if spec.judge.server else [([replace(config.reference, dtype="auto")], judge)]
         on_vllm |= {source: gpu_memory(*loads[-1])} if spec.judge.engine in MAY_BE_VLLM else {}

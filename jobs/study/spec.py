@@ -15,7 +15,7 @@ from pydantic import (
 
 from ...cluster.messages import hint
 from ..inputs.engine_specs import GenerationSpec, JudgeSpec
-from ..inputs.model_spec import SubjectSpec
+from ..inputs.model_spec import SubjectSpec, distinct_layers
 from ..inputs.paths import ConfigPath, File
 from ..inputs.specs import AnyCase, MayBeEmpty, Name, OneOrMore, Spec
 from .freeze import DIRECTIONS
@@ -41,6 +41,9 @@ class Amendment(Spec):
 
 class StudySpec(SubjectSpec):
     kind: Literal["study"]
+    layers: Annotated[list[Annotated[int, Field(ge=0)]], OneOrMore, AfterValidator(distinct_layers)] = Field(
+        default=[18], min_length=1
+    )
     study1: Files = Field(default=[])
     dataset: ConfigPath | None = None
     dataset_digest: Annotated[str, AnyCase] | None = None

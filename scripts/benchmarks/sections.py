@@ -21,6 +21,7 @@ from .rows import Part, cells
 SECTIONS = {
     "engine": "engine",
     "run": "sweep",
+    "outputs": "outputs",
     "checks": "checks",
     "tokenizing": "tokenizing",
     "commands": "commands",

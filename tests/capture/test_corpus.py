@@ -44,7 +44,7 @@ def test_last_holds_the_newline_after_the_end_of_turn_marker():
     model = tiny_model("llama")
     expected = plain_states(model, tokens, [1])[-1:]
     found = Engine(model.get_decoder(), [1]).capture([replay], CaptureOptions(["last"]))
-    assert relative_errors(found.single_tokens["last"], expected).max() < 1e-4
+    assert relative_errors(found.by_span["last"], expected).max() < 1e-4
 
 
 def test_a_templates_refusal_names_the_conversation():

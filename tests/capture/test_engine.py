@@ -113,10 +113,7 @@ def test_last_tokens_and_per_token_series(family, device):
     found = engine.capture(replays, CaptureOptions(["last"], directions, {1, 4}, {0, 4}))
     states = [plain_states(model, replay.tokens, LAYERS) for replay in replays]
     spans = [[state[start:end] for start, end in replay.spans] for state, replay in zip(states, replays, strict=True)]
-    assert (
-        relative_errors(found.single_tokens["last"], np.stack([span[-1] for each in spans for span in each])).max()
-        < 1e-4
-    )
+    assert relative_errors(found.by_span["last"], np.stack([span[-1] for each in spans for span in each])).max() < 1e-4
     assert (set(found.token_projections), set(found.token_vectors)) == ({1, 4}, {0, 4})
     for i, vectors in found.token_vectors.items():
         assert relative_errors(vectors, np.concatenate(spans[i])).max() < 1e-4

@@ -4,6 +4,7 @@ import importlib
 
 import numpy as np
 import pytest
+import scipy.stats
 import torch
 
 from rungway.capture.devices import prove_once
@@ -55,3 +56,20 @@ def test_the_gating_kernel_is_swiglu():
 def test_a_kernel_that_disagrees_with_pytorch_is_stopped():
     with pytest.raises(RuntimeError, match="the planted kernel disagrees"):
         prove_once(("planted",), torch.ones(4), lambda: torch.full((4,), 1.1))
+
+
+@pytest.mark.parametrize(("width", "spread"), [(300, 1.0), (5000, 0.01), (4096, 30.0)])
+def test_the_divergence_kernel_is_kl_loss_and_argmax(width, spread):
+    pytest.importorskip("triton")
+    rng = np.random.default_rng(0)
+    reference = torch.tensor(rng.normal(10, 4, (6, width + 7))).float()[:, :width]
+    reference[0, [9, 200]] = 40  # a tie goes to the first
+    logits = reference + torch.tensor(rng.normal(0, spread, (6, width))).float()
+    logits[0] = reference[0]
+    tokens = torch.tensor(rng.integers(width, size=6))
+    compare_rows = importlib.import_module("rungway.capture.divergence_kernel").compare_rows
+    kl, nll, top, flip = (x.cpu() for x in compare_rows(*(x.to(DEVICE) for x in (reference, logits, tokens))))
+    p, q = (x.double().softmax(-1) for x in (reference, logits))
+    np.testing.assert_allclose(kl, scipy.stats.entropy(p, q, axis=1), rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(nll, -q[range(6), tokens].log(), rtol=1e-5)
+    assert (top.tolist(), flip.tolist()) == (q.argmax(-1).tolist(), (q.argmax(-1) != p.argmax(-1)).tolist())

@@ -160,7 +160,7 @@ def test_a_bitsandbytes_checkpoint_computes_in_the_dtype_that_is_asked_for(check
 def test_bitsandbytes_is_imported_without_asking_the_hub():
     program = (
         "import os, sys; sys.addaudithook(lambda event, _: event == 'socket.getaddrinfo' and os._exit(3));"
-        "from rungway.capture.formats import import_bitsandbytes; import_bitsandbytes()"
+        "from rungway.capture.libraries import imported; imported('bitsandbytes')"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 0
 
