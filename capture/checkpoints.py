@@ -7,7 +7,6 @@ import platform
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from glob import escape
 from pathlib import Path
 from typing import Any
@@ -37,8 +36,8 @@ def locate(location: str, revision: str | None, beside: Path) -> Source:
     return source
 
 
-def locate_gguf(model: Source, location: str, file: str | None, revision: str | None, beside: Path) -> Source:
-    """`model` with the weights of a GGUF file: `location` itself, or `file` in that folder or hub repository."""
+def locate_gguf(location: str, file: str | None, revision: str | None, beside: Path) -> GgufFile:
+    """`location` itself, or `file` in that folder or hub repository."""
     path = beside / Path(location).expanduser()
     if file is None or path.is_dir():
         found = GgufFile(str((path / file if file else path).absolute()))
@@ -46,7 +45,7 @@ def locate_gguf(model: Source, location: str, file: str | None, revision: str | 
     else:
         found = GgufFile(file, location, _download(location, revision, ["config.json"]).name)
         _require_on_hub(found)
-    return replace(model, gguf=found)
+    return found
 
 
 def gguf_parts(file: GgufFile) -> list[Path]:

@@ -13,7 +13,8 @@ from .means import TIE, Estimate, finite
 def ratio_of_sums(above: ArrayLike, below: ArrayLike, *, log: bool = False) -> Estimate:
     """The ratio, or its logarithm, from each cluster's two sums, with the delete-one-cluster jackknife's error.
 
-    That error is NaN with one cluster, or where one cluster holds all of a sum that is divided by or logged.
+    That error is NaN where one cluster holds all of `below`. A logarithm's is by the delta method. The degrees of
+    freedom are from Kish's effective number of clusters, which is far smaller where a few are much the largest.
     """
     tops = finite(above)
     bottoms = finite(below)
@@ -21,11 +22,12 @@ def ratio_of_sums(above: ArrayLike, below: ArrayLike, *, log: bool = False) -> E
     with np.errstate(divide="ignore", invalid="ignore"):
         whole = tops.sum() / bottoms.sum()
         without = (tops.sum() - tops) / (bottoms.sum() - bottoms)
-        if log:
-            whole = np.log(whole)
-            without = np.log(without)
         se = np.sqrt((count - 1) * without.var())
-    return Estimate(np.asarray(whole), np.asarray(se), np.asarray(count - 1 if count > 1 else np.nan))
+        df = max(bottoms.sum() ** 2 / np.sum(bottoms**2) - 1, 1) if count > 1 else np.nan
+        if log:
+            se /= whole
+            whole = np.log(whole)
+    return Estimate(np.asarray(whole), np.asarray(se), np.asarray(df))
 
 
 def quantile_interval(values: np.ndarray, clusters: np.ndarray, share: float) -> tuple[float, float]:
@@ -51,12 +53,15 @@ class Comparison:
 
 
 def compare_totals(sums: np.ndarray) -> dict[tuple[int, int], Comparison]:
-    """For each pair of rows of (row, cluster), the later's total over the earlier's, against the null that it is 1."""
+    """For each pair of rows, the later's total over the earlier's, against the null that it is 1.
+
+    `sums` is (row, cluster), from the least total up, so that no ratio is taken over a sum that one cluster rules.
+    """
     pairs = list(combinations(range(len(sums)), 2))
-    found = [ratio_of_sums(sums[later], sums[earlier], log=True) for earlier, later in pairs]
+    found = [ratio_of_sums(sums[earlier], sums[later], log=True) for earlier, later in pairs]
     p_values = [float(each.p_two_sided()) if each.se > TIE else 1.0 for each in found]
     compared = {}
     for pair, each, p_holm in zip(pairs, found, holm(p_values), strict=True):
-        ratio, low, high = np.exp([each.mean, *each.interval()]).tolist()
+        ratio, high, low = np.exp(-np.array([each.mean, *each.interval()])).tolist()
         compared[pair] = Comparison(ratio, low, high, float(p_holm))
     return compared

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from ..reports.figures import COLORS, MUTED, inline_svg, label, panels
+from ..reports.words import ranges
 
 MOST_LAYERS_AS_DOTS = 3
 Row = dict[str, Any]
@@ -30,8 +31,7 @@ def quality(ranking: Sequence[Row], degraded: Sequence[str]) -> Figure:
             ranked.plot([row["kl_low"], row["kl_high"]], [place, place], color=color, linewidth=1.6)
         ranked.plot(row["kl"], place, "o", color=color, markersize=4)
         if bits:
-            by_bits.plot(bits, row["kl"], "o", color=color, markersize=11, markerfacecolor="white", alpha=0.9)
-            by_bits.text(bits, row["kl"], str(row["rank"]), color=color, size=7, ha="center", va="center_baseline")
+            by_bits.plot(bits, row["kl"], "o", color=color, markersize=4)
     line = [[row[key] for row in frontier] for key in ("bits_per_weight", "kl")]
     by_bits.plot(*line, color=MUTED, linewidth=0.8, zorder=0)
     ranked.set_yticks(range(len(ranking)), [label(f"{row['rung']}  {row['rank']}", 30) for row in ranking])
@@ -40,6 +40,7 @@ def quality(ranking: Sequence[Row], degraded: Sequence[str]) -> Figure:
     ranked.grid(axis="y", color="#eef1f4")
     by_bits.set(yscale="log", xscale="log", title="KL against size", xlabel="Bits a weight")
     by_bits.margins(0.1)
+    _label_ranks(by_bits, [row for row in ranking if row["bits_per_weight"]])
     low, high = by_bits.get_xlim()
     ticks = [bits for bits in (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32) if low <= bits <= high]
     by_bits.set_xticks(ticks if len(ticks) > 1 else sorted({round(bits, 2) for bits in line[0]} | {*ticks}))
@@ -78,6 +79,21 @@ def scan(rows: Sequence[Row]) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(32, integer=True))
         axes.set_xlim(-0.7, len(rows) - 0.3)
     return figure
+
+
+def _label_ranks(axes: Axes, rows: Sequence[Row]) -> None:
+    """Points that all but coincide share a label."""
+    extent = np.ptp(np.log([axes.get_xlim(), axes.get_ylim()]), axis=1)
+    groups: list[tuple[np.ndarray, list[Row]]] = []
+    for row in rows:
+        place = np.log([row["bits_per_weight"], row["kl"]]) / extent
+        near = next((members for first, members in groups if (np.abs(first - place) < (0.1, 0.04)).all()), None)
+        if near is None:
+            groups.append((place, near := []))
+        near.append(row)
+    for _, members in groups:
+        beside = (max(row["bits_per_weight"] for row in members), members[0]["kl"])
+        axes.annotate(ranges(row["rank"] for row in members), beside, (5, 0), textcoords="offset points", size=8)
 
 
 def _by_rung(axes: Axes, rows: Sequence[Row], rungs: Sequence[str], layers: Sequence[int]) -> None:

@@ -22,24 +22,25 @@ class WorstTurns:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._tokenizer = Tokenizer.from_buffer(gzip.decompress(run.folder.read(TOKENIZER_FILE)))
+        self._store = lru_cache(8)(run.activations)  # each takes long to open
+        self._by_token = lru_cache(8)(run.token_outputs)
         self._shard = lru_cache(8)(partial(Tokenized.read, get=run.folder.read))
 
     def of(self, rung: str) -> Iterator[dict[str, Any]]:
         candidates = []
         for corpus in self._run.corpora:
-            kl = np.nan_to_num(self._run.activations(corpus, rung).kl.values)
+            kl = np.nan_to_num(self._store(corpus, rung).kl.values)
             candidates += [(float(kl[turn]), corpus, int(turn)) for turn in np.argsort(-kl, kind="stable")[:TURNS]]
         for kl, corpus, turn in sorted(candidates, reverse=True)[:TURNS]:
             if kl > 0:
                 yield {"rung": rung, "corpus": corpus, "kl": kl, **self._turn(corpus, rung, turn)}
 
     def _turn(self, corpus: str, rung: str, turn: int) -> dict[str, Any]:
-        run = self._run
-        store = run.activations(corpus, rung)
+        store = self._store(corpus, rung)
         counts = store.span_end.values - np.maximum(store.span_start.values, 1)
         rows = slice(counts[:turn].sum(), counts[: turn + 1].sum())
-        own = run.token_outputs(corpus, rung).isel(token=rows).load()
-        before = run.token_outputs(corpus).top_token[rows].values
+        own = self._by_token(corpus, rung).isel(token=rows).load()
+        before = self._by_token(corpus).top_token[rows].values
         positions = own.position.values
         worst = np.argsort(-own.kl.values, kind="stable")
         centre = int(positions[worst[0]])

@@ -23,13 +23,17 @@ from ...capture.checkpoints import (
     MORE_TOKENIZER_FILES,
     TOKENIZER_FILES,
     WEIGHT_FILES,
+    gguf_parts,
+    has_gguf,
     has_weights,
     locate,
+    locate_gguf,
     matching,
     weight_files,
 )
 from ...capture.generation.backend import NO_VLLM, Request
 from ...capture.generation.records import Dimension, Question, Rubric, Sample, Sampling, Server, Speaker
+from ...capture.libraries import require
 from ...capture.rungs import Source
 from ...cluster.errors import InputError
 from ...cluster.messages import byte_size
@@ -53,6 +57,8 @@ class Model:
     revision: str | None
     needs_weights: bool = True
     needs_tokenizer: bool = True
+    file: str | None = None  # of a GGUF rung, unless that is `location`
+    is_gguf: bool = False
 
 
 def numerical_versions() -> dict[str, str]:
@@ -115,6 +121,9 @@ def models(wanted: Sequence[Model]) -> str:
     found = []
     downloads = 0
     for model in wanted:
+        if model.is_gguf:
+            found.append(_gguf_file(model))
+            continue
         source = _located(model)
         folder = Path(source.folder)
         if model.needs_tokenizer and not matching(folder, (*TOKENIZER_FILES, *MORE_TOKENIZER_FILES)):
@@ -129,6 +138,13 @@ def models(wanted: Sequence[Model]) -> str:
             _room(folder, downloads, "free some for the models, or set HF_HOME")
             found.append(f"the hub will give the {byte_size(size)} of {model.location}")
     return "; ".join(found)
+
+
+def format_libraries(needed: Mapping[str, str]) -> str:
+    """`needed` gives each rung's library."""
+    for rung, library in needed.items():
+        require(library, f"the rung {rung}")
+    return ", ".join(f"{library} {version(library)}" for library in dict.fromkeys(needed.values()))
 
 
 def simulation_model(task: "CellTask", files: Mapping[str, bytes], config: str) -> str:
@@ -213,6 +229,13 @@ def _located(model: Model) -> Source:
     if Path(model.location).is_absolute() and not Path(model.location).is_dir():
         raise InputError(f"this node has no folder {model.location}; give it the same path on every node")
     return locate(model.location, model.revision, Path("/nowhere"))  # so that no folder is taken for a hub name
+
+
+def _gguf_file(model: Model) -> str:
+    file = locate_gguf(model.location, model.file, model.revision, Path("/nowhere"))
+    if not has_gguf(file):
+        return f"the hub has {file.name} in {file.repository}"
+    return f"{file.name} is here, with {byte_size(sum(path.stat().st_size for path in gguf_parts(file)))}"
 
 
 def _whole_size(path: Path) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from ...capture.rungs import parse_quantizer
 from ...cluster.visits import NodeCheck
 from ..capture.spec import CaptureSpec
 from ..inputs.model_spec import SubjectSpec
@@ -44,7 +45,8 @@ def _of_kind(config: Path, kind: str) -> Requirements:
     if kind == "simulation":
         return _of_simulation(config)
     if kind == "capture":
-        return Requirements(_model_probes(_subject_models(config, load_spec(config, CaptureSpec))))
+        capture = load_spec(config, CaptureSpec)
+        return Requirements([*_model_probes(_subject_models(config, capture)), *_library_probes(capture)])
     spec = load_spec(config, StudySpec)
     judge = spec.judge
     models = _subject_models(config, spec)
@@ -57,7 +59,9 @@ def _of_kind(config: Path, kind: str) -> Requirements:
         check = partial(probes.judge_server, judge.server.connection, judge.template_kwargs, judging)
         servers.append(NodeCheck("judge", check, SERVER_FIX))
     models += [judging] if judging else []
-    return Requirements(_model_probes(models), servers, engines=[spec.generation.engine, judge.engine])
+    return Requirements(
+        [*_model_probes(models), *_library_probes(spec)], servers, engines=[spec.generation.engine, judge.engine]
+    )
 
 
 def _of_simulation(config: Path) -> Requirements:
@@ -72,11 +76,26 @@ def _of_simulation(config: Path) -> Requirements:
 
 def _subject_models(config: Path, spec: SubjectSpec) -> list[probes.Model]:
     checkpoints = [
-        replace(_model(config, rung.checkpoint, rung.revision, True), needs_tokenizer=False)
+        replace(
+            _model(config, rung.checkpoint, rung.revision, True),
+            needs_tokenizer=False,
+            file=rung.file,
+            is_gguf=rung.is_gguf,
+        )
         for rung in spec.rungs
         if rung.checkpoint
     ]
     return [_model(config, spec.model, spec.revision, len(checkpoints) < len(spec.rungs)), *checkpoints]
+
+
+def _library_probes(spec: SubjectSpec) -> list[NodeCheck]:
+    needed = {rung.name: "gguf" for rung in spec.rungs if rung.is_gguf}
+    for rung in (rung for rung in spec.rungs if not rung.checkpoint):
+        quantizer = parse_quantizer(rung.rung or rung.name)
+        if quantizer and quantizer.library:
+            needed[rung.name] = quantizer.library
+    check = partial(probes.format_libraries, needed)
+    return [NodeCheck("formats", check, "install the same environment on every node")] if needed else []
 
 
 def _model(config: Path, name: str, revision: str | None, needs_weights: bool) -> probes.Model:

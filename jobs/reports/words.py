@@ -1,12 +1,13 @@
 """Numbers as reports and terminal summaries spell them. A missing number is a dash."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import groupby
 from typing import Any
 
-from ...cluster.messages import byte_size, counted, listed
+from ...cluster.messages import counted, listed
 
-__all__ = ["byte_size", "counted", "interval", "listed", "number", "p_clause", "p_value", "percent", "signed"]
+__all__ = ["counted", "interval", "listed", "number", "p_clause", "p_value", "percent", "ranges", "signed"]
 
 MISSING = "–"
 
@@ -34,6 +35,12 @@ def interval(low: float | None, high: float | None, digits: int = 3) -> str:
 
 def percent(share: float | None, decimals: int = 1) -> str:
     return MISSING if share is None else f"{share:.{decimals}%}".replace("-", "−")
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """As in '2, 5–7'."""
+    runs = ([x for _, x in run] for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def p_value(p: float | None, at_floor: bool = False) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from threading import Thread
@@ -205,9 +206,8 @@ class Subject:
         dtype = DTYPES.get(spec.dtype or "")
         if spec.checkpoint and spec.is_gguf:
             with self.blaming(key):
-                beside = self.config.absolute().parent
-                source = locate_gguf(self.source, spec.checkpoint, spec.file, spec.revision, beside)
-            return Rung(spec.name, source, dtype or self.reference_dtype())
+                file = locate_gguf(spec.checkpoint, spec.file, spec.revision, self.config.absolute().parent)
+            return Rung(spec.name, replace(self.source, gguf=file), dtype or self.reference_dtype())
         if spec.checkpoint:
             return Rung(spec.name, self.locate(key, spec.checkpoint, spec.revision), dtype or "auto")
         form = spec.rung or spec.name
