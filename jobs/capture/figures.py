@@ -34,7 +34,7 @@ def quality(ranking: Sequence[Row], degraded: Sequence[str]) -> Figure:
             by_bits.plot(bits, row["kl"], "o", color=color, markersize=4)
     line = [[row[key] for row in frontier] for key in ("bits_per_weight", "kl")]
     by_bits.plot(*line, color=MUTED, linewidth=0.8, zorder=0)
-    ranked.set_yticks(range(len(ranking)), [label(f"{row['rung']}  {row['rank']}", 30) for row in ranking])
+    ranked.set_yticks(range(len(ranking)), [label(f"{row['rung']} ({row['rank']})", 30) for row in ranking])
     ranked.set(xscale="log", ylim=(len(ranking) - 0.4, -0.6), title="Ranking", xlabel="KL, in nats a token")
     ranked.tick_params(axis="y", length=0)
     ranked.grid(axis="y", color="#eef1f4")

@@ -6,12 +6,12 @@ import re
 import subprocess
 import time
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any, NamedTuple
 
 import numpy as np
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from ...jobs.examples import EXAMPLES
 from .workload import TokenizedChat
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -36,8 +36,7 @@ def measure(folder: Path) -> Measured:
     text = folder / "text.txt"
     _write_gguf(reference)
     _run("llama-quantize", reference, quantized, "Q4_0")
-    chats = map(json.loads, (EXAMPLES / "capture" / "chats.jsonl").read_text(encoding="utf-8").splitlines())
-    text.write_text("\n".join(dict.fromkeys(message["content"] for chat in chats for message in chat["messages"])))
+    text.write_text(" ".join(topics["specialnames"].split()), encoding="utf-8")  # a chapter of Python's manual
     common = ("--threads", os.cpu_count(), "--ctx-size", CONTEXT, "--kl-divergence-base", logits)
     reference_seconds, _ = _run("llama-perplexity", "-m", reference, "-f", text, "--chunks", CHUNKS, *common)
     passes = [_run("llama-perplexity", "-m", quantized, "--kl-divergence", *common) for _ in range(2)]

@@ -35,6 +35,7 @@ from tiny import chat, tiny_model, tiny_tokenizer, write_lines
 
 from rungway import jobs
 from rungway.jobs.analyses.ladder.plan import LadderPlan
+from rungway.jobs.capture.spec import CaptureSpec
 from rungway.jobs.inputs.specs import load_spec
 from rungway.jobs.model_welfare.batteries import read_battery
 from rungway.jobs.simulation.cells import Grid
@@ -251,7 +252,17 @@ def check_transcripts(path):
     jobs.plan(path)
 
 
+def check_capture(path):
+    """A fragment is completed from the README's config."""
+    whole = yaml.safe_load(next(blocks("README.md", "yaml")).text)
+    path.write_text(yaml.safe_dump(whole | yaml.safe_load(path.read_text())))
+    Path("chats.jsonl").touch()
+    load_spec(path, CaptureSpec)
+
+
 YAML_CHECKS = {
+    "README.md": check_capture,
+    "docs/outputs.md": check_capture,
     "docs/batteries.md": read_battery,
     "docs/ladder-analysis.md": check_ladder_plan,
     "docs/simulation.md": check_simulation,
