@@ -1,6 +1,7 @@
 """A GGUF file's weights, dequantized by the gguf package into the model that `model`'s config describes."""
 
 import copy
+import math
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -48,6 +49,7 @@ STACKED = {
     "shared_mlp.output_linear.weight": ("ffn_down",),
 }
 FROM_THE_CONFIG = ("rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight")
+ROWS_JOINED = 16  # the package takes 16 rows at a time, which is too little work to let go of the interpreter's lock
 MOST_PADDING = 1024  # rows that a model's embeddings may have beyond the file's
 
 
@@ -185,8 +187,11 @@ def _shape(tensor: gguf.ReaderTensor) -> list[int]:
 
 
 def _dequantized(tensor: gguf.ReaderTensor) -> torch.Tensor:
+    data = np.asarray(tensor.data)
+    rows = data.size // data.shape[-1]
+    joined = math.gcd(rows, ROWS_JOINED)
     try:
-        values = gguf.dequantize(np.asarray(tensor.data), tensor.tensor_type)
+        values = gguf.dequantize(data.reshape(rows // joined, -1), tensor.tensor_type).reshape(_shape(tensor))
     except NotImplementedError:
         raise Unusable(f"the gguf package cannot dequantize {tensor.tensor_type.name}; upgrade it") from None
     return torch.from_numpy(values if values.flags.writeable else values.copy())
