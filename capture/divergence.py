@@ -1,14 +1,16 @@
 """Compares two models' logits over the whole vocabulary, a row at a time."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .devices import has_kernels, prove_once
+from .devices import has_kernels
 
 CPU_VALUES = 2**18  # logits at once, so that each pass over them stays in the cache
+PROOF_ROWS = 16
 
 
 class Scores(NamedTuple):
@@ -29,13 +31,22 @@ def compare(reference: Tensor, logits: Tensor, tokens: Tensor) -> Scores:
         from .divergence_kernel import compare_rows
 
         with torch.cuda.device(logits.device):
-            scores = Scores(*compare_rows(reference, logits, tokens))
-        plainly = partial(_plainly, reference[-16:], logits[-16:], tokens[-16:])
-        prove_once(("divergence", width), torch.stack(scores[:2])[:, -16:], lambda: torch.stack(plainly()[:2]))
-        return scores
+            prove(compare_rows, width, logits.device)
+            return Scores(*compare_rows(reference, logits, tokens))
     rows = max(1, CPU_VALUES // width) if logits.device.type == "cpu" else 128
     blocks = map(_plainly, reference.split(rows), logits.split(rows), tokens.split(rows))
     return Scores(*map(torch.cat, zip(*blocks, strict=True)))
+
+
+@cache
+def prove(kernel: Callable[[Tensor, Tensor, Tensor], list[Tensor]], width: int, device: torch.device) -> None:
+    """On drawn logits, since a reference's own have no KL and no flips to get wrong."""
+    draws = torch.randn((2, PROOF_ROWS, width), generator=torch.Generator().manual_seed(0)).to(device)
+    reference = 3 * draws[0]
+    given = (reference, reference + draws[1], torch.arange(PROOF_ROWS, device=device) % width)
+    for name, found, expected in zip(Scores._fields, kernel(*given), _plainly(*given), strict=True):
+        if not torch.allclose(found.double(), expected.double(), rtol=1e-3 * found.is_floating_point(), atol=1e-5):
+            raise RuntimeError(f"the divergence kernel's {name} disagrees with PyTorch on this GPU and Triton")
 
 
 def _plainly(reference: Tensor, logits: Tensor, tokens: Tensor) -> Scores:

@@ -28,7 +28,9 @@ class Head:
         self._decoder = without_head(model.get_decoder())
         self._linear = linear = model.get_output_embeddings()
         self.device = text_device(model)
-        self._is_plain = type(linear) is nn.Linear and "forward" not in vars(linear)
+        # On several GPUs, accelerate wraps a checkpoint's head, and keeps its `forward` under this other name.
+        self._method = "_old_forward" if hasattr(linear, "_hf_hook") else "forward"
+        self._is_plain = getattr(getattr(linear, self._method), "__func__", None) is nn.Linear.forward
         on_cpu = self._is_plain and self.device.type == "cpu"
         self._wide = linear.weight.float() if on_cpu else None
         self._logits = torch.empty(0)  # on a CPU, memory this large would be mapped afresh for each block
@@ -46,7 +48,7 @@ class Head:
         output = copy.copy(self._output)
         output.last_hidden_state = states.to(self.device)[None]
         tokens = torch.zeros((1, len(states)), dtype=torch.long, device=self.device)
-        product = mock.patch.object(self._linear, "forward", self._product) if self._is_plain else nullcontext()
+        product = mock.patch.object(self._linear, self._method, self._product) if self._is_plain else nullcontext()
         with mock.patch.object(self._decoder, "forward", lambda *_args, **_kwargs: output), product:
             return self._model(input_ids=tokens, use_cache=False).logits[0].float()
 

@@ -29,6 +29,7 @@ BLOCK = {"cuda": 2**24, "cpu": 2**17}  # weights at once: few kernels on a GPU, 
 WORD = 64  # signs in each draw. A block is a multiple of as many rows, so the signs do not depend on its size
 MOST_DISTORTION = 0.3  # of the errors' root mean square, which moves their size by under 5%
 MOST_NORM_CHANGE = 0.1
+SAME_NORMS = 0.005  # a change no larger is that of rounding to half precision
 NORM = re.compile(r"(norm|\bln)[^.]*\.weight$")
 
 
@@ -84,7 +85,7 @@ class WeightErrors:
         for name, weight in own.items():
             if name not in self._weights or self._weights[name].shape != weight.shape:
                 raise Unusable(f"it has no {name} of the reference's shape, so its weights' errors cannot be had")
-        _check_norms(own.items(), self._weights)
+        check_norms(own.items(), self._weights, MOST_NORM_CHANGE)
         for name, weight in own.items():
             pairs = zip(_blocks(weight), _blocks(self._weights[name], weight), strict=True)
             if not all(torch.equal(block, theirs.to(block)) for block, theirs in pairs):
@@ -105,10 +106,10 @@ class Signs:
         return signs.flatten()[: block.numel()].view(block.shape)
 
 
-def check_errors(reference: Path, rung: Path, *, within_layers: bool = True) -> None:
+def check_errors(reference: Path, rung: Path, most_norm_change: float | None = MOST_NORM_CHANGE) -> None:
     """Refuses a checkpoint that is not the reference plus errors in its weights. It downloads nothing.
 
-    Unless it must be so `within_layers` too, each layer may have moved scales between its own tensors.
+    Without a `most_norm_change`, each layer may have moved scales between its own tensors.
     """
     if quantization(read_config(reference)):
         raise Unusable("the reference is a quantized checkpoint, and this needs unquantized weights")
@@ -121,22 +122,22 @@ def check_errors(reference: Path, rung: Path, *, within_layers: bool = True) -> 
         raise Unusable(f"rungway cannot read the weights' errors of its {method} format")
     if settings and settings.get("transform_config"):
         raise Unusable("its weights are rotated, so their differences from the reference's are not errors")
-    if within_layers:
-        _check_norms(_stored_norms(reference), dict(_stored_norms(rung)))
+    if most_norm_change:
+        check_norms(_stored_norms(reference), dict(_stored_norms(rung)), most_norm_change)
 
 
 def _stored_norms(folder: Path) -> Iterator[tuple[str, Tensor]]:
     return ((name, tensor[...]) for name, tensor in stored_tensors(folder) if NORM.search(name))
 
 
-def _check_norms(reference: Iterable[tuple[str, Tensor]], rung: Mapping[str, Tensor]) -> None:
+def check_norms(reference: Iterable[tuple[str, Tensor]], rung: Mapping[str, Tensor], most_change: float) -> None:
     """AWQ, SmoothQuant and rotations move scales between a norm and its linear layers, which must stay matched."""
     for name, weight in reference:
         if NORM.search(name) and name in rung and rung[name].shape == weight.shape:
             before = weight.float().cpu()
-            if (rung[name].float() - before).norm() > MOST_NORM_CHANGE * before.norm():
+            if (rung[name].float().cpu() - before).norm() > most_change * before.norm():
                 raise Unusable(
-                    f"its channels were rescaled ({name} is far from the reference's), as AWQ and SmoothQuant do, "
+                    f"its channels were rescaled ({name} differs from the reference's), as AWQ and SmoothQuant do, "
                     "so its weights' differences from the reference's are not errors"
                 )
 

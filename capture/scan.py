@@ -13,12 +13,13 @@ from torch import Tensor
 from ..stats.shift import relative_shift
 from .blocks import block_names
 from .checkpoints import checked_folder
-from .devices import visible_devices, wait_for
+from .devices import visible_devices, wait_for, without_tf32
 from .engine import Engine
 from .heads import Head
 from .layers import decoder_layers
 from .models import load_model
 from .packing import Pack, TokenSequence
+from .placebos import SAME_NORMS, check_norms
 from .pooling import CaptureOptions
 from .progress import progress
 from .proof import PlainPass
@@ -30,7 +31,7 @@ from .token_choices import TURN_OUTPUTS
 
 
 class Scanner:
-    """Holds both models whole."""
+    """Holds both models whole, in float32. In half precision, the later layers' rounding would count as a part's."""
 
     def __init__(self, task: ScanTask) -> None:
         self._task = task
@@ -42,24 +43,27 @@ class Scanner:
         self._engine.pack_tokens = min(self._engine.pack_tokens, SCAN_PACK_TOKENS)
         self._layers = decoder_layers(self._engine.decoder)
         self._rung_layers = decoder_layers(self._proven(self._loaded(task.rung, task.weights), task.rung).decoder)
+        if any(scope.modules for scope in task.parts.values()):
+            check_norms(self._layers.named_parameters(), dict(self._rung_layers.named_parameters()), SAME_NORMS)
 
     def run(
         self, task: ScanTask, shard: int, first_turn: int, get: Callable[[str], bytes]
     ) -> tuple[dict[str, bytes], dict[str, Any]]:
         """A shard's files, and facts about how they were made."""
         given = Tokenized.read(f"{task.inputs}/{shard}", get)
-        arrays = self._engine.in_packs(given.replays, partial(self._scan, given.replays))
+        with without_tf32():
+            arrays = self._engine.in_packs(given.replays, partial(self._scan, given.replays))
         files = {}
         for name, values in (given.turn_labels | arrays).items():
             files |= task.layout.chunks(name, first_turn, values)
         return files, self._engine.setup
 
     def _loaded(self, rung: Rung, digest: str) -> Any:
-        return load_model(checked_folder(rung.source, digest), rung, visible_devices())[0]
+        return load_model(checked_folder(rung.source, digest), replace(rung, dtype="float32"), visible_devices())[0]
 
     def _proven(self, model: Any, rung: Rung) -> Engine:
         plain = PlainPass(model)
-        engine = Engine(model.get_decoder(), self._task.layout.layers, self._task.compiled)
+        engine = Engine(model.get_decoder(), self._task.layout.layers)
         plain.prove_capture(engine, f"the rung {rung.name}")
         return engine
 

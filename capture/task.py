@@ -56,4 +56,3 @@ class ScanTask:
     parts: Mapping[int | str, Scope]
     inputs: str
     layout: ScanLayout
-    compiled: bool

@@ -60,6 +60,9 @@ def compare_totals(sums: np.ndarray) -> dict[tuple[int, int], Comparison]:
     pairs = list(combinations(range(len(sums)), 2))
     found = [ratio_of_sums(sums[earlier], sums[later], log=True) for earlier, later in pairs]
     p_values = [float(each.p_two_sided()) if each.se > TIE else 1.0 for each in found]
+    for place, (earlier, later) in enumerate(pairs):
+        if not sums[earlier].any():  # there is no ratio, so a sign test decides
+            p_values[place] = min(1.0, 2 * 0.5 ** np.count_nonzero(sums[later]))
     compared = {}
     for pair, each, p_holm in zip(pairs, found, holm(p_values), strict=True):
         ratio, high, low = np.exp(-np.array([each.mean, *each.interval()])).tolist()

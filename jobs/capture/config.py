@@ -78,20 +78,20 @@ class CaptureConfig:
         reference = subject.rungs[0]
         listed = next((rung for rung in subject.rungs if rung.name == spec.rung), None)
         if listed and not listed.quantizer:
-            rung = replace(listed, dtype=subject.reference_dtype())
+            rung = listed
         else:
             quantizer = listed.quantizer if listed else parse_quantizer(spec.rung.strip().lower())
             rung = replace(reference, name=listed.name if listed else spec.rung.strip().lower(), quantizer=quantizer)
-        if reference.quantizer or listed == reference:
+        if reference.is_made_in_memory or listed == reference:
             raise InputError(f"{subject.config}: scan: the reference must be unquantized; put bf16 first in `rungs`")
         parts: dict[int | str, Scope] = {kind: Scope(modules=(kind,)) for kind in BLOCKS}
         if spec.by == "layer":
             parts = {layer: Scope(layers=(layer,)) for layer in range(subject.layer_count)}
-        return Scan(rung, spec.by, parts, max(self.layers))
+        return Scan(replace(rung, dtype="float32"), spec.by, parts, max(self.layers))
 
     def _check_scan(self, scan: Scan, shape: "Shape") -> None:
         from ...capture.models import check_scope
-        from ...capture.placebos import check_errors
+        from ...capture.placebos import SAME_NORMS, check_errors
 
         subject = self.subject
         reference = subject.rungs[0]
@@ -99,7 +99,7 @@ class CaptureConfig:
             subject.check_rung("scan", rung, shape, None)
         with subject.blaming(f"scan: {scan.rung.name} cannot be scanned by {scan.by}"):
             folders = [Path(rung.source.folder) for rung in (reference, scan.rung)]
-            check_errors(*folders, within_layers=scan.by == "module")
+            check_errors(folders[0], folders[1], SAME_NORMS if scan.by == "module" else None)
             for scope in scan.parts.values() if scan.by == "module" else ():
                 check_scope(reference.source.folder, scope, None)
 

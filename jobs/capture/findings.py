@@ -18,6 +18,8 @@ def findings(results: dict[str, Any], by_corpus: Mapping[str, pd.DataFrame]) -> 
     unfinished = [*_unfinished(results)]
     caveats = [*_caveats(results)]
     shifts = [_shift(results, corpus["name"]) for corpus in results["corpora"]]
+    if results["scan"] and not results["shifts"]:
+        shifts = []
     outputs = output_findings(results)
     if not results["plan"]["endpoints"]:
         return [*unfinished, *outputs[:1], *caveats, *outputs[1:], *shifts][: ladder.MOST_LINES]

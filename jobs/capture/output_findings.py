@@ -63,13 +63,13 @@ def _contest(rows: list[Row], bits: int) -> str:
     best = rows[0]["rung"]
     among = f"Of the {len(rows)} rungs with {bits} to {bits + 1} bits a weight,"
     against = rows[1]["against"][best]
-    following = f"The next, {rows[1]['rung']}, has {number(against['ratio'])} times its KL"
+    following = f" The next, {rows[1]['rung']}, has {number(against['ratio'])} times its KL"
     if against["low"] is not None:
         following += f" (paired 95% interval {interval(against['low'], against['high'])})"
+    closing = "" if against["ratio"] is None else f"{following}."
     if harms_least(rows):
-        return f"{among} {best} harms the outputs least. {following}."
+        return f"{among} {best} harms the outputs least.{closing}"
     tied = listed((row["rung"] for row in rows if row["rung"] in rows[0]["tied_with"]), MOST_RUNGS)
-    closing = "" if against["ratio"] is None else f" {following}."
     return f"{among} {best} has the least KL, but was not shown to differ from {tied}.{closing}"
 
 

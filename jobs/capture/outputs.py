@@ -13,6 +13,8 @@ from ...stats.gates import MOST_PERPLEXITY_RATIO, Gate, measured
 from ..stages.activations import Run
 from .measures import item_names
 
+LEAST_KL = 1e-7  # nats a token. Float32 cannot tell less from none
+
 Row = dict[str, Any]
 
 
@@ -43,7 +45,7 @@ class Outputs:
         run = self._run
         sums = {rung: _by_item([self._turns[corpus, rung] for corpus in run.corpora]) for rung in run.rungs[1:]}
         ranked = sorted(sums, key=lambda rung: sums[rung]["kl"].sum())
-        compared = compare_totals(np.array([sums[rung]["kl"] for rung in ranked]))
+        compared = compare_totals(np.array([_beyond_rounding(sums[rung]) for rung in ranked]))
         alpha = run.description["plan"].get("alpha", 0.05)
         rows = []
         for place, rung in enumerate(ranked):
@@ -87,6 +89,11 @@ def _turn_sums(run: Run, corpus: str, store: xr.Dataset, reference_nll: np.ndarr
 
 def _by_item(turns: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(pd.concat(turns).groupby(level=0).sum()).query("tokens > 0")
+
+
+def _beyond_rounding(items: pd.DataFrame) -> np.ndarray:
+    kl = items["kl"].to_numpy()
+    return kl * (kl.sum() > LEAST_KL * items["tokens"].to_numpy().sum())
 
 
 def _summary(items: pd.DataFrame) -> Row:

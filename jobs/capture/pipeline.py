@@ -180,17 +180,13 @@ class CapturePipeline:
         return [*requests, *added]
 
     def _scan_units(self) -> dict[str, Unit]:
-        units = {}
-        scan = self.config.scan
-        for corpus in self.config.corpora if scan else ():
-            assert scan is not None
-            tokens = self.tokens[corpus]
-            work = tokens.about["tokens"] * scan.passes(self.shape["layers"])
-            compiled = self._capture.repays_compiling(work, whole=True)
-            units[corpus.name] = scan_unit(
-                self.config.subject, scan, corpus.name, tokens, self.shape["hidden"], compiled
-            )
-        return units
+        config = self.config
+        if not config.scan:
+            return {}
+        return {
+            corpus.name: scan_unit(config.subject, config.scan, corpus.name, self.tokens[corpus], self.shape["hidden"])
+            for corpus in config.corpora
+        }
 
     def _stored_shape(self) -> dict[str, Any] | None:
         """Unless some unit is new, and so has yet to be checked against the model."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...capture.checkpoints import stated_config
 from ...capture.excerpts import Excerpt
+from ...capture.rungs import Rung
 from ...capture.store import SAMPLED_TOKENS
 from ...capture.task import SCAN_PACK_TOKENS
 from ...capture.transcripts import Transcripts
@@ -42,20 +43,22 @@ def capture_needs(
         tokens = sum(unit.about["tokens"] for unit in scans)
         work += tokens * config.scan.passes(shape["layers"]) * shape["all_parameters"]
     shards = sum(-(-unit.size // unit.shard_size) for unit in (*(request.tokens for request in requests), *scans))
-    held = config.subject.rungs, _held(config, shape)
+    held = _held(config, shape)
     short = work < SHORT_WORK and shards < SHORT_SHARDS
     return Needs(gpu_memory(*held), worker_memory(*held), CPU_WORKERS_PER_NODE, shards=shards, short=short)
 
 
-def _held(config: CaptureConfig, shape: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The shape, with all that a worker holds counted among its parameters."""
+def _held(config: CaptureConfig, shape: Mapping[str, Any]) -> tuple[list[Rung], Mapping[str, Any]]:
+    """The rungs that a worker loads, and the shape with all that it holds counted among its parameters."""
+    rungs = [*config.subject.rungs]
     if not config.spec.outputs and not config.scan:
-        return shape
+        return rungs, shape
     # The reference's embeddings and head, and two blocks of float32 logits.
     parameters = shape["all_parameters"] + shape["vocabulary"] * (2 * shape["hidden"] + 4096)
     if config.scan:
+        rungs.append(config.scan.rung)
         parameters += shape["all_parameters"] + 2 * shape["layers"] * SCAN_PACK_TOKENS * shape["hidden"]
-    return {**shape, "parameters": parameters}
+    return rungs, {**shape, "parameters": parameters}
 
 
 def rough_needs(config: CaptureConfig) -> Needs:
@@ -122,8 +125,8 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
     totals = {
         "shards": sum(row["shards"] * row["rungs"] for row in rows) + sum(x["shards"] for x in checks.values()),
         "tokens": sum(row["tokens"] * row["rungs"] for row in rows) + sum(x["tokens"] for x in checks.values()),
-        "gpu_bytes": gpu_memory(config.subject.rungs, _held(config, shape)),
-        "cpu_bytes": worker_memory(config.subject.rungs, _held(config, shape)),
+        "gpu_bytes": gpu_memory(*_held(config, shape)),
+        "cpu_bytes": worker_memory(*_held(config, shape)),
         "disk_bytes": disk + sum(x["disk_bytes"] for x in checks.values()),
     }
     layers = "all" if spec.layers == "all" else ", ".join(map(str, config.layers))

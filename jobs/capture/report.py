@@ -10,6 +10,7 @@ from ..reports.pages import render
 from . import figures
 from .findings import warnings_of
 from .output_findings import output_findings
+from .outputs import LEAST_KL
 
 MOST_PANELS = 12
 
@@ -20,7 +21,7 @@ def capture_report(results: dict[str, Any]) -> str:
     leading = [*warnings_of(results), *of_outputs] if of_outputs else []
     others = [sentence for sentence in results["findings"] if sentence not in leading]
     has_section = bool(results["contrasts"]) or not leading
-    ranked = [row for row in results["ranking"] if row["kl"]]
+    ranked = [row for row in results["ranking"] if row["kl"] > LEAST_KL]
     degraded = [gate["rung"] for gate in results["gates"] if not gate["passed"]]
     names = [rung["name"] for rung in results["rungs"]]
     worst_first = [row["rung"] for row in reversed(results["ranking"])] or names[1:]

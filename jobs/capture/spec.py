@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from ...capture.rungs import parse_quantizer
+from ...capture.rungs import DTYPES, QUANTIZERS
 from ...capture.token_choices import SINGLE_TOKENS, TURN_OUTPUTS
 from ...cluster.messages import hint
 from ..analyses.ladder.plan import LadderPlan
@@ -60,6 +60,8 @@ class ScanSpec(Spec):
     @model_validator(mode="wrap")
     @classmethod
     def _rung_alone(cls, given: Any, validate: Any) -> Any:
+        if not isinstance(given, str | dict | cls):
+            raise ValueError("name what to scan, as in `scan: rtn-w4` or `scan: {rung: nf4, by: module}`")
         return validate({"rung": given} if isinstance(given, str) else given)
 
 
@@ -121,8 +123,9 @@ class CaptureSpec(SubjectSpec):
         if own and (own.layers or own.modules):
             raise ValueError(f"{scan.rung} is itself scoped; name a format, or a rung of the whole model")
         form = (own.rung or own.name) if own else scan.rung.strip().lower()
-        if not (own and own.checkpoint) and not parse_quantizer(form):
-            raise ValueError(f"{scan.rung} changes no weight; name a format such as rtn-w4, or a checkpoint's rung")
+        if not (own and own.checkpoint) and not any(kind.parse(form) for kind in QUANTIZERS):
+            problem = "changes no weight" if form in DTYPES else "is neither a format nor one of `rungs`"
+            raise ValueError(f"{scan.rung} {problem}; name a format such as rtn-w4, or a checkpoint's rung")
         return scan
 
     @field_validator("directions")

@@ -18,7 +18,7 @@ from .worker import ModelCache
 
 @dataclass(frozen=True)
 class Scan:
-    rung: Rung
+    rung: Rung  # in float32, as a scan computes
     by: str
     parts: Mapping[int | str, Scope]
     layer: int  # at which the shift is measured
@@ -37,7 +37,7 @@ class ScanStageTask:
 
     def run(self, models: ModelCache, shard: Shard, folder: Folder) -> Output:
         task = self.task
-        scanner = models.get(("scan", task.reference, task.rung, task.compiled), self._load)
+        scanner = models.get(("scan", task.reference, task.rung), self._load)
         return Output(*scanner.run(task, shard.number, shard.start, folder.read))
 
     def _load(self, _stack: ExitStack) -> Any:
@@ -46,7 +46,7 @@ class ScanStageTask:
         return Scanner(self.task)
 
 
-def scan_unit(subject: Subject, scan: Scan, corpus: str, tokens: Unit, hidden: int, compiled: bool) -> Unit:
+def scan_unit(subject: Subject, scan: Scan, corpus: str, tokens: Unit, hidden: int) -> Unit:
     reference = subject.rungs[0]
     name = scan.unit_name(corpus, reference)
     identity = {
@@ -59,7 +59,7 @@ def scan_unit(subject: Subject, scan: Scan, corpus: str, tokens: Unit, hidden: i
     }
     layout = ScanLayout(f"{name}.zarr", tokens.size, tokens.shard_size, [scan.layer], hidden, parts=list(scan.parts))
     weights = [subject.weights(rung.source) for rung in (reference, scan.rung)]
-    task = ScanTask(reference, weights[0], scan.rung, weights[1], scan.parts, tokens.name, layout, compiled)
+    task = ScanTask(reference, weights[0], scan.rung, weights[1], scan.parts, tokens.name, layout)
     about = {"tokens": tokens.about["tokens"]}
     return Unit(name, identity, tokens.size, tokens.shard_size, ScanStageTask(task), f"scan {scan.rung.name}", about)
 

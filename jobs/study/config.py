@@ -52,7 +52,13 @@ class StudyConfig:
     @cached_property
     def shape(self) -> "Shape":
         """Of the whole model, since generation needs every layer."""
-        shape = self.subject.shape([self.given.layer] if self.given else self.spec.layers)
+        layers = [self.given.layer] if self.given else self.spec.layers
+        for rung in (rung for rung in self.subject.rungs if rung.scope.first_layer > min(layers)):
+            raise InputError(
+                f"{self.path}: rungs: {rung.name}: it changes only layers after {min(layers)}, where the study may "
+                "freeze its directions; give the study deeper `layers`, or the rung an earlier one"
+            )
+        shape = self.subject.shape(layers)
         if self.given and self.given.width != shape.hidden:
             raise InputError(
                 f"{self.path}: freeze: its directions have width {self.given.width}, and the model {shape.hidden}; "

@@ -144,8 +144,8 @@ def scan(folder: Path) -> Iterator[BenchmarkRow]:
     build_model(folder, SHAPE)
     layers = range(SHAPE["num_hidden_layers"])
     listed = [{"name": f"layer-{layer}", "rung": "rtn-w4", "layers": [layer]} for layer in layers]
-    ours, scanned = _timed_run(folder, chats, rungs=[REFERENCE], layers=[-1], scan="rtn-w4")
-    theirs, one_by_one = _timed_run(folder, chats, rungs=[REFERENCE, *listed], layers=[-1], outputs=True)
+    ours, scanned = _timed_run(folder, chats, rungs=["fp32"], layers=[-1], scan="rtn-w4")
+    theirs, one_by_one = _timed_run(folder, chats, rungs=["fp32", *listed], layers=[-1], outputs=True)
     for part, rung in zip(open_run(scanned).results["scan"], open_run(one_by_one).results["outputs"], strict=True):
         _require_same_kl(part["kl"], rung["kl"])
     against = f"its {len(listed)} rungs listed, {theirs:.1f} s"

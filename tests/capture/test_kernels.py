@@ -7,6 +7,7 @@ import pytest
 import scipy.stats
 import torch
 
+from rungway.capture import divergence
 from rungway.capture.devices import prove_once
 from rungway.capture.pack_layout import PackLayout
 from rungway.capture.packing import TokenSequence, packs
@@ -69,7 +70,20 @@ def test_the_divergence_kernel_is_kl_loss_and_argmax(width, spread):
     tokens = torch.tensor(rng.integers(width, size=6))
     compare_rows = importlib.import_module("rungway.capture.divergence_kernel").compare_rows
     kl, nll, top, flip = (x.cpu() for x in compare_rows(*(x.to(DEVICE) for x in (reference, logits, tokens))))
+    divergence.prove(compare_rows, width, torch.device(DEVICE))
     p, q = (x.double().softmax(-1) for x in (reference, logits))
     np.testing.assert_allclose(kl, scipy.stats.entropy(p, q, axis=1), rtol=1e-4, atol=1e-6)
     np.testing.assert_allclose(nll, -q[range(6), tokens].log(), rtol=1e-5)
     assert (top.tolist(), flip.tolist()) == (q.argmax(-1).tolist(), (q.argmax(-1) != p.argmax(-1)).tolist())
+
+
+@pytest.mark.parametrize("field", range(4))
+def test_the_divergence_kernels_proof_catches_each_wrong_field(field):
+    def spoiled(*given):
+        found = list(divergence._plainly(*given))
+        found[field] = torch.zeros_like(found[field])
+        return found
+
+    divergence.prove(divergence._plainly, 300, torch.device(DEVICE))
+    with pytest.raises(RuntimeError, match=divergence.Scores._fields[field]):
+        divergence.prove(spoiled, 300, torch.device(DEVICE))

@@ -353,7 +353,9 @@ def wrong_scale(monkeypatch):
 
 def wrong_rows(monkeypatch):
     real = engine.Pooler.take
-    monkeypatch.setattr(engine.Pooler, "take", lambda self, slot, hidden: real(self, slot, hidden.roll(1, 0)))
+    monkeypatch.setattr(
+        engine.Pooler, "take", lambda self, site, slot, hidden: real(self, site, slot, hidden.roll(1, 0))
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import zarr
+from accelerate.hooks import AlignDevicesHook, add_hook_to_module
 from tiny import FAMILIES, plain_states, relative_errors, tiny_model, tiny_multimodal
 from zarr.core.buffer.cpu import Buffer
 
@@ -187,14 +188,12 @@ def test_a_block_that_adds_the_residual_stream_itself_is_no_site():
         Engine(tiny_model("bloom").get_decoder(), [1]).capture(REPLAYS, CaptureOptions(sites=["mlp"]))
 
 
-def worker_scan(folder, parts, dtype="float32", compiled=False, hidden=64, pack_tokens=64):
-    layout = ScanLayout("store", 5, 5, [1], hidden, parts=list(parts))
+def worker_scan(folder, parts, dtype="float32"):
+    layout = ScanLayout("store", 5, 5, [1], 64, parts=list(parts))
     reference, digest = Rung("reference", Source(str(folder)), dtype), weights_digest(folder)
-    task = ScanTask(
-        reference, digest, Rung("rtn", reference.source, dtype, RTN), digest, parts, "inputs", layout, compiled
-    )
+    task = ScanTask(reference, digest, Rung("rtn", reference.source, dtype, RTN), digest, parts, "inputs", layout)
     scanner = scan.Scanner(task)
-    scanner._engine.pack_tokens = pack_tokens
+    scanner._engine.pack_tokens = 64
     return opened(layout, scanner.run(task, 0, 0, SHARD.__getitem__)[0])
 
 
@@ -218,12 +217,15 @@ def test_a_scan_equals_plain_passes_with_one_part_quantized(family, by, tmp_path
         np.testing.assert_allclose(store["shift"][:, column], relative_errors(after, before), rtol=1e-3)
 
 
-@pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
-def test_a_compiled_scan_of_every_layer_at_once_equals_the_whole_rung(tmp_path):
-    tiny_model(hidden_size=128, head_dim=32, initializer_range=0.08).bfloat16().save_pretrained(tmp_path)
-    parts = {0: Scope(layers=(0, 1, 2)), 1: Scope(modules=("attention", "mlp")), 2: Scope(layers=(2,))}
-    store = worker_scan(tmp_path, parts, "bfloat16", True, 128, 8192)
-    _, whole = worker_outputs(tmp_path, "bfloat16", True, 128)
-    for column in (0, 1):
-        np.testing.assert_allclose(store["kl"][:, column], whole["kl"][:], rtol=1e-4)
-    assert 0 < store["kl"][0, 2] < store["kl"][0, 0]
+def test_half_precision_adds_no_rounding_to_a_scan(tmp_path):
+    tiny_model().bfloat16().save_pretrained(tmp_path)
+    half, single = (worker_scan(tmp_path, {0: Scope(layers=(0,))}, dtype)["kl"][:] for dtype in ("bfloat16", "float32"))
+    np.testing.assert_array_equal(half, single)
+
+
+def test_a_head_that_accelerate_wrapped_still_gives_unrounded_logits():
+    model = tiny_model().bfloat16().to(DEVICE)
+    states = torch.randn(4, 64).to(DEVICE, torch.bfloat16)
+    expected = states.float() @ model.lm_head.weight.float().T
+    add_hook_to_module(model.lm_head, AlignDevicesHook(DEVICE))
+    torch.testing.assert_close(Head(model)(states), expected, rtol=1e-4, atol=1e-5)

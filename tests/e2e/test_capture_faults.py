@@ -14,7 +14,7 @@ RECEIPTS = "job/receipts/activations"
 
 @pytest.fixture(scope="module")
 def space(tmp_path_factory):
-    space = Workspace(tmp_path_factory.mktemp("faults"), items=30, shard_size=2, rungs=["bf16", "rtn-w4"])
+    space = Workspace(tmp_path_factory.mktemp("faults"), items=30, shard_size=2, rungs=["bf16", "rtn-w4"], outputs=True)
     space.run()
     return space
 

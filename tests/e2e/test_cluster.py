@@ -93,6 +93,7 @@ def test_a_submitted_study_equals_a_local_one(tmp_path, remote, rungway, shared_
     assert "samples/mode-c/rtn-w4 is finished" in rungway("logs", out).stdout
 
 
+@pytest.mark.slow
 def test_the_doctor_visits_every_node_and_names_those_that_are_unfit(tmp_path, cluster, remote):
     with S3Server() as other:
         stranger = cluster.add_node(environment=other.environment)

@@ -24,11 +24,13 @@ def verdicts(study):
     return [json.loads(line) for file in (study.out / "verdicts").rglob("*.jsonl") for line in file.open()]
 
 
-@pytest.mark.parametrize("limited", [10, pytest.param(120, marks=pytest.mark.slow)])
-def test_a_study_outlasts_a_hosted_judges_faults_and_pays_for_each_reply_once(tmp_path, rungway, limited):
+@pytest.mark.parametrize(
+    ("limited", "executor"), [(3, "--in-process"), pytest.param(120, "--workers=1", marks=pytest.mark.slow)]
+)
+def test_a_study_outlasts_a_hosted_judges_faults_and_pays_for_each_reply_once(tmp_path, rungway, limited, executor):
     with HostedJudge(limited, filters=8) as judge:
         study = judged_study(tmp_path, judge, 8)
-        rungway("run", study.path, "--out", study.out, "--workers", "1", "--stall", "5")
+        rungway("run", study.path, "--out", study.out, executor, "--stall", "5")
     assert judge.faults.keys() == {
         *("top_k", "max_tokens", "temperature", "rate_limit_exceeded", "content_filter", "server_error")
     }

@@ -23,7 +23,7 @@ def capture(folder):
     return Workspace(folder, directions={"calm": "pairs.jsonl"}), "activations"
 
 
-@pytest.mark.parametrize("make", [simulation, capture])
+@pytest.mark.parametrize("make", [simulation, pytest.param(capture, marks=pytest.mark.slow)])
 def test_either_executor_resumes_the_others_run(tmp_path, make, shared_ray):
     job, data = make(tmp_path)
     done = subprocess.run([sys.executable, "-c", RUN, job.path, job.out], capture_output=True, text=True, check=True)

@@ -157,7 +157,8 @@ def test_changes_after_results_are_amendments_that_nothing_erases(space):
 
 
 def design(rungs, **plan):
-    return {"rungs": dict.fromkeys(rungs), "corpora": {}, "directions": [], "plan": {"rungs": rungs, **PLAN, **plan}}
+    described = {"rungs": dict.fromkeys(rungs), "corpora": {}, "directions": [], "outputs": False}
+    return described | {"plan": {"rungs": rungs, **PLAN, **plan}}
 
 
 def test_a_change_is_an_amendment_only_once_there_were_results():

@@ -79,6 +79,7 @@ def test_vllm_is_tried():
 def test_what_a_node_lacks_is_named(tmp_path, monkeypatch):
     (tmp_path / "config.json").write_text("{}")
     monkeypatch.setitem(sys.modules, "vllm", None)
+    monkeypatch.setitem(sys.modules, "gguf", None)
     torn = save_tiny(tmp_path / "torn")
     os.truncate(torn / "model.safetensors", 9000)
     store = Store(tmp_path / "out")
@@ -95,8 +96,9 @@ def test_what_a_node_lacks_is_named(tmp_path, monkeypatch):
         (lambda: probes.storage(store, "unseen", 0), "put --out on a shared folder"),
         (lambda: probes.storage(store, "seen", 1e18), "free some"),
         (lambda: probes.vllm(True), "uv sync --extra vllm"),
+        (lambda: probes.format_libraries({"q4_0": "gguf"}), "pip install gguf"),
     ]:
-        with pytest.raises(jobs.InputError, match=fix):
+        with pytest.raises((jobs.InputError, Unusable), match=fix):
             check()
 
 

@@ -7,8 +7,10 @@ from dataclasses import replace
 from importlib.resources import files
 from types import SimpleNamespace
 
+import gguf
 import pytest
 import torch
+from gguf_models import write_gguf
 from quantized import add_tensors, edit_config, save_quantized
 from served import needs_vllm
 from study_folder import StudyFolder
@@ -18,12 +20,12 @@ from workspace import Workspace
 
 from rungway import jobs
 from rungway.capture import checkpoints
-from rungway.capture.checkpoints import weights_digest
+from rungway.capture.checkpoints import source_digest, weights_digest
 from rungway.capture.generation import vllm_backend
 from rungway.capture.generation.records import Speaker
 from rungway.capture.longrope import short_context, vllm_takes_long_factors
 from rungway.capture.rtn import Rtn
-from rungway.capture.rungs import Rung, Source
+from rungway.capture.rungs import GgufFile, Rung, Scope, Source, parse_quantizer
 from rungway.capture.spans import load_tokenizer
 from rungway.cluster.errors import InputError
 from rungway.cluster.storage import Store
@@ -186,6 +188,28 @@ def test_a_multimodal_model_is_exported_with_all_its_files_and_generates(family,
     with ExitStack() as stack:
         fetched = weights.fetched(remote, stack)
         assert load_tokenizer(fetched.source.folder).chat_template["tool_use"]
+
+
+@pytest.mark.parametrize("from_file", [True, False])
+def test_a_gguf_file_and_a_scoped_rung_are_exported_for_a_study_and_generate(from_file, tmp_path):
+    source, store = tmp_path / "source", Store(tmp_path / "out")
+    model = tiny_model("qwen3", head_dim=16, num_attention_heads=4)
+    model.save_pretrained(source)
+    tiny_tokenizer().save_pretrained(source)
+    rung = Rung("part", Source(str(source)), "float32", parse_quantizer("q4_0"), Scope(layers=(1,)))
+    path = write_gguf(tmp_path / "m.gguf", model, lambda name: "Q4_0" if ".layers.1." in name else "F32")
+    if from_file:
+        rung = Rung("file", Source(str(source), gguf=GgufFile(str(path))), "float32")
+    output = worked(ExportTask("rung", Weights(rung, source_digest(rung.source)), 1), store)
+    for key, data in output.files.items():
+        store.put(key, data)
+    for weight in (weight for weight in model.model.layers[1].parameters() if weight.ndim > 1):
+        kind = gguf.GGMLQuantizationType.Q4_0
+        weight.data = torch.from_numpy(gguf.dequantize(gguf.quantize(weight.detach().numpy(), kind), kind))
+    tokens = torch.tensor(tiny_tokenizer()(TEXT).input_ids)
+    expected = model(input_ids=tokens[None]).logits[0, :-1].log_softmax(-1).gather(1, tokens[1:, None])[:, 0]
+    for found in compared(Weights(rung, output.facts["digest"], sorted(output.files)), store):
+        torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
 
 
 def save_longrope(folder, original):

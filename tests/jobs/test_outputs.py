@@ -229,6 +229,23 @@ def test_checkpoints_have_their_own_heads_placebos_and_scans(tmp_path):
     assert '"error_ratio": 1.0' in json.dumps(receipt) or '"error_ratio": 0.99' in json.dumps(receipt)
 
 
+def test_a_rescaled_copy_has_no_kl_to_compare_and_no_scan_by_module(tmp_path):
+    space = workspace(tmp_path, rungs=["fp32", FILE, "rtn-w4"], outputs=True, scan={"rung": "file", "by": "module"})
+    model = plain_rung(space.model)
+    scales = 1 + 0.05 * torch.randn(64)
+    layer = model.model.layers[1]
+    layer.post_attention_layernorm.weight.data /= scales
+    for linear in (layer.mlp.gate_proj, layer.mlp.up_proj):
+        linear.weight.data *= scales
+    write_gguf(tmp_path / "model.gguf", model, lambda _: "F32")
+    with pytest.raises(jobs.WorkFailed, match="channels were rescaled"):
+        space.run()
+    results = json.loads((space.out / "results.json").read_bytes())
+    same, rounded = results["ranking"]
+    assert (same["rung"], same["tied_with"], rounded["against"]["file"]["ratio"]) == ("file", [], None)
+    assert results["scan"] == []
+
+
 def test_long_replies_get_smaller_shards_unless_the_config_gives_a_size(tmp_path, monkeypatch):
     monkeypatch.setattr(tokenize, "STATES_BYTES", 2 * 64 * 100)
     space = Workspace(tmp_path, outputs=True, shard_size=1024)
@@ -256,6 +273,9 @@ def rung(**keys):
         (rung(checkpoint=".", file="other.gguf"), r"there is no file .*other\.gguf"),
         (rung(checkpoint="."), "may name a GGUF `file`"),
         ({"scan": "bf16"}, "bf16 changes no weight"),
+        ({"scan": "nf5"}, "nf5 is neither a format nor one of `rungs`"),
+        ({"scan": True}, "name what to scan"),
+        ({"scan": "rtn-w3", "rungs": [FILE]}, "the reference must be unquantized"),
         ({"scan": "rtn-w3", "rungs": ["rtn-w8"]}, "the reference must be unquantized"),
         ({"analysis": {"endpoints": {"E": {"measure": "kl"}}}}, "needs `outputs: true`"),
         ({"outputs": True, "directions": {"kl": "pairs.jsonl"}}, "'kl' is a measure of `outputs`"),

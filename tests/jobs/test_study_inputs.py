@@ -66,6 +66,7 @@ SERVER = {"url": "http://127.0.0.1:9", "model": "m"}
         ({"pinned_perplexity": {"rtn-w5": 9}}, "not one of this config's rungs"),
         ({"freeze": "text.txt"}, "not a study's freeze"),
         ({"layers": [7]}, "no layer 7"),
+        ({"rungs": ["fp32", {"name": "late", "rung": "nf4", "layers": [1]}]}, "late: it changes only layers after 0"),
     ],
 )
 def test_a_bad_config_is_refused_before_anything_is_written(study, changes, message):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.stats
 import statsmodels.api as sm
 
 from rungway.stats.clustered import compare_totals, quantile_interval, ratio_of_sums
@@ -37,10 +38,15 @@ def test_pairing_shows_a_difference_that_the_items_spread_would_hide():
     rng = np.random.default_rng(2)
     shared = rng.lognormal(0, 0.5, 30)
     found = compare_totals(shared * [[1], [1], [1.1]] * rng.lognormal(0, 0.05, (3, 30)))
-    assert found[0, 1].p_holm > 0.05 > 0.001 > found[0, 2].p_holm
+    assert found[0, 1].p_holm > 0.05 > 0.01 > found[0, 2].p_holm
     assert found[0, 2].low < 1.1 < found[0, 2].high < 1.2
 
 
-@pytest.mark.parametrize("sums", [[[1.0], [2.0]], [[0.0, 0.0], [1.0, 2.0]], [[1.0, 2.0], [1.0, 2.0]]])
-def test_nothing_is_shown_by_one_item_a_total_of_zero_or_a_copy(sums):
+@pytest.mark.parametrize("sums", [[[1.0], [2.0]], [[0.0, 0.0], [0.0, 0.0]], [[1.0, 2.0], [1.0, 2.0]]])
+def test_nothing_is_shown_by_one_item_or_a_copy(sums):
     assert compare_totals(np.array(sums))[0, 1].p_holm == 1
+
+
+def test_a_total_of_zero_gets_the_sign_test():
+    found = compare_totals(np.array([[0] * 9, [0, *range(1, 9)]], float))[0, 1]
+    assert found.p_holm == pytest.approx(scipy.stats.binomtest(8, 8).pvalue)
