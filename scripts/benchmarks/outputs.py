@@ -135,8 +135,9 @@ def llama_perplexity(folder: Path) -> Iterator[BenchmarkRow]:
     disk = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
     against = f"its logits, {peer.stored_bytes / 1e6:.0f} MB"
     yield BenchmarkRow("The run's folder", f"{disk / 1e6:.1f} MB", against, peer.stored_bytes / disk, 20)
-    figures = (f"{kl:.4f}, {flips:.1%}" for kl, flips in ((found["kl"], found["flip_rate"]), (peer.kl, peer.flip_rate)))
-    yield BenchmarkRow("KL and flips, which may differ by 3%", *figures, 0.03 / abs(found["kl"] / peer.kl - 1))
+    own = f"{found['kl']:.4f}, {found['flip_rate']:.1%}"
+    against = f"{peer.kl:.4f}, {peer.flip_rate:.1%}"
+    yield BenchmarkRow("KL, which may differ by 3%, and flips", own, against, 0.03 / abs(found["kl"] / peer.kl - 1))
 
 
 def scan(folder: Path) -> Iterator[BenchmarkRow]:
