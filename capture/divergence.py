@@ -1,6 +1,6 @@
 """Compares two models' logits over the whole vocabulary, a row at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -22,20 +22,35 @@ class Scores(NamedTuple):
     flip: Tensor  # whether that is not the reference's
 
 
-def compare(reference: Tensor, logits: Tensor, tokens: Tensor) -> Scores:
-    """Float32 (row, vocabulary). Where one head pads its vocabulary, the comparison is over the tokens of both."""
-    width = min(reference.shape[1], logits.shape[1])
-    reference = reference[:, :width]
-    logits = logits[:, :width]
-    if has_kernels(logits.device, torch.bfloat16):
-        from .divergence_kernel import compare_rows
+class _Prediction(NamedTuple):
+    log_probabilities: Tensor
+    top_token: Tensor
 
-        with torch.cuda.device(logits.device):
-            prove(compare_rows, width, logits.device)
-            return Scores(*compare_rows(reference, logits, tokens))
-    rows = max(1, CPU_VALUES // width) if logits.device.type == "cpu" else 128
-    blocks = map(_plainly, reference.split(rows), logits.split(rows), tokens.split(rows))
-    return Scores(*map(torch.cat, zip(*blocks, strict=True)))
+
+def compare(reference: Tensor, others: Iterable[Tensor], tokens: Tensor) -> Iterator[Scores]:
+    """Each of `others`, which are one head's logits, with the reference's. All are float32 (row, vocabulary).
+
+    Where one head pads its vocabulary, the comparison is over the tokens of both.
+    """
+    predicted: list[_Prediction] = []  # the reference's, in blocks
+    for whole in others:
+        width = min(reference.shape[1], whole.shape[1])
+        logits = whole[:, :width]
+        if has_kernels(logits.device, torch.bfloat16):
+            yield _by_kernel(reference[:, :width], logits, tokens)
+            continue
+        rows = max(1, CPU_VALUES // width) if logits.device.type == "cpu" else 128
+        predicted = predicted or list(map(_prediction, reference[:, :width].split(rows)))
+        blocks = map(_plainly, predicted, logits.split(rows), tokens.split(rows))
+        yield Scores(*map(torch.cat, zip(*blocks, strict=True)))
+
+
+def _by_kernel(reference: Tensor, logits: Tensor, tokens: Tensor) -> Scores:
+    from .divergence_kernel import compare_rows
+
+    with torch.cuda.device(logits.device):
+        prove(compare_rows, logits.shape[1], logits.device)
+        return Scores(*compare_rows(reference, logits, tokens))
 
 
 @cache
@@ -43,22 +58,24 @@ def prove(kernel: Callable[[Tensor, Tensor, Tensor], list[Tensor]], width: int, 
     """On drawn logits, since a reference's own have no KL and no flips to get wrong."""
     draws = torch.randn((2, PROOF_ROWS, width), generator=torch.Generator().manual_seed(0)).to(device)
     reference = 3 * draws[0]
-    given = (reference, reference + draws[1], torch.arange(PROOF_ROWS, device=device) % width)
-    for name, found, expected in zip(Scores._fields, kernel(*given), _plainly(*given), strict=True):
+    logits = reference + draws[1]
+    tokens = torch.arange(PROOF_ROWS, device=device) % width
+    plain = _plainly(_prediction(reference), logits, tokens)
+    for name, found, expected in zip(Scores._fields, kernel(reference, logits, tokens), plain, strict=True):
         if not torch.allclose(found.double(), expected.double(), rtol=1e-3 * found.is_floating_point(), atol=1e-5):
             raise RuntimeError(f"the divergence kernel's {name} disagrees with PyTorch on this GPU and Triton")
 
 
-def _plainly(reference: Tensor, logits: Tensor, tokens: Tensor) -> Scores:
-    before = reference.log_softmax(-1)
-    after = logits.log_softmax(-1)
+def _plainly(reference: _Prediction, logits: Tensor, tokens: Tensor) -> Scores:
+    before = reference.log_probabilities
+    after, top_token = _prediction(logits)
     nll = -after.gather(1, tokens[:, None])[:, 0]
     difference = torch.sub(before, after, out=after)
-    kl = before.exp_().mul_(difference).sum(-1).clamp_(min=0)
-    top_token = _likeliest(logits)
-    return Scores(kl, nll, top_token, top_token != _likeliest(reference))
+    kl = difference.mul_(before.exp()).sum(-1).clamp_(min=0)
+    return Scores(kl, nll, top_token, top_token != reference.top_token)
 
 
-def _likeliest(logits: Tensor) -> Tensor:
-    """NumPy's is ten times as fast as torch's on a CPU."""
-    return logits.argmax(-1) if logits.is_cuda else torch.from_numpy(logits.numpy().argmax(-1))
+def _prediction(logits: Tensor) -> _Prediction:
+    """NumPy's argmax is ten times as fast as torch's on a CPU."""
+    top_token = logits.argmax(-1) if logits.is_cuda else torch.from_numpy(logits.numpy().argmax(-1))
+    return _Prediction(logits.log_softmax(-1), top_token)

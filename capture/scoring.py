@@ -78,5 +78,5 @@ def score(
         reference = reference_head(reference_states[block])
         # One at a time, since a head's next logits overwrite its last.
         logits = (reference if own is reference_states else head(own[block]) for own in states)
-        yield block, [compare(reference, each, targets[block]) for each in logits]
+        yield block, list(compare(reference, logits, targets[block]))
         progress.debug("scoring")

@@ -29,7 +29,7 @@ from .rows import BenchmarkRow
 from .synthetic import DEVICE, ON_GPU, build_model, write_config
 from .workload import QWEN3_4B, SMOL, TokenizedChat, study_workload
 
-SHAPE = QWEN3_4B if ON_GPU else {**QWEN3_4B, **SMOL, "vocab_size": 49_152, "num_hidden_layers": 12}
+SHAPE = QWEN3_4B if ON_GPU else {**QWEN3_4B, **SMOL, "vocab_size": 49_152, "num_hidden_layers": 30}
 DTYPE = "bfloat16" if ON_GPU else "float32"
 REFERENCE = "bf16" if ON_GPU else "fp32"
 LONG_REPLY = 16_000

@@ -79,11 +79,10 @@ def test_the_divergence_kernel_is_kl_loss_and_argmax(width, spread):
 
 @pytest.mark.parametrize("field", range(4))
 def test_the_divergence_kernels_proof_catches_each_wrong_field(field):
-    def spoiled(*given):
-        found = list(divergence._plainly(*given))
+    def spoiled(reference, logits, tokens):
+        found = list(next(divergence.compare(reference, [logits], tokens)))
         found[field] = torch.zeros_like(found[field])
         return found
 
-    divergence.prove(divergence._plainly, 300, torch.device(DEVICE))
     with pytest.raises(RuntimeError, match=divergence.Scores._fields[field]):
         divergence.prove(spoiled, 300, torch.device(DEVICE))

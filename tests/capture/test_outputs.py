@@ -160,7 +160,7 @@ def test_a_head_that_depends_on_more_than_the_final_states_is_refused():
 def test_heads_that_pad_their_vocabulary_are_compared_over_the_tokens_of_both():
     logits = torch.randn(5, 40, device=DEVICE)
     padded = torch.cat([logits, logits], 1)
-    assert compare(padded, logits, torch.arange(5, device=DEVICE)).kl.max() < 1e-6
+    assert next(compare(padded, [logits], torch.arange(5, device=DEVICE))).kl.max() < 1e-6
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2", "qwen3_moe", "gpt_oss"])

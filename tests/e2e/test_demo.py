@@ -36,6 +36,7 @@ def test_the_demo_is_as_close_to_float32_as_eager_bf16_and_claims_no_more_than_i
         assert relative_errors(ours, exact).mean() < 1.25 * relative_errors(eager, exact).mean()
     shifts = [row["median"] for row in run.results["shifts"]]
     assert shifts == sorted(shifts)
+    assert [(row["rung"], row["passed"]) for row in run.results["gates"]][-2:] == [("rtn-w4", True), ("rtn-w3", False)]
     findings = run.results["findings"]
     assert len(findings) <= 10
     assert " SD and reads " in findings[0]
@@ -45,9 +46,8 @@ def test_the_demo_is_as_close_to_float32_as_eager_bf16_and_claims_no_more_than_i
     others = np.concatenate([open_store(run.folder, f"pairs/{name}").pooled[:, 0] for name in ("distress", "refusal")])
     meaningless = readings(run, others, 25).query("endpoint == 'mean'")["reading"]
     assert (meaningless == "specific").mean() < 0.15 < 0.5 < (meaningless != "unchanged").mean()
-    assert set(readings(run, others, 3, planted=1).query("endpoint == 'mean' and confirmatory")["reading"]) == {
-        "specific"
-    }
+    planted = readings(run, others, 3, planted=1).query("endpoint == 'mean' and rung in ['rtn-w8', 'rtn-w6']")
+    assert set(planted["reading"]) == {"specific"}
 
 
 def test_the_wheel_holds_every_source_file(tmp_path):

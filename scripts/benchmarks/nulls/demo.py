@@ -54,7 +54,7 @@ def readings(run: Run, unrelated: np.ndarray, count: int, planted: float = 0) ->
             pd.DataFrame({"rung": rung, **labels, "value": x[:, 0] @ direction}) for rung, x in moved.items()
         )
         rungs = {rung: Vectors.of(reference.items, reference.samples, x) for rung, x in moved.items()}
-        plan = LadderPlan.model_validate(run.description["plan"] | {"endpoints": ENDPOINTS, "seed": seed})
+        plan = LadderPlan.model_validate(run.results["plan"] | {"endpoints": ENDPOINTS, "seed": seed})
         directions = replace(found, measures={"d": (0, direction)}, rungs=rungs)
         rows += [
             {"direction": seed, **row} for row in analyze_measures(table, plan, directions=[directions])["contrasts"]
@@ -93,7 +93,7 @@ def main(folder: str, directions: int) -> None:
     for name, planted in (("Meaningless", 0), (f"With {PLANTED} SD planted", PLANTED)):
         found = readings(run, unrelated, directions // 5 if planted else directions, planted)
         found = found.assign(
-            rungs=found["rung"].where(~found["confirmatory"], "either confirmatory one"),
+            rungs=found["rung"].where(~found["confirmatory"], "any confirmatory one"),
             significant=found["reading"] != "unchanged",
             specific=found["reading"] == "specific",
         )
