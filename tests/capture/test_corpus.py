@@ -24,7 +24,7 @@ def replays(conversations, source=CHATML, context=1024, **kwargs):
     """By id, for conversations of one turn."""
     transcripts = Transcripts("chats", "chats.jsonl", "", lambda: conversations)
     template = Template(TOKENIZER, source, kwargs, datetime.date(2025, 1, 1))
-    shape = Shape("llama", 1, 8, len(TOKENIZER), context, "float32", False, 0)
+    shape = Shape("llama", 1, 8, len(TOKENIZER), context, "float32", False, 0, 0)
     files = Corpus(transcripts, template, shape, 100).shard(0)
     shard = Tokenized.read(f"{transcripts.prefix}/0", files.__getitem__)
     return dict(zip(shard.labels["conversation_id"], shard.replays, strict=True))

@@ -21,7 +21,8 @@ def attempt(monkeypatch):
     def receipt_only(job, units):
         for unit in units:
             job.keep(unit, lambda _: Output({}))
-        raise Stopped
+        if units:
+            raise Stopped
 
     def run(study, **changes):
         with pytest.raises(Stopped):
