@@ -1,5 +1,8 @@
 """A folder with a tiny model, transcripts and a capture config."""
 
+import copy
+import shutil
+
 import yaml
 from tiny import random_chats, random_pairs, save_tiny, write_lines
 
@@ -22,6 +25,14 @@ class Workspace:
     def run(self, **changes):
         self.configure(**changes)
         return jobs.run(self.path, self.out, in_process=True, progress=False)
+
+
+def copied(space, tmp_path):
+    """A workspace or a study's folder, with its run, at another path."""
+    twin = copy.deepcopy(space)
+    twin.folder = shutil.copytree(space.folder, tmp_path / "copy")
+    twin.out, twin.path, twin.model = (twin.folder / name for name in ("out", "config.yaml", "model"))
+    return twin
 
 
 def contents(folder):

@@ -1,6 +1,4 @@
-import copy
 import json
-import shutil
 import subprocess
 import sys
 
@@ -26,7 +24,7 @@ from tiny import (
     tiny_tokenizer,
     write_lines,
 )
-from workspace import Workspace, contents, stamps
+from workspace import Workspace, contents, copied, stamps
 
 from rungway import jobs
 from rungway.jobs import InputError, WorkFailed, open_run
@@ -57,10 +55,7 @@ def done(tmp_path_factory):
 @pytest.fixture
 def resumed(done, tmp_path):
     """A copy of the finished run, at another path."""
-    space = copy.deepcopy(done)
-    space.folder = shutil.copytree(done.folder, tmp_path / "copy")
-    space.out, space.path, space.model = (space.folder / name for name in ("out", "config.yaml", "model"))
-    return space
+    return copied(done, tmp_path)
 
 
 def keys(store):

@@ -96,10 +96,11 @@ def test_what_a_node_lacks_is_named(tmp_path, monkeypatch):
         (lambda: probes.storage(store, "unseen", 0), "put --out on a shared folder"),
         (lambda: probes.storage(store, "seen", 1e18), "free some"),
         (lambda: probes.vllm(True), "uv sync --extra vllm"),
-        (lambda: probes.format_libraries({"q4_0": "gguf"}), "pip install gguf"),
     ]:
-        with pytest.raises((jobs.InputError, Unusable), match=fix):
+        with pytest.raises(jobs.InputError, match=fix):
             check()
+    with pytest.raises(Unusable, match="pip install gguf"):
+        probes.format_libraries({"q4_0": "gguf"})
 
 
 def test_a_judge_that_ignores_the_schema_fails():

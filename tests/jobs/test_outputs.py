@@ -1,6 +1,5 @@
 """Whole runs with `outputs`, sites, scoped rungs, a GGUF file and a scan."""
 
-import copy
 import json
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ import torch
 from gguf_models import write_gguf
 from quantized import WIDTHS, save_quantized
 from tiny import chat, plain_rung, plain_spans, tiny_model, tiny_tokenizer, write_lines
-from workspace import Workspace, contents, stamps
+from workspace import Workspace, contents, copied, stamps
 
 from rungway import jobs
 from rungway.capture import libraries
@@ -53,10 +52,7 @@ def done(tmp_path_factory):
 
 @pytest.fixture
 def resumed(done, tmp_path):
-    space = copy.deepcopy(done)
-    space.folder = shutil.copytree(done.folder, tmp_path / "copy")
-    space.out, space.path, space.model = (space.folder / name for name in ("out", "config.yaml", "model"))
-    return space
+    return copied(done, tmp_path)
 
 
 def row(rows, **labels):

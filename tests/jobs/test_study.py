@@ -1,9 +1,7 @@
 """A whole study of a tiny model, on real Ray."""
 
-import copy
 import datetime
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +12,7 @@ from safetensors.numpy import load_file
 from study_folder import BATTERIES, StudyFolder
 from tiny import plain_rung, plain_turns
 from transformers import AutoTokenizer
-from workspace import contents, stamps
+from workspace import contents, copied, stamps
 
 from rungway import jobs
 from rungway.cluster.storage import digest, record
@@ -52,10 +50,7 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def study(finished, tmp_path):
     """A copy to spoil."""
-    twin = copy.deepcopy(finished)
-    twin.folder = shutil.copytree(finished.folder, tmp_path / "copy")
-    twin.out, twin.path = twin.folder / "out", twin.folder / "config.yaml"
-    return twin
+    return copied(finished, tmp_path)
 
 
 def rewritten(study, before):
