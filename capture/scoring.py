@@ -10,9 +10,9 @@ from .divergence import Scores, compare
 from .heads import Head
 from .packing import TokenSequence, scored_positions
 from .progress import progress
+from .store import TOKEN_OUTPUTS
 
 BLOCK_ROWS = {"cuda": 1024, "cpu": 256}
-_DTYPES = {"kl": np.float32, "nll": np.float32, "top_token": np.int32, "flip": np.bool_}
 
 
 class ScoredTokens:
@@ -59,7 +59,7 @@ class ScoreSheet:
 
     def values(self) -> dict[str, np.ndarray]:
         """Call once the device has finished."""
-        found = {name: np.zeros(self._size, _DTYPES[name]) for name in Scores._fields}
+        found = {name: np.zeros(self._size, TOKEN_OUTPUTS[name]) for name in Scores._fields}
         for rows, block in self._blocks:
             for name, values in zip(Scores._fields, block, strict=True):
                 found[name][rows] = values.numpy()

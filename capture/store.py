@@ -28,7 +28,7 @@ LABELS = {
 _UNWRITTEN = {"float32": np.nan, "int32": -1, "int64": -1, "str": "", "bool": False}
 SAMPLED_TOKENS = 1024  # of a corpus, whose vectors are compared with the reference's at each layer
 _TOKEN_LABELS = ("turn_index", "position", "token_id")
-_TOKEN_OUTPUTS = {"kl": "float32", "nll": "float32", "top_token": "int32", "flip": "bool"}
+TOKEN_OUTPUTS = {"kl": "float32", "nll": "float32", "top_token": "int32", "flip": "bool"}
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class ScanLayout(StoreLayout):
 
 def _output_arrays() -> Iterator[tuple[str, _Array]]:
     yield from ((name, _Array(("turn",), "float32")) for name in TURN_OUTPUTS)
-    yield from ((f"token_outputs/{name}", _Array(("token",), dtype)) for name, dtype in _TOKEN_OUTPUTS.items())
+    yield from ((f"token_outputs/{name}", _Array(("token",), dtype)) for name, dtype in TOKEN_OUTPUTS.items())
     yield "token_shifts/shift", _Array(("token", "layer"), "float32")
     yield "token_shifts/layer", _Array(("layer",), "int32")
     for group in ("token_outputs", "token_shifts"):

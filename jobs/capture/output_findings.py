@@ -24,11 +24,6 @@ def output_findings(results: dict[str, Any]) -> list[str]:
     return [_ranked(results), *by_width[:1], *_scan(results), *_degraded(results), *by_width[1:]]
 
 
-def harms_least(rows: list[Row]) -> bool:
-    """Whether the first of these rows of the ranking was shown to have less KL than each of the others."""
-    return not any(row["rung"] in rows[0]["tied_with"] for row in rows[1:])
-
-
 def _ranked(results: dict[str, Any]) -> str:
     ranking = results["ranking"]
     reference = results["rungs"][0]["name"]
@@ -67,10 +62,10 @@ def _contest(rows: list[Row], bits: int) -> str:
     if against["low"] is not None:
         following += f" (paired 95% interval {interval(against['low'], against['high'])})"
     closing = "" if against["ratio"] is None else f"{following}."
-    if harms_least(rows):
+    tied = [row["rung"] for row in rows[1:] if row["rung"] in rows[0]["tied_with"]]
+    if not tied:
         return f"{among} {best} harms the outputs least.{closing}"
-    tied = listed((row["rung"] for row in rows if row["rung"] in rows[0]["tied_with"]), MOST_RUNGS)
-    return f"{among} {best} has the least KL, but was not shown to differ from {tied}.{closing}"
+    return f"{among} {best} has the least KL, but was not shown to differ from {listed(tied, MOST_RUNGS)}.{closing}"
 
 
 def _scan(results: dict[str, Any]) -> Iterator[str]:

@@ -77,7 +77,7 @@ class CaptureStage:
     shape: Mapping[str, Any]  # the model's
     _token_rows: dict[Unit, dict[str, TokenRows]] = field(default_factory=dict)  # by the unit of tokens
 
-    def repays_compiling(self, tokens: float, whole: bool = False) -> bool:
+    def repays_compiling(self, tokens: int, whole: bool = False) -> bool:
         return tokens * self.shape["all_parameters" if whole else "parameters"] >= COMPILE_FROM
 
     def identity(self, request: CaptureRequest) -> dict[str, Any]:
