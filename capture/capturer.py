@@ -22,6 +22,7 @@ from .progress import progress
 from .proof import PlainPass
 from .rungs import Rung
 from .shards import Tokenized
+from .steering import steered
 from .task import CaptureTask, Outputs, Placebo
 
 
@@ -47,6 +48,8 @@ class Capturer:
         self, task: CaptureTask, shard: int, first_turn: int, get: Callable[[str], bytes]
     ) -> tuple[dict[str, bytes], dict[str, Any]]:
         """A shard's files, and facts about how they were made. `get` reads a file of the run."""
+        assert task.steering or not task.rung.steering, "a steered rung's task needs its vector"
+        assert not (task.steering and (task.float32 or task.placebo)), "neither a floor nor a placebo is steered"
         layout, given = task.layout, Tokenized.read(f"{task.inputs}/{shard}", get)
         series = {
             "token_projections": given.series["token_projections"] if task.directions else [],
@@ -87,7 +90,7 @@ class Capturer:
         head = self._hold(task).head
         assert head is not None
         reference = outputs.reference
-        if task.rung == reference:
+        if task.rung == reference and not task.steering:
             reference_head = None
         elif (task.rung.source, task.rung.dtype) == (reference.source, reference.dtype):
             reference_head = head.twin()  # no quantizer touches a head
@@ -108,7 +111,8 @@ class Capturer:
         self, task: CaptureTask, replays: Sequence[TokenSequence], options: CaptureOptions
     ) -> tuple[Captured, dict[str, Any]]:
         held = self._hold(task)
-        return held.engine.capture(replays, options), {**held.engine.setup, **held.facts}
+        with steered(held.engine.decoder, task.steering):
+            return held.engine.capture(replays, options), {**held.engine.setup, **held.facts}
 
     def _capture_float32(
         self, task: CaptureTask, replays: Sequence[TokenSequence], options: CaptureOptions
@@ -166,10 +170,11 @@ class Capturer:
         return held.plain is not None or task.compiled in held.proven
 
     def _holds_its_like(self, task: CaptureTask) -> bool:
-        """The same rung at the same layers, or for a placebo any of that rung's."""
+        """The same weights at the same layers, or for a placebo any of that rung's."""
         held = self._held
-        asked = (task.rung, task.placebo is None, list(task.layout.layers))
-        return held is not None and (held.rung, held.placebo is None, held.engine.layers) == asked
+        if held is None or not held.rung.shares_weights(task.rung):
+            return False
+        return (held.placebo is None, held.engine.layers) == (task.placebo is None, list(task.layout.layers))
 
     def _load(self, task: CaptureTask) -> tuple[Any, Mapping[str, Any]]:
         deepest = max(task.layout.layers)

@@ -1,6 +1,6 @@
-"""What a rung is: some weights, a dtype to compute in, and perhaps a quantizer."""
+"""What a rung is: some weights, a dtype to compute in, and perhaps a quantizer or steering."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -9,6 +9,7 @@ from .library_formats import LibraryFormat
 from .rtn import Rtn
 
 if TYPE_CHECKING:
+    import numpy as np
     from torch import Tensor
 
 DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
@@ -59,6 +60,20 @@ WHOLE = Scope()
 
 
 @dataclass(frozen=True)
+class Steering:
+    """`strength` times a unit direction is added to a layer's output. With no strength, the direction is ablated."""
+
+    direction: str
+    layer: int
+    strength: float | None
+    vector: "np.ndarray | None" = field(default=None, compare=False, repr=False)  # (hidden,), once it is known
+
+    def __str__(self) -> str:
+        action = "ablated" if self.strength is None else f"added with strength {self.strength:g}"
+        return f"{self.direction} {action} at layer {self.layer}"
+
+
+@dataclass(frozen=True)
 class GgufFile:
     name: str  # its absolute path, or its path in the repository
     repository: str | None = None
@@ -86,6 +101,11 @@ class Rung:
     dtype: str  # torch's name for it, or "auto" for the checkpoint's own
     quantizer: Quantizer | None = None
     scope: Scope = WHOLE
+    steering: Steering | None = None
+
+    def shares_weights(self, other: "Rung") -> bool:
+        """Whether one loaded model serves both."""
+        return replace(self, name=other.name, steering=other.steering) == other
 
     @property
     def is_made_in_memory(self) -> bool:

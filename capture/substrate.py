@@ -16,6 +16,7 @@ from .models import load_model
 from .packing import TokenSequence
 from .pooling import CaptureOptions
 from .rungs import Rung
+from .steering import steered
 
 
 def echo_by_capture(
@@ -28,7 +29,8 @@ def echo_by_capture(
     layers, attention = decoder_layers(decoder), decoder.config._attn_implementation
     engine = Engine(decoder, [len(layers) - 1])
     replays = [TokenSequence(np.array(tokens, np.int32), [(0, len(tokens))]) for tokens in texts]
-    states = engine.capture(replays, CaptureOptions(token_vectors=range(len(texts)))).token_vectors
+    with steered(decoder, rung.steering):
+        states = engine.capture(replays, CaptureOptions(token_vectors=range(len(texts)))).token_vectors
 
     # Families scale or cap their logits in their own forward pass, so it runs, with one layer as a placeholder.
     del layers[1:]

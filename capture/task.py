@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .rungs import Rung, Scope
+from .rungs import Rung, Scope, Steering
 from .store import ScanLayout, StoreLayout
 
 ENGINE_VERSION = 1  # raise it when a change alters what any stored number means
@@ -45,6 +45,7 @@ class CaptureTask:
     placebo: Placebo | None = None
     sites: Sequence[str] = ()  # those that this task writes, besides the residual stream
     outputs: Outputs | None = None
+    steering: Steering | None = None  # the rung's, with its vector
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A model that converses, judges and reads texts, on whichever engine its speaker names."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from transformers import AutoConfig
 from ..devices import release_memory
 from ..errors import Unusable
 from ..progress import progress
+from ..rungs import Steering
 from ..spans import load_tokenizer
 from ..templates import Template
 from .backend import Backend, Replier, chosen_engine
@@ -57,6 +59,16 @@ class Talker:
         check_readable(tokens, self._running.context)
         progress.info("reading texts")
         return self._running.echo(tokens)
+
+    def steered(self, steering: Steering | None) -> AbstractContextManager[None]:
+        """Within it, the model converses and reads with this steering."""
+        if steering is None:
+            return nullcontext()
+        from .transformers_backend import TransformersBackend
+
+        if not isinstance(self._running, TransformersBackend):
+            raise Unusable("only the engine `transformers` can steer a model")
+        return self._running.steered(steering)
 
     def close(self) -> None:
         if self._backend:

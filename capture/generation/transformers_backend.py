@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from ..formats import mixes_rows
 from ..layers import text_device
 from ..models import read
 from ..proof import PlainPass
+from ..rungs import Steering
+from ..steering import steered
 from .backend import Keep, Reply, Request, Then, keep_nothing
 from .constraints import Constraints
 from .logits import check_finite, draw, echo_of, widen_products
@@ -96,6 +99,10 @@ class TransformersBackend:
             echo_of(tokens, model(torch.tensor([tokens], device=self._device), use_cache=False).logits[0])
             for tokens in texts
         ]
+
+    def steered(self, steering: Steering) -> AbstractContextManager[None]:
+        """No keys or values outlast a call of `run`, so none that were computed otherwise can be reused."""
+        return steered(self._model.get_decoder(), steering)
 
     def close(self) -> None:
         del self._model, self._prefixes

@@ -29,6 +29,33 @@ _RENDER_KEYS = (
 )
 
 
+class SteerSpec(Spec):
+    direction: Name
+    layer: int
+    strength: float | None = None
+    ablate: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict | cls):
+            raise ValueError("write it as in `steer: {direction: calm, layer: 12, strength: 4}`")
+        return given
+
+    @field_validator("layer", "strength", mode="before")
+    @classmethod
+    def _a_number(cls, given: Any) -> Any:
+        if isinstance(given, bool | list):
+            raise ValueError("give one number; another layer or strength is another rung")
+        return given
+
+    @model_validator(mode="after")
+    def _one_action(self) -> Self:
+        if self.ablate == (self.strength is not None):
+            raise ValueError("give either a `strength` or `ablate: true`")
+        return self
+
+
 class RungSpec(Spec):
     """Written as its name alone, unless it is a ready-made `checkpoint` or gives its own name to a `rung`."""
 
@@ -42,6 +69,7 @@ class RungSpec(Spec):
     modules: Annotated[list[Annotated[Literal["attention", "mlp"], AnyCase]], OneOrMore, Field(min_length=1)] | None = (
         None
     )
+    steer: SteerSpec | None = None
 
     @property
     def is_gguf(self) -> bool:
@@ -99,6 +127,15 @@ class SubjectSpec(Spec):
     @classmethod
     def _distinct(cls, rungs: list[RungSpec]) -> list[RungSpec]:
         require_distinct([rung.name for rung in rungs], "is listed twice; keep one")
+        return rungs
+
+    @field_validator("rungs")
+    @classmethod
+    def _plain_reference(cls, rungs: list[RungSpec]) -> list[RungSpec]:
+        if rungs[0].steer:
+            raise ValueError(
+                f"the first rung is the reference, which cannot be steered; put bf16 or another before {rungs[0].name}"
+            )
         return rungs
 
 

@@ -24,16 +24,22 @@ def has_floor(subject: Subject) -> bool:
 
 
 def placebo_rungs(subject: Subject) -> list[Rung]:
-    """A rung that differs from the reference in its dtype alone has no weight errors to flip."""
-    reference, *others = subject.rungs
+    """A rung that differs from the reference in its dtype alone has no weight errors to flip.
+
+    A steered rung's change is meant, so it has no placebos either.
+    """
+    reference, *others = (rung for rung in subject.rungs if not rung.steering)
     differing = [rung for rung in others if replace(rung, name=reference.name, dtype=reference.dtype) != reference]
     return differing if subject.spec.placebos else []
 
 
 def without_placebos(subject: Subject) -> Iterator[str]:
-    """A sentence, if placebos were asked for and some rung gets none."""
+    """Says why, if placebos were asked for and some rung gets none."""
     having = placebo_rungs(subject)
-    if subject.spec.placebos and (others := [rung.name for rung in subject.rungs[1:] if rung not in having]):
+    lacking = [rung for rung in subject.rungs[1:] if subject.spec.placebos and rung not in having]
+    if steered := [rung.name for rung in lacking if rung.steering]:
+        yield f"No placebos for {listed(steered)}: a placebo stands in for errors in weights, not for steering."
+    if others := [rung.name for rung in lacking if not rung.steering]:
         yield f"No placebos for {listed(others)}: only the dtype differs from the reference's, not the weights."
 
 

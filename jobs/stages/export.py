@@ -70,9 +70,9 @@ class ExportTask:
 
 
 def export_units(job: Job, subject: Subject, rungs: Iterable[Rung]) -> list[Unit]:
-    """For those of the rungs that are made in memory."""
+    """For those of the rungs that are made in memory. A steered rung shares the unit of its unsteered weights."""
     units = []
-    for rung in (rung for rung in rungs if rung.is_made_in_memory):
+    for rung in (rung for rung in dict.fromkeys(map(subject.unsteered, rungs)) if rung.is_made_in_memory):
         name = f"checkpoints/{rung.name}"
         stored = job.unit(name) if job.started(name) else None
         if stored and is_partial_export(job, stored):
@@ -84,7 +84,8 @@ def export_units(job: Job, subject: Subject, rungs: Iterable[Rung]) -> list[Unit
 
 
 def weights_of(job: Job, subject: Subject, rung: Rung) -> Weights:
-    """Once it is exported, if it needs to be."""
+    """Once it is exported, if it needs to be. They are not steered."""
+    rung = subject.unsteered(rung)
     if not rung.is_made_in_memory:
         return Weights(rung, subject.weights(rung.source))
     name = f"checkpoints/{rung.name}"

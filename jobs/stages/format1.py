@@ -33,7 +33,7 @@ def check_checkpoints(folder: Folder, subject: "Subject") -> None:
             raise wrong_numbers(folder, computed[0].name, fault)
     captures = [unit for unit in units if not unit.name.startswith("substrate/")]
     for rung in (rung for rung in subject.rungs if rung.dtype != "auto"):
-        identity = subject.rung_identity(rung)
+        identity = subject.weights_identity(rung)
         for unit in captures:
             if identity.items() <= unit.identity.items() and kept_its_dtype(rung.source.folder):
                 _check_dtype(folder, unit.name, rung.dtype)

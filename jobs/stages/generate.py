@@ -4,18 +4,21 @@ substrate/RUNG holds some texts as the generating and the capturing engine read 
 """
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...capture.generation.records import GENERATION_VERSION, Dialogue, Sampling, Speaker
+from ...capture.generation.backend import chosen_engine
+from ...capture.generation.records import GENERATION_VERSION, Dialogue, EngineName, Sampling, Speaker
 from ...capture.generation.stop_tokens import checkpoint_stops
-from ...capture.rungs import DTYPES, Rung
+from ...capture.rungs import DTYPES, Rung, Steering
 from ...capture.task import ENGINE_VERSION
+from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.job import Job
+from ...cluster.messages import listed
 from ...cluster.partial import PartialShard
 from ...cluster.progress import progress
 from ...cluster.storage import fingerprint
@@ -36,10 +39,11 @@ class GenerateTask:
     model: ModelReference
     dialogues: Sequence[Dialogue]
     sampling: Sampling
+    steering: Steering | None = None
 
     def run(self, models: ModelCache, shard: Shard, folder: Folder) -> Output:
         talker = self.model.talker(models, folder)
-        with PartialShard(folder.store, self.unit, shard.number, self.identity) as kept:
+        with PartialShard(folder.store, self.unit, shard.number, self.identity) as kept, talker.steered(self.steering):
             samples = talker.converse(self.dialogues[shard.start : shard.stop], self.sampling, kept)
         return Output(lines_file(self.unit, shard.number, samples), talker.facts)
 
@@ -50,14 +54,16 @@ class SubstrateTask:
     model: ModelReference
     weights: Weights
     texts: Sequence[str]
+    steering: Steering | None = None
 
     def run(self, models: ModelCache, shard: Shard, folder: Folder) -> Output:
         from ...capture.devices import visible_devices
         from ...capture.substrate import echo_by_capture
 
         talker = self.model.talker(models, folder)
-        generating = talker.echo(self.texts)
-        rung = models.get(self.weights, partial(self.weights.fetched, folder))
+        with talker.steered(self.steering):
+            generating = talker.echo(self.texts)
+        rung = replace(models.get(self.weights, partial(self.weights.fetched, folder)), steering=self.steering)
         progress.info("reading the gates' texts with %s", rung.name)
         tokens = [echo.tokens for echo in generating]
         capturing = echo_by_capture(Path(rung.source.folder), rung, tokens, visible_devices())
@@ -76,10 +82,13 @@ class GenerateStage:
 
     def samples_unit(self, name: str, identity: Identity, rung: Rung, dialogues: Sequence[Dialogue]) -> Unit:
         spec = self.spec
-        model = self._model(weights_of(self.job, self.subject, rung))
+        weights = weights_of(self.job, self.subject, rung)
         sampling = Sampling(spec.temperature, spec.top_p, spec.max_tokens)
-        task = GenerateTask(name, fingerprint(identity), model, dialogues, sampling)
-        return Unit(name, identity, len(dialogues), spec.shard_size, task, f"generate {rung.name}")
+        task = GenerateTask(
+            name, fingerprint(identity), self._model(rung, weights), dialogues, sampling, self.subject.steering(rung)
+        )
+        group = f"generate {weights.rung.name}"
+        return Unit(name, identity, len(dialogues), spec.shard_size, task, group, bar=f"generate {rung.name}")
 
     def samples_identity(self, rung: Rung, items: Sequence[Item]) -> dict[str, Any]:
         """The caller adds how many samples there are, and their seeds."""
@@ -90,17 +99,17 @@ class GenerateStage:
     def substrate_unit(self, rung: Rung, texts: Sequence[str]) -> Unit:
         name = f"substrate/{rung.name}"
         weights = weights_of(self.job, self.subject, rung)
-        task = SubstrateTask(name, self._model(weights), weights, texts)
+        task = SubstrateTask(name, self._model(rung, weights), weights, texts, self.subject.steering(rung))
         return Unit(name, self.substrate_identity(rung, texts), 1, 1, task, f"check {rung.name}")
 
     def substrate_identity(self, rung: Rung, texts: Sequence[str]) -> dict[str, Any]:
         return self._identity(rung) | {"texts": fingerprint(texts), "capture_version": ENGINE_VERSION}
 
-    def _model(self, weights: Weights) -> ModelReference:
+    def _model(self, rung: Rung, weights: Weights) -> ModelReference:
         subject = self.subject
-        server = self.spec.servers.get(weights.rung.name)
+        server = self.spec.servers.get(rung.name)
         speaker = Speaker(
-            engine=self.spec.engine,
+            engine=engine_of(self.spec, rung),
             weights=None,
             tokenizer=None,
             dtype=DTYPES.get(self.spec.dtype or "", weights.rung.dtype),
@@ -115,6 +124,7 @@ class GenerateStage:
 
     def _identity(self, rung: Rung) -> dict[str, Any]:
         subject = self.subject
+        check_steerable(subject, self.spec)
         server = self.spec.servers.get(rung.name)
         with subject.blaming(f"rungs: {rung.name}"):
             stops = {token for x in (rung.source, subject.source) for token in checkpoint_stops(Path(x.folder))}
@@ -127,3 +137,26 @@ class GenerateStage:
             "served_model": server and server.model,
             "stop_tokens": sorted(stops),
         }
+
+
+def engine_of(spec: GenerationSpec, rung: Rung) -> EngineName:
+    """Only on transformers can a layer be hooked."""
+    return "transformers" if rung.steering else spec.engine
+
+
+def check_steerable(subject: Subject, spec: GenerationSpec) -> None:
+    for rung in (rung for rung in subject.rungs if rung.steering and spec.engine == "server"):
+        raise InputError(
+            f"{subject.config}: generation: {rung.name} is steered, which a server cannot do; "
+            "remove `servers`, and set `engine: transformers`"
+        )
+
+
+def steering_notes(subject: Subject, spec: GenerationSpec) -> Iterator[str]:
+    """For a plan, if some rungs will not generate on the engine that the others do."""
+    steered = [rung.name for rung in subject.rungs if rung.steering]
+    if steered and chosen_engine(spec.engine) == "vllm":
+        yield (
+            f"{listed(steered)} will run on transformers, since vLLM cannot be steered, and the other rungs on vLLM. "
+            "The engines round differently: to rule that out, set `engine: transformers` under `generation`."
+        )

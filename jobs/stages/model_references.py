@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...capture.checkpoints import locate
+from ...capture.generation.backend import chosen_engine
 from ...capture.generation.records import Speaker
 from ...capture.longrope import short_context
 from ...capture.rungs import Source
@@ -29,7 +30,9 @@ class ModelReference:
     captured: bool
 
     def talker(self, models: ModelCache, folder: Folder) -> "Talker":
-        return models.get(self, partial(self._load, folder))
+        engine = self.speaker.engine if self.speaker.server else chosen_engine(self.speaker.engine)
+        key = (engine, replace(self, speaker=replace(self.speaker, engine="auto")))  # `auto` may name the same engine
+        return models.get(key, partial(self._load, folder))
 
     def _load(self, folder: Folder, stack: ExitStack) -> "Talker":
         from ...capture.generation.talker import Talker

@@ -1,6 +1,6 @@
 """A config's model and its rungs: found, named by content, and checked without loading weights."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -24,12 +24,15 @@ from ...capture.checkpoints import (
 )
 from ...capture.errors import Unreachable, Unusable
 from ...capture.libraries import require
-from ...capture.rungs import DTYPES, Rung, Scope, Source, parse_quantizer
+from ...capture.rungs import DTYPES, Rung, Scope, Source, Steering, parse_quantizer
 from ...cluster.errors import InputError
+from ...cluster.messages import hint
 from ..inputs.files import file_digest, read_text
 from ..inputs.model_spec import RungSpec, SubjectSpec
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from ...capture.models import Shape
     from ...capture.templates import Template
     from ...capture.tensors import Mismatch
@@ -48,7 +51,9 @@ class Subject:
         self.source = self.locate("model", spec.model, spec.revision)
         self.rungs: list[Rung] = []
         for rung in spec.rungs:
-            self.rungs.append(self._rung(rung))
+            self.rungs.append(replace(self._rung(rung), steering=self._steering(rung)))
+        self._direction_prints: dict[tuple[str, int], str] = {}
+        self._direction_vectors: dict[tuple[str, int], np.ndarray] = {}
         self._weights: dict[Source, str] = {}
         self._hashing: Thread | None = None
         self._mismatches: dict[Source, list[Mismatch]] = {}
@@ -104,6 +109,14 @@ class Subject:
         }
 
     def rung_identity(self, rung: Rung) -> dict[str, Any]:
+        """A steered rung's needs `identify_direction` first."""
+        identity = self.weights_identity(rung)
+        if steering := rung.steering:
+            identity["steering"] = {"layer": steering.layer, "strength": steering.strength}
+            identity["steering_direction"] = self._direction_prints[steering.direction, steering.layer]
+        return identity
+
+    def weights_identity(self, rung: Rung) -> dict[str, Any]:
         scope = rung.scope.identity()
         return {
             **self.model_identity(rung.source),
@@ -111,6 +124,35 @@ class Subject:
             "rounding": rung.quantizer and rung.quantizer.identity(),
             **({"scope": scope} if scope else {}),
         }
+
+    def unsteered(self, rung: Rung) -> Rung:
+        """The rung under whose name its weights are exported and loaded, which a ladder of strengths shares."""
+        if not rung.steering:
+            return rung
+        sharing = [other for other in self.rungs if other.shares_weights(rung)]
+        return next((other for other in sharing if not other.steering), replace(sharing[0], steering=None))
+
+    def steered_directions(self, known: Collection[str]) -> list[tuple[str, int]]:
+        """Each direction and layer at which a rung steers, once all are seen to be among the `known` directions."""
+        steerings = {rung.name: rung.steering for rung in self.rungs if rung.steering}
+        for name, steering in steerings.items():
+            if steering.direction not in known:
+                fix = hint(steering.direction, list(known)) if known else "add it under `directions`"
+                raise InputError(f"{self.config}: rungs: {name}: steer: '{steering.direction}' is no direction; {fix}")
+        return list(dict.fromkeys((steering.direction, steering.layer) for steering in steerings.values()))
+
+    def identify_direction(self, name: str, layer: int, fingerprint: str) -> None:
+        """`fingerprint` is of all that decides the vector, which may itself be known only later."""
+        self._direction_prints[name, layer] = fingerprint
+
+    def bind_direction(self, name: str, layer: int, vector: "np.ndarray") -> None:
+        """`vector` is (hidden,), of length 1."""
+        self._direction_vectors[name, layer] = vector
+
+    def steering(self, rung: Rung) -> Steering | None:
+        """For a task. Before `bind_direction` it has no vector, so its unit can be stored but not run."""
+        given = rung.steering
+        return given and replace(given, vector=self._direction_vectors.get((given.direction, given.layer)))
 
     @cached_property
     def template_identity(self) -> dict[str, Any]:
@@ -165,7 +207,14 @@ class Subject:
         from ...capture.models import check_scope, inspect
 
         self._require_layers(f"{key}: layers", rung.scope.layers or (), shape.layers)
+        if rung.steering:
+            self._require_layers(f"{key}: steer: layer", [rung.steering.layer], shape.layers)
         with self.blaming(key):
+            if rung.steering and deepest is not None and rung.steering.layer > deepest:
+                raise Unusable(
+                    f"it steers layer {rung.steering.layer}, and the deepest that is read is {deepest}; "
+                    f"add {rung.steering.layer} or a deeper one to `layers`"
+                )
             if rung.library:
                 require(rung.library, rung.quantizer.name if rung.quantizer else "a GGUF file")
             if deepest is not None and rung.scope.first_layer > deepest:
@@ -215,6 +264,12 @@ class Subject:
         scope = Scope(layers, tuple(sorted({*spec.modules})) if spec.modules else None)
         dtype = dtype or DTYPES.get(form) or self.reference_dtype()
         return Rung(spec.name, self.source, dtype, parse_quantizer(form), scope)
+
+    def _steering(self, spec: RungSpec) -> Steering | None:
+        if not spec.steer:
+            return None
+        (layer,) = self.layer_numbers(f"rungs: {spec.name}: steer: layer", [spec.steer.layer])
+        return Steering(spec.steer.direction, layer, spec.steer.strength)
 
     def _require_layers(self, key: str, layers: Sequence[int], count: int) -> None:
         for layer in (layer for layer in layers if not 0 <= layer < count):
