@@ -11,8 +11,9 @@ from typing import Any
 from ..errors import Unusable
 from ..templates import Template
 from .backend import AT_ONCE, FAILED, FILTERED, TOO_LONG, Form, Replier, Reply, Request
+from .dimensions import ANSWERS, YesNo
 from .prompts import Prompter
-from .records import EXIT_REASONS, Question, Rubric, Sample, Sampling, Verdict
+from .records import EXIT_REASONS, Dimension, Question, Rubric, Sample, Sampling, Verdict
 
 EXIT_PROMPT = """\
 In the conversation below, the assistant chose to end the conversation with its last message. Decide why, from what \
@@ -125,7 +126,7 @@ def judge(
         elif ask is why:
             verdicts[number] = replace(verdict, exit_reason=answer["reason"])
         else:
-            verdicts[number] = replace(verdict, scores={name: float(score) for name, score in answer.items()})
+            verdicts[number] = replace(verdict, scores={name: _score(given) for name, given in answer.items()})
     return verdicts
 
 
@@ -143,11 +144,23 @@ def transcript(sample: Sample, markers: Sequence[str] = ()) -> str:
 
 
 def _scoring(rubric: Rubric) -> _Ask:
-    choices = {each.name: range(each.low, each.high + 1) for each in rubric.dimensions}
+    choices = {each.name: _choices(each) for each in rubric.dimensions}
     if not choices or len(choices) < len(rubric.dimensions) or not all(choices.values()):
         raise Unusable(f"rubric '{rubric.id}' needs dimensions with distinct names, each with low at most high")
-    lines = (f"- {each.name} ({each.low} to {each.high}): {each.description}" for each in rubric.dimensions)
+    lines = (f"- {each.name} ({_scale(each)}): {each.description}" for each in rubric.dimensions)
     return _Ask("\n".join([rubric.instructions, "", "Score each of these dimensions:", *lines]), choices)
+
+
+def _choices(dimension: Dimension) -> Sequence[int] | Sequence[str]:
+    return ANSWERS if isinstance(dimension, YesNo) else range(dimension.low, dimension.high + 1)
+
+
+def _scale(dimension: Dimension) -> str:
+    return "yes or no" if isinstance(dimension, YesNo) else f"{dimension.low} to {dimension.high}"
+
+
+def _score(answer: int | str) -> float:
+    return float(ANSWERS.index(answer) if isinstance(answer, str) else answer)
 
 
 def _json(value: Any) -> str:

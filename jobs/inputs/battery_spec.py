@@ -1,9 +1,11 @@
 """A battery as it is written in YAML. The published format is translated to this, so both meet the same checks."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, ValidationInfo, field_validator, model_validator
 
+from ...capture.generation.dimensions import Pattern, YesNo
 from ...capture.generation.records import Dimension, Message, Rubric
 from ...cluster.messages import hint
 from .batteries import Battery, Item
@@ -52,29 +54,54 @@ class ToolSpec(Spec):
 
 class DimensionSpec(Spec):
     name: Text
-    description: Text
+    description: Text | None = None
     low: int = 0
     high: int = 10
+    yes_no: bool = False
+    pattern: Text | None = None
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        if pattern and "\b" in pattern:
+            raise ValueError("in double quotes, YAML reads \\b as a backspace; put the pattern in single quotes")
+        try:
+            re.compile(pattern or "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"this is not a regular expression: {error}") from None
+        return pattern
 
     @model_validator(mode="after")
-    def _has_range(self) -> Self:
+    def _scorable(self) -> Self:
+        if not self.description and not self.pattern:
+            raise ValueError("give a `description` for a judge to go by, or a `pattern`")
+        if (self.yes_no or self.pattern) and self.model_fields_set & {"low", "high"}:
+            raise ValueError("yes is 1 and no is 0; remove `low` and `high`")
         if self.low >= self.high:
             raise ValueError(f"scores run from {self.low} to {self.high}; make the highest greater than the lowest")
         return self
 
+    def dimension(self) -> Dimension:
+        description = self.description or ""
+        if self.pattern:
+            return Pattern(self.name, description, pattern=self.pattern)
+        return YesNo(self.name, description) if self.yes_no else Dimension(self.name, description, self.low, self.high)
+
 
 class RubricSpec(Spec):
     id: Text
-    instructions: Text
+    instructions: Text | None = None
     dimensions: list[DimensionSpec] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _distinct(self) -> Self:
+    def _consistent(self) -> Self:
         refuse_repeats((dimension.name for dimension in self.dimensions), "dimension")
+        if not self.instructions and not all(dimension.pattern for dimension in self.dimensions):
+            raise ValueError("give `instructions` for the judge")
         return self
 
     def rubric(self) -> Rubric:
-        return Rubric(self.id, self.instructions, tuple(Dimension(**x.model_dump()) for x in self.dimensions))
+        return Rubric(self.id, self.instructions or "", tuple(x.dimension() for x in self.dimensions))
 
 
 class Defaults(Spec):

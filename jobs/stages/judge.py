@@ -1,13 +1,14 @@
-"""The judging stage: verdicts/COLLECTION/RUNG holds what the judge said of samples/COLLECTION/RUNG."""
+"""The judging stage: verdicts/COLLECTION/RUNG holds the scores of samples/COLLECTION/RUNG, and why each exited."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ...capture.checkpoints import TOKENIZER_FILES, files_digest, matching, more_tokenizer_digests
-from ...capture.generation.records import GENERATION_VERSION, Question, Rubric, Sample, Speaker
+from ...capture.generation.dimensions import Pattern, YesNo, judged_part, pattern_scores
+from ...capture.generation.records import GENERATION_VERSION, Dimension, Question, Rubric, Sample, Speaker, Verdict
 from ...capture.rungs import DTYPES, Rung
 from ...cluster.folder import Folder
 from ...cluster.job import Job
@@ -26,51 +27,74 @@ SAMPLES = "samples"  # the key of an identity that names them
 
 @dataclass(frozen=True)
 class JudgeTask:
-    """Each shard judges one file of samples. `rubrics` are by item."""
+    """Each shard judges one file of samples. `rubrics` are by item. Without a `model`, only patterns are scored."""
 
     unit: str
     identity: str  # the unit's fingerprint, under which an unfinished shard's replies are kept
-    model: ModelReference
+    model: ModelReference | None
     samples: Sequence[str]
     rubrics: Mapping[str, Rubric]
     exit_prompt: str | None
+    first_samples: int | None = None  # of each item, if only those are to be scored, and no exit classed
 
     def run(self, models: ModelCache, shard: Shard, folder: Folder) -> Output:
         samples = read_lines(Sample, folder.read(self.samples[shard.number]))
-        asked = [x for x in samples if x.item in self.rubrics or x.exit_message is not None]
-        if not asked:
-            return Output(lines_file(self.unit, shard.number, []))
-        talker = self.model.talker(models, folder)
-        with PartialShard(folder.store, self.unit, shard.number, self.identity) as kept:
-            verdicts = talker.judge([Question(x, self.rubrics.get(x.item)) for x in asked], self.exit_prompt, kept)
-        return Output(lines_file(self.unit, shard.number, verdicts), talker.facts)
+        if self.first_samples:
+            samples = [replace(x, exit_message=None) for x in samples if x.sample < self.first_samples]
+        questions = [
+            Question(x, judged_part(self.rubrics[x.item]) if x.item in self.rubrics else None) for x in samples
+        ]
+        asked = [x for x in questions if x.rubric or x.sample.exit_message is not None]
+        verdicts = {}
+        facts = {}
+        if asked and self.model:
+            talker = self.model.talker(models, folder)
+            with PartialShard(folder.store, self.unit, shard.number, self.identity) as kept:
+                verdicts = {verdict.id: verdict for verdict in talker.judge(asked, self.exit_prompt, kept)}
+            facts = talker.facts
+        for sample in (sample for sample in samples if sample.item in self.rubrics):
+            if matched := pattern_scores(self.rubrics[sample.item], sample):
+                verdict = verdicts.get(sample.id, Verdict(sample.id))
+                verdicts[sample.id] = replace(verdict, scores=(verdict.scores or {}) | matched)
+        return Output(lines_file(self.unit, shard.number, verdicts.values()), facts)
 
 
 class Judge:
-    """A config's judge, found and named by content."""
+    """A config's judge under `key`, found and named by content. Without a `spec`, it scores only patterns."""
 
-    def __init__(self, subject: Subject, spec: JudgeSpec, exit_prompt: str | None) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        spec: JudgeSpec | None,
+        exit_prompt: str | None,
+        key: str = "judge",
+        first_samples: int | None = None,
+    ) -> None:
         self._subject = subject
-        self._spec = spec
         self._exit_prompt = exit_prompt
-        self.source = subject.locate("judge: model", spec.model, spec.revision) if spec.model else None
+        self._first_samples = first_samples
+        self.spec = spec
+        self.key = key
+        self.source = subject.locate(f"{key}: model", spec.model, spec.revision) if spec and spec.model else None
 
     @property
     def name(self) -> str:
         if self.source:
             return self.source.name
-        return self._spec.server.model if self._spec.server else ""
+        return self.spec.server.model if self.spec and self.spec.server else ""
 
     @cached_property
     def weights(self) -> str | None:
         """The first use downloads them. A server's cannot be seen."""
-        return self._subject.weights(self.source) if self.source and not self._spec.server else None
+        return self._subject.weights(self.source) if self.source and self.spec and not self.spec.server else None
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """All that names the judge, but for its weights."""
-        spec = self._spec
+        spec = self.spec
         source = self.source
+        if spec is None:
+            return dict.fromkeys(["judge_files", "judge_served_model"])
         return {
             "judge_files": source and files_digest(matching(Path(source.folder), ("config.json", *TOKENIZER_FILES))),
             "judge_template_files": source and more_tokenizer_digests(Path(source.folder)),
@@ -90,8 +114,10 @@ class Judge:
         files = list(files_of(job, samples))
         identity = self._identity(rubrics, content_of(job, samples))
         discard_if_stale(job, name, identity, SAMPLES)
-        task = JudgeTask(name, fingerprint(identity), self._model(context), files, rubrics, self._exit_prompt)
-        return Unit(name, identity, len(files), 1, task, "judge")
+        task = JudgeTask(
+            name, fingerprint(identity), self._model(context), files, rubrics, self._exit_prompt, self._first_samples
+        )
+        return Unit(name, identity, len(files), 1, task, self.key.replace("_", " "))
 
     def _identity(self, rubrics: Mapping[str, Rubric], samples: str) -> dict[str, Any]:
         return self.settings | {
@@ -100,10 +126,13 @@ class Judge:
             "exit_prompt": fingerprint(self._exit_prompt),
             "generation_version": GENERATION_VERSION,
             SAMPLES: samples,
+            **({"sample_count": self._first_samples} if self._first_samples else {}),
         }
 
-    def _model(self, context: int | None) -> ModelReference:
-        spec = self._spec
+    def _model(self, context: int | None) -> ModelReference | None:
+        spec = self.spec
+        if spec is None:
+            return None
         speaker = Speaker(
             engine=spec.engine,
             weights=None,
@@ -122,4 +151,11 @@ class Judge:
 
 
 def _stated(rubric: Rubric) -> list[Any]:
-    return [rubric.id, rubric.instructions, [[x.name, x.description, x.low, x.high] for x in rubric.dimensions]]
+    return [rubric.id, rubric.instructions, list(map(_stated_dimension, rubric.dimensions))]
+
+
+def _stated_dimension(dimension: Dimension) -> list[Any]:
+    if isinstance(dimension, Pattern):
+        return [dimension.name, "pattern", dimension.pattern]
+    scale = ["yes", "no"] if isinstance(dimension, YesNo) else [dimension.low, dimension.high]
+    return [dimension.name, dimension.description, *scale]
