@@ -172,17 +172,19 @@ class CaptureStage:
             placebo=Placebo(request.placebo, reference, subject.weights(reference.source)) if request.placebo else None,
             sites=request.sites,
             outputs=Outputs(reference, subject.weights(reference.source), states) if request.outputs else None,
+            steering=subject.steering(rung),
         )
-        # Each placebo is a group of its own, as a rung is, so that one worker makes its weights.
+        # Each placebo is a group of its own, so that one worker makes its weights. Steered rungs share theirs.
+        loaded = subject.unsteered(rung)
         return Unit(
             request.name,
             self.identity(request),
             task.layout.turns,
             task.layout.shard_size,
             CaptureStageTask(task, request.exported),
-            group=f"{rung.name} placebo {request.placebo}" if request.placebo else f"capture {rung.name}",
+            group=f"{rung.name} placebo {request.placebo}" if request.placebo else f"capture {loaded.name}",
             about={"directions": list(request.projected), "sites": request.sites, "outputs": request.outputs},
-            bar=f"{rung.name} placebos" if request.placebo else None,
+            bar=f"{rung.name} placebos" if request.placebo else f"capture {rung.name}",
             optional=request.float32,
         )
 

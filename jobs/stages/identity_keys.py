@@ -12,6 +12,8 @@ _WORDS = {
     "model_config": "the model's config.json",
     "rounding": "the rung's rounding",
     "scope": "the rung's `layers` or `modules`",
+    "steering": "the rung's `steer`",
+    "steering_direction": "the direction that the rung steers along",
     "template_files": "the model's additional chat templates or tokenizer files",
     "tokenizer": "the model's tokenizer or chat template",
     "weights": "the model's weights",
