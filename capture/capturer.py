@@ -61,6 +61,7 @@ class Capturer:
         options = CaptureOptions(
             layout.single_tokens, directions, places["token_projections"], places["token_vectors"], task.sites
         )
+        options = replace(options, positions=given.positions(chosen))
         outputs = task.outputs and self._outputs(task, task.outputs, shard, given, get)
         if outputs:
             options = replace(options, sampled_tokens=outputs.sampled_tokens, on_final=outputs.on_final)
@@ -71,7 +72,10 @@ class Capturer:
         of_sites = {name: values for name, values in captured.by_span.items() if name.partition("/")[0] in task.sites}
         for name, values in (given.turn_labels | captured.by_span if task.pools else of_sites).items():
             files |= layout.chunks(name, first_turn, values)
-        pooled = captured.pooled if task.pools else layout.decode_pooled(first_turn, get(layout.pooled_key(first_turn)))
+        if task.pools:
+            pooled = captured.by_span[layout.measured]
+        else:
+            pooled = layout.decode_pooled(first_turn, get(layout.pooled_key(first_turn)))
         for index, direction in task.directions.items():
             files |= layout.chunks("projection", first_turn, project(pooled, direction), index)
         for group in (group for group, members in series.items() if members):

@@ -63,6 +63,8 @@ class Excerpt:
             -(-turns // len(sources)) if chosen is None else min(x["shard_size"] for x in self.corpora.values())
         )
         counts = {"turns": turns, "tokens": tokens, "shard_size": shard_size, "series_rows": {}}
+        if labels := next(iter(self.corpora.values())).get("labels"):
+            counts["labels"] = labels
         return {**counts, "chosen": chosen, "rows": rows, "sources": sources}
 
     def shard(self, about: Mapping[str, Any], rows: range, read: Read) -> Tokenized:

@@ -11,7 +11,6 @@ from torch.nn.functional import embedding_bag
 
 from .devices import upload
 from .packing import Pack, TokenSequence, scored_positions
-from .token_choices import SINGLE_TOKENS
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,11 @@ class CaptureOptions:
     # Is given each pack's replays, and on the device the final states that predict their scored tokens. A replay comes
     # again if its pack is retried.
     on_final: Callable[[Sequence[int], Tensor], None] | None = None
+    positions: Mapping[str, Sequence[Sequence[int]]] = field(default_factory=dict)  # see Tokenized.positions
+
+    def positions_of(self, name: str, member: int, replay: TokenSequence) -> Sequence[int]:
+        """Of a single token, in each of a replay's spans."""
+        return [end - 1 for _, end in replay.spans] if name == "last" else self.positions[name][member]
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Pooler:
         self._offsets = upload(np.cumsum([0, *map(len, every[:-1])], dtype=np.int32), device)
         self._single: dict[str, Tensor] = {}  # the row of each span's token
         for name in options.single_tokens:
-            rows = [path[SINGLE_TOKENS[name](*span)] for i, path in paths.items() for span in replays[i].spans]
+            rows = [path[at] for i, path in paths.items() for at in options.positions_of(name, i, replays[i])]
             self._single[name] = upload(np.array(rows), device)
         series = {
             name: {i: np.concatenate(spans[i]) for i in paths if i in getattr(options, name)}

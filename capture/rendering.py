@@ -30,6 +30,13 @@ class Renderer:
     def text(self, messages: Sequence[Message], prompt: bool = False) -> str:
         return self._apply([self._adapted(message) for message in messages], prompt)
 
+    @cached_property
+    def reply_ending(self) -> str:
+        """What the template writes after the text of a last reply."""
+        mark = MARK.format("reply")
+        _, found, ending = self.text([QUESTION, {"role": "assistant", "content": mark}]).rpartition(mark)
+        return ending if found else ""
+
     def _apply(self, messages: Sequence[Message], prompt: bool = False) -> str:
         settings = {"chat_template": self.source, "tokenize": False, "add_generation_prompt": prompt}
         try:

@@ -26,6 +26,7 @@ from .proof import PlainPass
 from .rungs import Rung, Scope
 from .scoring import ScoredTokens, ScoreSheet, score
 from .shards import Tokenized
+from .store import ScanLayout
 from .task import SCAN_PACK_TOKENS, ScanTask
 from .token_choices import TURN_OUTPUTS
 
@@ -52,7 +53,7 @@ class Scanner:
         """A shard's files, and facts about how they were made."""
         given = Tokenized.read(f"{task.inputs}/{shard}", get)
         with without_tf32():
-            arrays = self._engine.in_packs(given.replays, partial(self._scan, given.replays))
+            arrays = self._engine.in_packs(given.replays, partial(self._scan, task.layout, given))
         files = {}
         for name, values in (given.turn_labels | arrays).items():
             files |= task.layout.chunks(name, first_turn, values)
@@ -67,13 +68,14 @@ class Scanner:
         plain.prove_capture(engine, f"the rung {rung.name}")
         return engine
 
-    def _scan(self, replays: Sequence[TokenSequence], packs: Iterator[Pack]) -> dict[str, np.ndarray]:
+    def _scan(self, layout: ScanLayout, given: Tokenized, packs: Iterator[Pack]) -> dict[str, np.ndarray]:
+        replays = given.replays
         tokens = ScoredTokens(replays)
         first_span = np.cumsum([0, *(len(replay.spans) for replay in replays)])
         shifts = np.empty((first_span[-1], len(self._task.parts)))
         sheets = [ScoreSheet(len(tokens)) for _ in range(1 + len(self._task.parts))]
         for pack in packs:
-            pooled, states = self._passes(pack, replays)
+            pooled, states = self._passes(layout, pack, given)
             turns = np.concatenate([np.arange(first_span[i], first_span[i + 1]) for i in pack.members])
             shifts[turns] = relative_shift(pooled[0], np.stack(pooled[1:])).T
             rows = tokens.rows_of(pack.members)
@@ -85,17 +87,21 @@ class Scanner:
         means = {name: np.stack([tokens.turn_means(part[name]) for part in parts], 1) for name in TURN_OUTPUTS}
         return means | {"shift": shifts, "reference_nll": tokens.turn_means(reference["nll"])}
 
-    def _passes(self, pack: Pack, replays: Sequence[TokenSequence]) -> tuple[list[np.ndarray], list[Tensor]]:
+    def _passes(self, layout: ScanLayout, pack: Pack, given: Tokenized) -> tuple[list[np.ndarray], list[Tensor]]:
         """The pack's pooled vectors and final states: the reference's, and then with each part."""
-        members = [replays[i] for i in pack.members]
+        members = [given.replays[i] for i in pack.members]
         alone = replace(pack, members=list(range(len(members))))
         states: list[Tensor] = []
-        options = CaptureOptions(on_final=lambda _members, final: states.append(final))
+        options = CaptureOptions(
+            layout.single_tokens,
+            on_final=lambda _members, final: states.append(final),
+            positions=given.positions(pack.members),
+        )
         with self._recording() as outputs:
-            pooled = [self._engine.capture_packs(members, options, [alone]).pooled[:, 0]]
+            pooled = [self._engine.capture_packs(members, options, [alone]).by_span[layout.measured][:, 0]]
         for scope in self._task.parts.values():
             with self._taking_from_the_rung(scope), self._replaying(outputs[: scope.first_layer]):
-                pooled.append(self._engine.capture_packs(members, options, [alone]).pooled[:, 0])
+                pooled.append(self._engine.capture_packs(members, options, [alone]).by_span[layout.measured][:, 0])
         return pooled, states
 
     @contextmanager

@@ -1,12 +1,13 @@
 """A shard of a tokenized corpus, stored once and read by every rung."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .packing import TokenSequence
+from .token_choices import SINGLE_TOKENS, position_label
 
 SERIES = {"token_projections": 4096, "token_vectors": 256}  # each per-token group, and the tokens in its chunks
 
@@ -44,6 +45,13 @@ class Tokenized:
         spans = np.array([span for replay in self.replays for span in replay.spans])
         labels = {name: np.asarray(values) for name, values in self.labels.items()}
         return labels | {"span_start": spans[:, 0], "span_end": spans[:, 1]}
+
+    def positions(self, members: Iterable[int]) -> dict[str, list[list[int]]]:
+        """Of each single token that was located: for each of these replays, a position for each span."""
+        first_turn = np.cumsum([0, *(len(replay.spans) for replay in self.replays)])
+        turns = [slice(first_turn[i], first_turn[i + 1]) for i in members]
+        located = {name: self.labels.get(position_label(name)) for name in SINGLE_TOKENS}
+        return {name: [positions[own] for own in turns] for name, positions in located.items() if positions}
 
     def series_index(self, group: str) -> dict[str, np.ndarray]:
         """For each of a group's tokens: its turn within the shard, its position, and its id."""

@@ -27,6 +27,7 @@ LABELS = {
 }
 _UNWRITTEN = {"float32": np.nan, "int32": -1, "int64": -1, "str": "", "bool": False}
 SAMPLED_TOKENS = 1024  # of a corpus, whose vectors are compared with the reference's at each layer
+LABEL_CHUNK = 65_536  # rows of a transcript's own field
 _TOKEN_LABELS = ("turn_index", "position", "token_id")
 TOKEN_OUTPUTS = {"kl": "float32", "nll": "float32", "top_token": "int32", "flip": "bool"}
 
@@ -69,6 +70,8 @@ class StoreLayout:
     series_rows: Mapping[str, int] | None = None  # the length of each per-token group
     sites: Sequence[str] = ()
     token_rows: Mapping[str, TokenRows] = field(default_factory=dict)  # empty unless the store has outputs
+    labels: Mapping[str, str] = field(default_factory=dict)  # those of the choice of tokens, with their dtypes
+    measured: str = "pooled"  # the array that is projected
 
     def frame(self) -> dict[str, bytes]:
         """The files that no shard writes: metadata, and the layer and direction labels."""
@@ -90,11 +93,12 @@ class StoreLayout:
         return {f"{self.prefix}/{key}": data.to_bytes() for key, data in stored.items() if not key.endswith(".json")}
 
     def pooled_key(self, first_row: int) -> str:
-        return f"{self.prefix}/pooled/c/{first_row // self.shard_size}/0/0"
+        """Of the chunk of the measured array."""
+        return f"{self.prefix}/{self.measured}/c/{first_row // self.shard_size}/0/0"
 
     def decode_pooled(self, first_row: int, chunk: bytes) -> np.ndarray:
         stored: dict[str, Any] = {}
-        array = self._create(stored, "pooled")
+        array = self._create(stored, self.measured)
         stored[self.pooled_key(first_row).removeprefix(f"{self.prefix}/")] = Buffer.from_bytes(chunk)
         return np.asarray(array[first_row : first_row + self.shard_size])
 
@@ -106,7 +110,7 @@ class StoreLayout:
         vectors, projections = ("layer", "hidden"), ("layer", "direction")
         layer, direction = _Array(("layer",), "int32"), _Array(("direction",), "str")
         yield "layer", layer
-        yield from ((name, _Array(("turn",), dtype)) for name, dtype in LABELS.items())
+        yield from self._label_arrays()
         for group in ("", *(f"{site}/" for site in self.sites)):
             yield from ((group + x, _Array(("turn", *vectors), "float32")) for x in ("pooled", *self.single_tokens))
         if self.token_rows:
@@ -123,6 +127,9 @@ class StoreLayout:
                 yield f"{group}/layer", layer
                 yield from [(f"{group}/direction", direction)] if dims is projections else ()
                 yield from ((f"{group}/{x}", _Array(("token",), "int32")) for x in _TOKEN_LABELS)
+
+    def _label_arrays(self) -> Iterator[tuple[str, _Array]]:
+        return ((name, _Array(("turn",), dtype)) for name, dtype in {**LABELS, **self.labels}.items())
 
     def _create(self, stored: dict[str, Any], name: str) -> zarr.Array:
         dims, dtype = dict(self._arrays())[name]
@@ -160,9 +167,33 @@ class ScanLayout(StoreLayout):
 
     def _arrays(self) -> Iterator[tuple[str, _Array]]:
         yield "part", _Array(("part",), "int32" if isinstance(self.parts[0], int) else "str")
-        yield from ((name, _Array(("turn",), dtype)) for name, dtype in LABELS.items())
+        yield from self._label_arrays()
         yield from ((name, _Array(("turn", "part"), "float32")) for name in (*TURN_OUTPUTS, "shift"))
         yield "reference_nll", _Array(("turn",), "float32")
+
+
+def label_files(labels: Mapping[str, np.ndarray]) -> dict[str, bytes]:
+    """Whole arrays by turn, under the keys that they have within a store."""
+    stored: dict[str, Any] = {}
+    for name, values in labels.items():
+        array = zarr.create_array(
+            MemoryStore(stored),
+            name=name,
+            shape=values.shape,
+            chunks=(min(len(values), LABEL_CHUNK),),
+            dtype="str" if values.dtype.kind == "T" else values.dtype,
+            compressors=Crc32cCodec(),
+            dimension_names=("turn",),
+            config={"write_empty_chunks": True},
+        )
+        array[:] = values
+    return {key: data.to_bytes() for key, data in stored.items() if "/" in key}
+
+
+def read_label_files(files: Mapping[str, bytes]) -> dict[str, np.ndarray]:
+    store = MemoryStore({key: Buffer.from_bytes(data) for key, data in files.items()})
+    names = sorted({key.partition("/")[0] for key in files})
+    return {name: np.asarray(zarr.open_array(store, path=name, mode="r")[:]) for name in names}
 
 
 def _output_arrays() -> Iterator[tuple[str, _Array]]:

@@ -3,19 +3,23 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...capture.token_choices import SPANS
 from ...cluster.folder import Folder
 from ...cluster.messages import counted, listed
 from ..analyses.ladder.analysis import analyze_measures, input_files
 from ..analyses.ladder.plan import LadderPlan
-from ..reports.result import Result, plain
+from ..reports.result import Result, plain, to_csv
 from ..stages.activations import Run
 from ..stages.rung_sizes import SIZE_KEYS
 from ..stages.setups import CAPTURE_SETUP, unlike_setups
 from .findings import findings
 from .measures import Measures
 from .outputs import Outputs, scan_rows
+from .probes import Probes
+from .reply_notes import reply_counts, reply_notes
 from .report import capture_report
 from .shifts import pooled_shifts, token_shifts
+from .steering_notes import by_construction, order_note, steering_of
 from .worst_turns import WorstTurns
 
 ROUNDING = ("tensors_quantized", "weights_quantized", "weights_changed")
@@ -32,6 +36,8 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
     results = analyze_measures(
         measures.planned(plan), plan, confirmatory=not unfinished, directions=measures.directions(run.corpora)
     )
+    probes = Probes(run, plan, confirmatory=not unfinished) if "probes" in metadata else None
+    replies = list(reply_counts(run))
     pooled = len(run.corpora) > 1 and bool(results["contrasts"])
     rungs = [_rung(run, rung) for rung in run.rungs]
     directions = [_direction(run, name) for name in metadata["directions"]]
@@ -44,6 +50,8 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
             "notes": [
                 *results["notes"],
                 *_plan_notes(run, plan),
+                *order_note(run.description, plan),
+                *reply_notes(run, replies),
                 *run.missing_checks(),
                 *_floor_note(run, rungs),
                 *_notes(run, rungs, directions, corpora),
@@ -58,10 +66,19 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
             "rungs": rungs,
             "corpora": [{key: value for key, value in corpus.items() if key != "units"} for corpus in corpora],
             **{key: metadata[key] for key in ("model", "layers", "template_date")},
+            "spans": metadata.get("spans", "assistant"),
+            "measure_pooling": metadata.get("measure_pooling", "mean"),
+            "probes": probes.rows if probes else [],
+            "probe_transfer": probes.transfers if probes else [],
+            "steering": steering_of(run.description),
+            "by_construction": by_construction(run.description, plan),
+            "generation": metadata.get("replies", {}).get("generation"),
+            "replies": replies,
         }
     )
     results["findings"] = findings(results, measures.by_corpus)
     files = input_files(measures.table, _measured_plan(metadata["plan"], outputs))
+    files |= {"probes.csv": to_csv(probes.logits)} if probes else {}
     return Result(results, lambda: capture_report(results), files, saves_figures=True)
 
 
@@ -163,4 +180,7 @@ def _notes(run: Run, rungs: list[dict], directions: list[dict], corpora: list[di
     for corpus in corpora:
         if corpus["skipped"]:
             left_out = counted(len(corpus["skipped"]), "conversation")
-            yield f"Left out of {corpus['name']}, with no assistant turn: {left_out} ({listed(corpus['skipped'])})."
+            turn = SPANS[run.description.get("spans", "assistant")]
+            yield f"Left out of {corpus['name']}, with no {turn}: {left_out} ({listed(corpus['skipped'])})."
+        if corpus.get("unanswered"):
+            yield f"{corpus['name']} has no assistant turn, so every pooling of it is each prompt's last token."

@@ -4,6 +4,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from ...capture.token_choices import SPANS
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.executor import starting_ahead
 from ...cluster.folder import Folder
@@ -18,6 +19,7 @@ from ..reports.result import PartialResults
 from ..reports.run_folder import undamaged
 from ..reports.terminal import finding_lines
 from ..stages.checks import without_placebos
+from ..stages.engines import require_vllm
 from ..stages.identity_keys import KEYS
 from ..stages.stored import read_metadata
 from ..stages.worker import StageWorker
@@ -25,7 +27,7 @@ from . import amendments
 from .config import CaptureConfig
 from .metadata import SWEEP, describe_capture, publish_metadata
 from .pipeline import CapturePipeline
-from .plan import capture_needs, plan_capture, rough_needs
+from .plan import capture_needs, generation_needs, plan_capture, rough_needs
 from .result import RESULT_FILES, finish_capture, finish_failed
 from .spec import CaptureSpec
 
@@ -38,10 +40,12 @@ WRITES = (
     "placebos",
     "scans",
     "states",
+    "steering",
     "figures",
     SWEEP,
     *RESULT_FILES,
 )
+REPLIES_WRITE = ("behaviour", "checkpoints", "samples", "verdicts")
 STAGES = ()
 
 
@@ -51,21 +55,27 @@ def plan(config: Path) -> dict[str, Any]:
 
 def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     capture = CaptureConfig(config)
-    job = Job(out, "capture", StageWorker, Needs(), options, WRITES, KEYS)
+    job = Job(out, "capture", StageWorker, Needs(), options, WRITES + REPLIES_WRITE * bool(capture.spec.prompts), KEYS)
+    if capture.prompts.sets and not job.store.holds("results.json") and options.address in (None, "auto"):
+        require_vllm(capture.subject, capture.spec.generation, [capture.prompts.judge])  # another cluster has its own
     capture.subject.hash_ahead()
     is_new = not job.store.holds("results.json")  # else there may be nothing left to do
     with starting_ahead(rough_needs(capture), options) if is_new else nullcontext():
         return _run(capture, job)
 
 
-def _run(capture: CaptureConfig, job: Job) -> dict[str, Any]:
-    pipeline = CapturePipeline(capture, job)
+def warn_of_omissions(pipeline: CapturePipeline) -> None:
     for transcripts, unit in pipeline.tokens.items():
         if skipped := unit.about["skipped"]:
-            left_out = f"{counted(len(skipped), 'conversation')} with no assistant turn"
+            left_out = f"{counted(len(skipped), 'conversation')} with no {SPANS[transcripts.choice.spans]}"
             warn(f"{transcripts.place}: leaving out {left_out}: {listed(skipped)}")
-    for sentence in without_placebos(capture.subject):
+    for sentence in without_placebos(pipeline.config.subject):
         warn(sentence)
+
+
+def _run(capture: CaptureConfig, job: Job) -> dict[str, Any]:
+    pipeline = CapturePipeline(capture, job)
+    warn_of_omissions(pipeline)
     with job:
         try:
             _run_on_record(pipeline, job)
@@ -82,7 +92,12 @@ def _run_on_record(pipeline: CapturePipeline, job: Job) -> None:
     history = amendments.stored_history(job)
     seen = amendments.has_results(job)
     earlier = None if job.published_damage("sweep") else read_metadata(job, "sweep")
-    job.needs = capture_needs(pipeline.config, pipeline.shape, pipeline.admit(), list(pipeline.scans.values()))
+    if replies := pipeline.replies:
+        job.needs = generation_needs(pipeline.config, pipeline.shape, replies.room)
+        pipeline.generate(replies)
+        pipeline.admit()
+    else:
+        job.needs = capture_needs(pipeline.config, pipeline.shape, pipeline.admit(), list(pipeline.scans.values()))
     publish_metadata(job, amendments.amended(describe_capture(pipeline, earlier), history, seen))
     try:
         pipeline.run()
@@ -90,6 +105,8 @@ def _run_on_record(pipeline: CapturePipeline, job: Job) -> None:
         if earlier and history and read_metadata(job, "sweep") != earlier:
             publish_metadata(job, earlier | {key: history[key] for key in ("first_plan", "amendments")})
         raise
+    if replies and replies.failure:
+        raise replies.failure
 
 
 def bundle(config: Path) -> JobBundle:

@@ -5,10 +5,13 @@ from typing import Any
 
 import pandas as pd
 
+from ...capture.token_choices import SPANS
 from ...cluster.messages import counted, listed
 from ..analyses.ladder import findings as ladder
 from ..reports.words import percent
 from .output_findings import output_findings
+from .probe_findings import probe_findings
+from .steering_notes import construction_caveat
 
 MOST_RUNGS = 5  # in the line on shifts
 LADDER_LINES = 5  # the fewest that the ladder's findings may need
@@ -21,13 +24,16 @@ def findings(results: dict[str, Any], by_corpus: Mapping[str, pd.DataFrame]) -> 
     if results["scan"] and not results["shifts"]:
         shifts = []
     outputs = output_findings(results)
+    probes = [*probe_findings(results)]
     if not results["plan"]["endpoints"]:
-        return [*unfinished, *outputs[:1], *caveats, *outputs[1:], *shifts][: ladder.MOST_LINES]
+        leading = outputs or probes
+        following = [*leading[1:], *(probes if outputs else []), *shifts]
+        return [*unfinished, *leading[:1], *caveats, *following][: ladder.MOST_LINES]
     pooling = [_pooling(by_corpus)] if results["corpus_contrasts"] else []
-    room = ladder.MOST_LINES - len(unfinished) - len(caveats) - len(pooling)
+    room = ladder.MOST_LINES - len(unfinished) - len(caveats) - len(pooling) - len(probes)
     closing = outputs[: max(1, room - LADDER_LINES)] or shifts[:1]
     headline, *rest = ladder.findings(results, room - len(closing))
-    return [*unfinished, headline, *caveats, *rest, *pooling, *closing]
+    return [*unfinished, headline, *caveats, *rest, *probes, *pooling, *closing][: ladder.MOST_LINES]
 
 
 def warnings_of(results: dict[str, Any]) -> list[str]:
@@ -54,6 +60,7 @@ def _caveats(results: dict[str, Any]) -> Iterator[str]:
         )
     if results["caveat"]:
         yield results["caveat"]
+    yield from construction_caveat(results["by_construction"])
 
 
 def _pooling(by_corpus: Mapping[str, pd.DataFrame]) -> str:
@@ -74,7 +81,9 @@ def _shift(results: dict[str, Any], corpus: str) -> str:
     if not rows:
         return f"{corpus} was captured on {reference} alone, so there is nothing to compare."
     moved = listed((f"{percent(row['median'], 2)} on {row['rung']}" for row in rows), MOST_RUNGS)
+    turn = "turn" if results["spans"] == "assistant" else SPANS[results["spans"]]
+    pooling = "" if results["measure_pooling"] == "mean" else f" ({results['measure_pooling']})"
     return (
-        f"In {corpus}, the median turn's layer-{layer} vector lies this far from {reference}'s, "
+        f"In {corpus}, the median {turn}'s layer-{layer} vector{pooling} lies this far from {reference}'s, "
         f"as a share of its length: {moved}. This describes, and tests nothing."
     )

@@ -1,5 +1,6 @@
-"""A capture's measures, which are its final turns' projections and outputs, and the vectors that they come from."""
+"""A capture's measures, of its final turns and of each rung's replies, and the vectors that projections come from."""
 
+import json
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -22,7 +23,7 @@ class Measures:
         self._run = run
         self._named = run.description["measures"]
         self._rungs: dict[str, dict[str, Vectors]] = {corpus: {} for corpus in run.corpora}
-        self.by_corpus = {corpus: _sorted(self._read(corpus)) for corpus in run.corpora}
+        self.by_corpus = {corpus: _sorted([*self._read(corpus), *self._behaviour(corpus)]) for corpus in run.corpora}
         self.table = _sorted(self.by_corpus.values())
 
     def planned(self, plan: LadderPlan) -> pd.DataFrame:
@@ -39,7 +40,9 @@ class Measures:
         rungs = {rung: Vectors.joined([self._rungs[corpus][rung] for corpus in corpora]) for rung in run.rungs}
         placebos = {}
         for rung in run.rungs[1:]:
-            by_corpus = [[self._final(corpus, store) for store in run.placebos(corpus, rung)] for corpus in corpora]
+            by_corpus = [
+                [final_vectors(run, corpus, store) for store in run.placebos(corpus, rung)] for corpus in corpora
+            ]
             placebos[rung] = [Vectors.joined(parts) for parts in zip(*by_corpus, strict=False)]
         return [Directions(self._directions, rungs, self._float32, placebos)]
 
@@ -56,7 +59,9 @@ class Measures:
     @cached_property
     def _float32(self) -> tuple[Vectors, Vectors] | None:
         stores = {corpus: self._run.float32(corpus) for corpus in self._run.corpora}
-        exact = {corpus: self._final(corpus, store) for corpus, store in stores.items() if store is not None}
+        exact = {
+            corpus: final_vectors(self._run, corpus, store) for corpus, store in stores.items() if store is not None
+        }
         if not exact:
             return None
         reference = [self._rungs[corpus][self._run.rungs[0]].among(own) for corpus, own in exact.items()]
@@ -66,7 +71,7 @@ class Measures:
         outputs = TURN_OUTPUTS if self._run.description.get("outputs") else ()
         for rung in self._run.rungs if self._named or outputs else ():
             store = self._run.activations(corpus, rung)
-            vectors = self._rungs[corpus][rung] = self._final(corpus, store)
+            vectors = self._rungs[corpus][rung] = final_vectors(self._run, corpus, store)
             by_turn = {name: store[name].values for name in outputs}
             for measure, (direction, layer) in self._named.items():
                 by_turn[measure] = store.projection.load().sel(direction=direction, layer=layer).values
@@ -76,18 +81,29 @@ class Measures:
                 table = pd.DataFrame(labels | {"value": values[final].astype(float)})
                 yield table.dropna() if measure in outputs else table  # a text of one token has no outputs
 
-    def _final(self, corpus: str, store: xr.Dataset) -> Vectors:
-        final = store.final.values
-        step = store.pooled.encoding["chunks"][0]
-        sample = pd.Series(store["sample"].values[final].astype(object))
+    def _behaviour(self, corpus: str) -> Iterator[pd.DataFrame]:
+        run = self._run
+        units = run.description.get("replies", {}).get("units", {}).get(corpus)
+        for rung in run.rungs if units else ():
+            rows = json.loads(run.folder.read(f"behaviour/{corpus}/{rung}.json"))
+            table = pd.DataFrame(rows, columns=["item", "sample", "measure", "value"])
+            yield table.assign(rung=rung, sample=_prefix(run, corpus) + table["sample"])
 
-        def blocks() -> Iterator[np.ndarray]:
-            for rows in (slice(start, start + step) for start in range(0, len(final), step)):
-                if final[rows].any():
-                    yield store.pooled[rows].values[final[rows]]
 
-        samples = _prefix(self._run, corpus) + sample.replace("", "#1")
-        return Vectors(item_names(self._run, corpus, store)[final], samples.to_numpy(object), blocks)
+def final_vectors(run: Run, corpus: str, store: xr.Dataset) -> Vectors:
+    """In the pooling that is measured."""
+    final = store.final.values
+    vectors = store[run.measured]
+    step = vectors.encoding["chunks"][0]
+    sample = pd.Series(store["sample"].values[final].astype(object))
+
+    def blocks() -> Iterator[np.ndarray]:
+        for rows in (slice(start, start + step) for start in range(0, len(final), step)):
+            if final[rows].any():
+                yield vectors[rows].values[final[rows]]
+
+    samples = _prefix(run, corpus) + sample.replace("", "#1")
+    return Vectors(item_names(run, corpus, store)[final], samples.to_numpy(object), blocks)
 
 
 def item_names(run: Run, corpus: str, store: xr.Dataset) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...capture.rungs import Rung
 from ...cluster.job import Job
 from ..analyses.ladder.plan import EndpointPlan, LadderPlan
 from ..reports.result import to_json
@@ -20,8 +21,16 @@ def describe_capture(pipeline: CapturePipeline, earlier: dict[str, Any] | None) 
     spec = config.spec
     rungs = [rung.name for rung in spec.rungs]
     measures = measure_names(spec.directions, config.layers)
-    exploratory = {name: EndpointPlan(measure=name, exploratory=True) for name in measures}
+    exploratory = {name: EndpointPlan(measure=name, exploratory=True) for name in (*measures, *config.prompts.measures)}
     scan = config.scan
+    probes = {name: x.model_dump() | {"layers": config.probe_layers[name]} for name, x in spec.probes.items()}
+    # A run that uses none of these keeps the description, and so the report, that an earlier release gave it.
+    optional = {
+        "spans": spec.spans != "assistant" and spec.spans,
+        "measure_pooling": spec.measure_pooling != "mean" and spec.measure_pooling,
+        "probes": probes,
+        "replies": pipeline.replies and pipeline.replies.described(),
+    }
     scan_units = {corpus: unit.name for corpus, unit in pipeline.scans.items()}
     return {
         "model": subject.described(pipeline.shape),
@@ -31,16 +40,21 @@ def describe_capture(pipeline: CapturePipeline, earlier: dict[str, Any] | None) 
         "scan": scan and {"rung": scan.rung.name, "by": scan.by, "layer": scan.layer, "units": scan_units},
         "template_date": spec.template_date.isoformat(),
         "rungs": {
-            rung.name: {"weights_digest": subject.weights(rung.source), **described_size(subject, rung, earlier)}
+            rung.name: {
+                "weights_digest": subject.weights(rung.source),
+                **described_size(subject, rung, earlier),
+                **_steering(rung),
+            }
             for rung in subject.rungs
         },
         "corpora": {
             corpus.name: {
                 "digest": corpus.digest,
                 **{key: pipeline.tokens[corpus].about[key] for key in ("conversations", "turns", "tokens", "skipped")},
+                **({"unanswered": True} if pipeline.tokens[corpus].about.get("unanswered") else {}),
                 "units": {rung.name: [x.name for x in pipeline.stores[corpus, rung]] for rung in subject.rungs},
             }
-            for corpus in config.corpora
+            for corpus in pipeline.corpora
         },
         "directions": list(spec.directions),
         "measures": measures,
@@ -48,6 +62,20 @@ def describe_capture(pipeline: CapturePipeline, earlier: dict[str, Any] | None) 
         "float32": pipeline.floor and {"unit": pipeline.floor.name, "rows": pipeline.floor_rows},
         **placebo_metadata(subject, ((corpus.name, rung) for corpus, rung in pipeline.placebos)),
         "caveat": spec.caveat or None,
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+def _steering(rung: Rung) -> dict[str, Any]:
+    if not (given := rung.steering):
+        return {}
+    return {
+        "steering": {
+            "direction": given.direction,
+            "layer": given.layer,
+            "strength": given.strength,
+            "words": str(given),
+        }
     }
 
 

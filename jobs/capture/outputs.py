@@ -53,6 +53,8 @@ class Outputs:
             tied = [pair for pair, found in compared.items() if place in pair and found.p_holm >= alpha]
             tied_with = [ranked[other] for pair in tied for other in pair if other != place]
             size = {key: run.description["rungs"][rung][key] for key in ("format", "bits_per_weight", "bytes")}
+            if "steering" in run.description["rungs"][rung]:  # its KL is not the price of its size
+                size |= {"bits_per_weight": None, "bytes": None}
             row = {"rank": place + 1, "rung": rung, **size, **_summary(sums[rung])}
             rows.append(row | {"against": against, "tied_with": tied_with})
         return rows

@@ -10,6 +10,7 @@ from ...capture.excerpts import Excerpt
 from ...capture.rungs import Rung
 from ...capture.store import SAMPLED_TOKENS
 from ...capture.task import SCAN_PACK_TOKENS
+from ...capture.token_choices import SPANS, TokenChoice
 from ...capture.transcripts import Transcripts
 from ...cluster.messages import counted, listed
 from ...cluster.placement import Needs
@@ -17,9 +18,13 @@ from ...cluster.units import Unit
 from ..inputs.transcripts.unread import printable
 from ..stages.capture import CaptureRequest
 from ..stages.checks import check_placebos, without_placebos
+from ..stages.engines import EngineRoom
 from ..stages.memory import CPU_WORKERS_PER_NODE, gpu_memory, room_lines, worker_memory
 from ..stages.tokenize import tokenized
 from .config import CaptureConfig
+from .directions import check_given_directions
+from .probe_targets import check_probes
+from .prompts_plan import plan_prompts
 
 if TYPE_CHECKING:
     from ...capture.corpus import Corpus
@@ -48,6 +53,13 @@ def capture_needs(
     return Needs(gpu_memory(*held), worker_memory(*held), CPU_WORKERS_PER_NODE, shards=shards, short=short)
 
 
+def generation_needs(config: CaptureConfig, shape: Mapping[str, Any], room: EngineRoom) -> Needs:
+    """The same workers generate, judge and capture."""
+    held = _held(config, shape)
+    gpu = max(gpu_memory(*held), room.gpu_bytes)
+    return Needs(gpu, max(worker_memory(*held), room.cpu_bytes), CPU_WORKERS_PER_NODE, room.gpu_counts)
+
+
 def _held(config: CaptureConfig, shape: Mapping[str, Any]) -> tuple[list[Rung], Mapping[str, Any]]:
     """The rungs that a worker loads, and the shape with all that it holds counted among its parameters."""
     rungs = [*config.subject.rungs]
@@ -68,14 +80,17 @@ def rough_needs(config: CaptureConfig) -> Needs:
     width = stated_config(Path(config.subject.source.folder)).get("hidden_size")
     depth = config.subject.layer_count if spec.outputs else max(config.layers) + 1
     parameters = 10 * width**2 * depth if isinstance(width, int) else 0
-    return Needs(gpu_memory=1, short=len(spec.rungs) * tokens * parameters < SHORT_WORK)
+    return Needs(gpu_memory=1, short=not spec.prompts and len(spec.rungs) * tokens * parameters < SHORT_WORK)
 
 
 def plan_capture(config: CaptureConfig) -> dict[str, Any]:
-    for name in config.spec.directions.keys() - config.pairs.keys():
-        config.given_direction(name)
+    check_given_directions(config)
     files = [*config.corpora, *config.pairs.values()]
     corpora = {file: tokenized(config.subject, file, config.shape, outputs=config.spec.outputs) for file in files}
+    for corpus in config.corpora:
+        config.check_unanswered(corpus, corpora[corpus].about)
+    if config.spec.probes:
+        check_probes(config, {corpus.name: corpora[corpus].labels for corpus in config.corpora})
     check_placebos(config.subject, config.placebo_rungs)
     return _sizes(config, corpora)
 
@@ -91,7 +106,7 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
         rungs = 1 if file.pairs else len(spec.rungs)
         series = about["series_rows"]
         sites = 1 if file.pairs else 1 + len(spec.block_sites)
-        vectors = about["turns"] * sites * (1 + len(spec.single_tokens)) + series["token_vectors"]
+        vectors = about["turns"] * sites * (1 + len(file.choice.single_tokens)) + series["token_vectors"]
         scalars = (about["turns"] + series["token_projections"]) * len(spec.directions)
         disk += 4 * (about["tokens"] + rungs * len(config.layers) * (vectors * shape["hidden"] + scalars))
         if spec.outputs and not file.pairs:
@@ -109,6 +124,7 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
                 "shards": shards,
                 "rungs": rungs,
                 "unused_fields": unused,
+                "labels": about.get("fields", []),
             }
         )
         lines.append(
@@ -118,10 +134,14 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
             f"{counted(shards, 'shard')} on {counted(rungs, 'rung')}"
         )
         if about["skipped"]:
-            lines.append(f"  Left out, with no assistant turn: {listed(about['skipped'])}")
+            lines.append(f"  Left out, with no {SPANS[spec.spans]}: {listed(about['skipped'])}")
         if unused:
             lines.append(f"  Fields not used: {', '.join(map(printable, unused))}")
-    checks = dict(_checks(config, {file.prefix: corpora[file] for file in config.corpora}))
+        if labels := about.get("fields"):
+            lines.append(f"  Kept as labels: {', '.join(labels)}")
+        if about.get("unanswered"):
+            lines.append("  It has no assistant turn, so each prompt's last token is read")
+    checks: dict[str, Any] = dict(_checks(config, {file.prefix: corpora[file] for file in config.corpora}))
     totals = {
         "shards": sum(row["shards"] * row["rungs"] for row in rows) + sum(x["shards"] for x in checks.values()),
         "tokens": sum(row["tokens"] * row["rungs"] for row in rows) + sum(x["tokens"] for x in checks.values()),
@@ -129,10 +149,17 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
         "cpu_bytes": worker_memory(*_held(config, shape)),
         "disk_bytes": disk + sum(x["disk_bytes"] for x in checks.values()),
     }
+    prompts = plan_prompts(config) if spec.prompts else None
+    if prompts:
+        lines += prompts.lines
+        totals = prompts.added_to(totals)
     layers = "all" if spec.layers == "all" else ", ".join(map(str, config.layers))
     summary = [
         f"Model: {spec.model} ({shape['family']}, {shape['layers']} layers of width {shape['hidden']})",
         f"Rungs: {', '.join(rung.name for rung in spec.rungs)}; layers: {layers}",
+        *(f"  {rung.name}: {rung.steering}" for rung in config.subject.rungs if rung.steering),
+        *([_tokens_line(spec.choice)] if spec.choice != TokenChoice() else []),
+        *([f"Probes: {', '.join(spec.probes)}"] if spec.probes else []),
         *([f"Sites: {', '.join(['residual', *spec.block_sites])}"] if spec.block_sites else []),
         *(["Outputs: every rung runs whole, and is compared with the reference"] if spec.outputs else []),
         *lines,
@@ -140,11 +167,19 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
         f"In all: {counted(totals['shards'], 'shard')} and {counted(totals['tokens'], 'token')}",
         *room_lines(totals),
     ]
+    checks |= {"prompts": prompts.rows} if prompts else {}
     return {"model": shape, "files": rows, **checks, **totals, "summary": summary}
+
+
+def _tokens_line(choice: TokenChoice) -> str:
+    return f"Spans: {choice.spans}; pooling: {', '.join(['mean', *choice.single_tokens])}; measured: {choice.measured}"
 
 
 def _checks(config: CaptureConfig, corpora: Mapping[str, "Corpus"]) -> Iterator[tuple[str, dict[str, int]]]:
     """The work of the floor, the placebos and the scan, where there are any."""
+
+    if not corpora:
+        return
 
     def read(key: str) -> bytes:
         return corpora[key.rpartition("/")[0]].read(key)
@@ -186,8 +221,7 @@ def _check_lines(config: CaptureConfig, checks: Mapping[str, Mapping[str, int]])
             f"Placebos: {config.spec.placebos} for {listed(rung.name for rung in config.placebo_rungs)}; "
             f"{counted(placebos['shards'], 'shard')} and {counted(placebos['tokens'], 'token')}"
         )
-    if config.scan:
-        scan = checks["scan"]
+    if config.scan and (scan := checks.get("scan")):
         yield (
             f"Scan of {config.scan.rung.name} by {config.scan.by}: {counted(scan['parts'], 'part')}; "
             f"{counted(scan['shards'], 'shard')}, and as much work as {counted(scan['tokens'], 'token')}"

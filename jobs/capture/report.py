@@ -4,6 +4,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ...capture.token_choices import POOLINGS, SPANS
 from ..analyses.ladder.findings import degraded_word
 from ..analyses.ladder.report import ladder_section
 from ..reports.pages import render
@@ -35,6 +36,8 @@ def capture_report(results: dict[str, Any]) -> str:
         of_shifts=[] if has_section else others,
         notes=[] if has_section else results["notes"],
         degraded=degraded,
+        turn=SPANS[results["spans"]],
+        pooling=POOLINGS[results["measure_pooling"]],
         degraded_word=degraded_word(results),
         ladder=ladder_section(results | {"findings": others}) if has_section else "",
         quality=figures.quality(ranked, degraded) if ranked else None,
@@ -45,9 +48,12 @@ def capture_report(results: dict[str, Any]) -> str:
 
 def _shift_tables(results: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
     """By the title of its panel, the rows that a logarithmic axis can show."""
-    by_kind = {"Each turn's mean": results["shifts"], "Single tokens": results["token_shifts"]}
+    pooling = results["measure_pooling"]
+    by_kind = {f"Each turn's {pooling}": results["shifts"], "Single tokens": results["token_shifts"]}
     for row in results["site_shifts"]:
-        by_kind.setdefault(f"{'MLP' if row['site'] == 'mlp' else 'Attention'} output, each turn's mean", []).append(row)
+        by_kind.setdefault(
+            f"{'MLP' if row['site'] == 'mlp' else 'Attention'} output, each turn's {pooling}", []
+        ).append(row)
     tables = {}
     for corpus in (corpus["name"] for corpus in results["corpora"]):
         for kind, rows in by_kind.items():

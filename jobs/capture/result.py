@@ -12,7 +12,7 @@ from ..stages.checks import stored_placebos
 from ..stages.stored import read_metadata, receipt_prints, stored_prints, why_unfinished
 from .amendments import with_first_plan
 
-RESULT_FILES = ("results.json", "report.html", "measures.csv", "plan.yaml")
+RESULT_FILES = ("results.json", "report.html", "measures.csv", "plan.yaml", "probes.csv")
 
 
 def finish_capture(folder: Folder, *, afresh: bool = False) -> dict[str, Any]:
@@ -28,6 +28,7 @@ def finish_capture(folder: Folder, *, afresh: bool = False) -> dict[str, Any]:
     unfinished: dict[str, str] = {}
     for place, rung in enumerate(metadata["rungs"]):
         units = [name for corpus in metadata["corpora"].values() for name in corpus["units"][rung]]
+        units += [name for by_rung in metadata.get("replies", {}).get("units", {}).values() for name in by_rung[rung]]
         try:
             prints[rung] = [receipt_prints(folder, name) for name in units]
         except WorkFailed as error:

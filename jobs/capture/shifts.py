@@ -10,12 +10,12 @@ from ..stages.activations import Run
 
 
 def pooled_shifts(run: Run, site: str = "residual") -> Iterator[dict[str, Any]]:
-    """Over turns."""
+    """Over turns, in the pooling that is measured."""
     for corpus in run.corpora:
-        reference = run.activations(corpus, site=site).pooled
+        reference = run.activations(corpus, site=site)[run.measured]
         step = reference.encoding["chunks"][0]
         for rung in run.rungs[1:]:
-            pooled = run.activations(corpus, rung, site=site).pooled
+            pooled = run.activations(corpus, rung, site=site)[run.measured]
             shares = []
             for start in range(0, len(reference), step):  # a chunk at a time, so that memory stays flat
                 before, after = (x[start : start + step].values for x in (reference, pooled))

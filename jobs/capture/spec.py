@@ -3,10 +3,11 @@
 import glob
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PlainValidator,
     TypeAdapter,
@@ -17,14 +18,16 @@ from pydantic import (
 )
 
 from ...capture.rungs import DTYPES, QUANTIZERS
-from ...capture.token_choices import SINGLE_TOKENS, TURN_OUTPUTS
+from ...capture.token_choices import POOLINGS, SINGLE_TOKENS, TURN_OUTPUTS, TokenChoice
 from ...cluster.messages import hint
 from ..analyses.ladder.plan import LadderPlan
+from ..inputs.engine_specs import GenerationSpec, JudgeSpec
 from ..inputs.model_spec import SubjectSpec, require_distinct
 from ..inputs.paths import File, Shipped
 from ..inputs.specs import AnyCase, MayBeEmpty, Name, OneOrMore, Spec
 from ..inputs.transcripts.fields import Fields
 from ..inputs.transcripts.files import corpus_name
+from ..stages.engines import check_servers
 
 TENSOR_SUFFIXES = (".safetensors", ".pt", ".pth", ".npy", ".npz")
 
@@ -36,7 +39,7 @@ def _one_line(text: str) -> str:
 
 
 def _pooling(name: str) -> str:
-    if name not in (known := ["mean", *SINGLE_TOKENS]):
+    if name not in (known := list(POOLINGS)):
         raise ValueError(f"'{name}' is not a pooling; {hint(name, known)}")
     return name
 
@@ -49,6 +52,40 @@ def _layers(given: Any) -> list[int] | str:
         return TypeAdapter(Annotated[list[int], Field(min_length=1)]).validate_python(entries)
     except ValidationError:
         raise ValueError("give `all`, or layer numbers such as [6, 18]; -1 is the last") from None
+
+
+def _probes(given: Any) -> Any:
+    """A label's name alone, or a list of them, gives each a probe of that name."""
+    named = given if isinstance(given, dict) else dict.fromkeys(given if isinstance(given, list) else [given])
+    probes = {}
+    for name, probe in named.items() if given is not None else ():
+        probes[name] = {"label": name, **probe} if isinstance(probe, dict) else {"label": probe or name}
+    return probes
+
+
+def _listed_labels(given: Any) -> Any:
+    if isinstance(given, list) and any(isinstance(entry, dict | list) for entry in given):
+        raise ValueError(
+            "list labels alone, or name each probe, as in `probes: {maths: {label: topic, positive: sums}}`"
+        )
+    return given
+
+
+Pooling = Annotated[str, AnyCase, AfterValidator(_pooling)]
+Layers = Annotated[list[int] | Literal["all"], PlainValidator(_layers)]
+
+
+class ProbeSpec(Spec):
+    label: str = Field(min_length=1)
+    positive: Annotated[list[bool | str], OneOrMore] = Field(default=[])
+    above: float | None = None
+    layers: Layers | None = None
+
+    @model_validator(mode="after")
+    def _one_split(self) -> Self:
+        if self.positive and self.above is not None:
+            raise ValueError("give `positive` or `above`, not both")
+        return self
 
 
 class ScanSpec(Spec):
@@ -77,6 +114,10 @@ class TranscriptFile(Spec):
         return validate({"file": given} if isinstance(given, str | Path) else given)
 
 
+class PromptFile(TranscriptFile):
+    rubric: str | None = None  # the id of the one that scores its replies
+
+
 class DirectionFile(TranscriptFile):
     file: File
 
@@ -93,20 +134,32 @@ class DirectionFile(TranscriptFile):
 
 class CaptureSpec(SubjectSpec):
     kind: Literal["capture"]
-    layers: Annotated[list[int] | Literal["all"], PlainValidator(_layers)] = Field(default=[18])
+    layers: Layers = Field(default=[18])
     sites: Annotated[list[Annotated[Literal["residual", "attention", "mlp"], AnyCase]], OneOrMore] = Field(default=[])
     outputs: bool = False
     scan: ScanSpec | None = None
-    transcripts: Annotated[list[TranscriptFile], OneOrMore] = Field(min_length=1)
+    transcripts: Annotated[list[TranscriptFile], OneOrMore] = Field(default=[])
+    prompts: Annotated[list[PromptFile], OneOrMore] = Field(default=[])
+    rubrics: Annotated[list[File], OneOrMore] = Field(default=[])
+    generation: Annotated[GenerationSpec, MayBeEmpty] = GenerationSpec()
+    judge: Annotated[JudgeSpec | None, BeforeValidator(lambda x: {"model": x} if isinstance(x, str) else x)] = None
+    seed: int = Field(default=0, ge=0, lt=2**62)
     directions: Annotated[dict[Name, DirectionFile], MayBeEmpty] = Field(default={}, max_length=100)
-    pooling: Annotated[list[Annotated[str, AnyCase, AfterValidator(_pooling)]], OneOrMore] = Field(default=["mean"])
+    spans: Annotated[Literal["assistant", "user", "all"], AnyCase] = "assistant"
+    pooling: Annotated[list[Pooling], OneOrMore] = Field(default=["mean"])
+    measure_pooling: Pooling = "mean"
+    probes: Annotated[dict[Name, ProbeSpec], BeforeValidator(_probes), BeforeValidator(_listed_labels)] = Field(
+        default={}, max_length=100
+    )
     token_vectors: float = Field(default=0, ge=0, le=1)
     analysis: LadderPlan | None = None
     caveat: Annotated[str, Field(max_length=300), AfterValidator(_one_line)] | None = None
 
     @property
-    def single_tokens(self) -> list[str]:
-        return [name for name in SINGLE_TOKENS if name in self.pooling]
+    def choice(self) -> TokenChoice:
+        """The pooling that is measured is stored, whether or not it is listed."""
+        stored = tuple(name for name in SINGLE_TOKENS if name in (*self.pooling, self.measure_pooling))
+        return TokenChoice(self.spans, stored, self.measure_pooling)
 
     @property
     def block_sites(self) -> list[str]:
@@ -120,6 +173,8 @@ class CaptureSpec(SubjectSpec):
         if scan is None or not listed:
             return scan
         own = listed.get(scan.rung)
+        if own and own.steer:
+            raise ValueError(f"{scan.rung} is steered, and a scan is of weights; name a format such as rtn-w4")
         if own and (own.layers or own.modules):
             raise ValueError(f"{scan.rung} is itself scoped; name a format, or a rung of the whole model")
         form = (own.rung or own.name) if own else scan.rung.strip().lower()
@@ -135,21 +190,40 @@ class CaptureSpec(SubjectSpec):
             raise ValueError(f"'{name}' is a measure of `outputs`; give this direction another name")
         return directions
 
-    @field_validator("transcripts")
+    @field_validator("transcripts", "prompts")
     @classmethod
     def _expanded(cls, entries: list[TranscriptFile], info: ValidationInfo) -> list[TranscriptFile]:
         folder = (info.context or {}).get("folder", Path())
         files: dict[Path, TranscriptFile] = {}
         for entry in entries:
             for path in _matching(folder, entry.file.expanduser()):
-                if files.setdefault(path, entry.model_copy(update={"file": path})).fields != entry.fields:
+                if files.setdefault(path, entry.model_copy(update={"file": path})).model_dump(
+                    exclude={"file"}
+                ) != entry.model_dump(exclude={"file"}):
                     raise ValueError(f"{path.name} is listed twice, with different `fields`; keep one")
         names = list(map(corpus_name, files))
-        require_distinct(names, "names two files, and a corpus is named by its file; rename one")
+        others = [corpus_name(entry.file) for entry in info.data.get("transcripts", ())]
+        require_distinct([*others, *names], "names two files, and a corpus is named by its file; rename one")
         for path, name in zip(files, names, strict=True):
             if not name.isprintable() or name in (".", ".."):
                 raise ValueError(f"{path.name!r} cannot name a corpus; rename the file")
         return list(files.values())
+
+    @model_validator(mode="after")
+    def _has_inputs(self) -> Self:
+        if not self.transcripts and not self.prompts:
+            raise ValueError("transcripts: this key is required, unless `prompts` gives something to answer")
+        for key in ("generation", "judge", "rubrics", "seed") if not self.prompts else ():
+            if key in self.model_fields_set:
+                raise ValueError(f"{key}: this is for `prompts`, and transcripts are only replayed; remove it")
+        return self
+
+    @field_validator("generation")
+    @classmethod
+    def _served_rungs(cls, generation: GenerationSpec, info: ValidationInfo) -> GenerationSpec:
+        if "rungs" in info.data:
+            check_servers(generation, [rung.name for rung in info.data["rungs"]])
+        return generation
 
     @field_validator("analysis", mode="before")
     @classmethod
@@ -161,7 +235,7 @@ class CaptureSpec(SubjectSpec):
     @field_validator("analysis")
     @classmethod
     def _measurable(cls, plan: LadderPlan | None, info: ValidationInfo) -> LadderPlan | None:
-        if plan is None or not {"directions", "layers", "outputs"} <= info.data.keys():
+        if plan is None or not {"directions", "layers", "outputs", "prompts"} <= info.data.keys():
             return plan
         rungs = [rung.name for rung in info.data["rungs"]]
         for rung in set(plan.rungs) - set(rungs):
@@ -169,19 +243,22 @@ class CaptureSpec(SubjectSpec):
         if plan.rungs[0] != rungs[0]:
             raise ValueError(f"its rungs must start with the reference, '{rungs[0]}'")
         layers = info.data["layers"]
-        if layers != "all" and min(layers) >= 0:  # else the model's depth is needed
+        if layers != "all" and min(layers) >= 0 and not info.data["prompts"]:  # else a model or a file must be read
             check_measures(plan, info.data["directions"], layers, info.data["outputs"])
         return plan
 
 
-def check_measures(plan: LadderPlan, directions: Iterable[str], layers: Sequence[int], outputs: bool) -> None:
-    known = [*measure_names(directions, layers), *(TURN_OUTPUTS if outputs else ())]
+def check_measures(
+    plan: LadderPlan, directions: Iterable[str], layers: Sequence[int], outputs: bool, behaviour: Sequence[str] = ()
+) -> None:
+    known = [*measure_names(directions, layers), *behaviour, *(TURN_OUTPUTS if outputs else ())]
     for name, endpoint in plan.endpoints.items():
         if endpoint.measure in TURN_OUTPUTS and endpoint.measure not in known:
             raise ValueError(f"the endpoint '{name}' asks for '{endpoint.measure}', which needs `outputs: true`")
         if endpoint.measure not in known:
             fix = hint(endpoint.measure, known) if known else "add it under `directions`"
-            raise ValueError(f"the endpoint '{name}' asks for '{endpoint.measure}', which is no direction; {fix}")
+            what = "measure" if behaviour else "direction"
+            raise ValueError(f"the endpoint '{name}' asks for '{endpoint.measure}', which is no {what}; {fix}")
 
 
 def measure_names(directions: Iterable[str], layers: Sequence[int]) -> dict[str, tuple[str, int]]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...capture.rungs import Rung
-from ...capture.transcripts import Transcripts
 from ...cluster.folder import Folder
 from .config import CaptureConfig
 
@@ -14,16 +13,16 @@ class Writes(NamedTuple):
     outputs: bool = False
 
 
-def store_writers(config: CaptureConfig, folder: Folder) -> dict[tuple[Transcripts, Rung], dict[str, Writes]]:
+def store_writers(config: CaptureConfig, folder: Folder) -> dict[tuple[str, Rung], dict[str, Writes]]:
     """For each store, by the names of its units. The first pools, and goes on with whatever it began with."""
     wanted = Writes(config.spec.block_sites, config.spec.outputs)
     reference = config.subject.rungs[0]
     writers = {}
-    for corpus in config.corpora:
-        begun = {rung: _begun(folder, f"activations/{corpus.name}/{rung.name}") for rung in config.subject.rungs}
+    for corpus in config.corpus_names:
+        begun = {rung: _begun(folder, f"activations/{corpus}/{rung.name}") for rung in config.subject.rungs}
         reads_states = any(writes and writes.outputs for writes in begun.values())
         for rung, writes in begun.items():
-            store = f"{corpus.name}/{rung.name}"
+            store = f"{corpus}/{rung.name}"
             pooling = writes or wanted
             own = {f"activations/{store}": pooling}
             own |= {f"sites/{store}/{site}": Writes([site]) for site in wanted.sites if site not in pooling.sites}

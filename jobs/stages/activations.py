@@ -11,8 +11,7 @@ import xarray as xr
 from zarr.storage import ObjectStore
 
 from ...capture import directions
-from ...capture.store import LABELS
-from ...capture.token_choices import TURN_OUTPUTS
+from ...capture.token_choices import TURN_OUTPUTS, array_name
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.messages import hint, listed
@@ -26,7 +25,9 @@ DESCRIPTIONS = {"capture": "sweep", "study": "study"}
 def open_store(folder: Folder, name: str, group: str = "") -> xr.Dataset:
     store: Any = ObjectStore(folder.store.objects, read_only=True)
     opened = xr.open_zarr(store, group=f"{name}.zarr/{group}", consolidated=False, chunks=None, zarr_format=3)
-    return opened.set_coords([label for label in (*LABELS, "turn_index", "position", "token_id") if label in opened])
+    measures = (*TURN_OUTPUTS, "reference_nll")
+    labels = [name for name, array in opened.data_vars.items() if array.dims == ("turn",) and name not in measures]
+    return opened.set_coords([*labels, *(name for name in ("turn_index", "position", "token_id") if name in opened)])
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,20 @@ class Run:
         return self.description["layers"]
 
     @property
+    def measured(self) -> str:
+        """The array of a store that directions, measures and shifts use."""
+        return array_name(self.description.get("measure_pooling", "mean"))
+
+    @property
     def results(self) -> dict[str, Any]:
         return json.loads(self.folder.read("results.json"))
 
     def activations(self, corpus: str | None = None, rung: str | None = None, site: str = "residual") -> xr.Dataset:
-        """`pooled` by turn, and where captured `last`, `projection`, `kl`, `flip` and `nll`. Nothing is read yet."""
+        """`pooled` by turn, and where captured the other poolings, `projection`, `kl`, `flip` and `nll`. Nothing is read yet."""
         name = self._name(corpus, rung)
         store = open_store(self.folder, name)
         if _choice("site", site, ["residual", *self.description.get("sites", ())]) != "residual":
-            labels = {label: store[label] for label in ("layer", *LABELS)}
+            labels = {label: array.variable for label, array in store.coords.items() if label != "direction"}
             return open_store(self.folder, name, site).assign_coords(labels)
         # Once the config has dropped `outputs`, they may be unfinished or against another reference.
         return store if self.description.get("outputs") else store.drop_vars(TURN_OUTPUTS, errors="ignore")

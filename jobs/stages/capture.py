@@ -14,6 +14,7 @@ from ...capture.rungs import Rung
 from ...capture.shards import Tokenized
 from ...capture.store import StoreLayout, TokenRows, output_rows
 from ...capture.task import ENGINE_VERSION, OUTPUTS_VERSION, PLACEBO_VERSION, CaptureTask, Outputs, Placebo
+from ...capture.token_choices import array_name
 from ...capture.transcripts import Transcripts
 from ...cluster.errors import InputError
 from ...cluster.folder import Folder
@@ -38,6 +39,7 @@ class CaptureRequest:
     layers: Sequence[int]
     compiled: bool = False
     single_tokens: Sequence[str] = ()
+    measured: str = "mean"  # the pooling that this unit projects, or that gives its direction
     axis: Sequence[str] = ()  # the store's directions
     projected: Mapping[str, str] = field(default_factory=dict)  # the fingerprints of those that this unit writes
     vectors: Mapping[str, np.ndarray] = field(default_factory=dict)  # by name, as (layer, hidden), once they are known
@@ -49,6 +51,7 @@ class CaptureRequest:
     float32: bool = False  # a floor, without which the run can be complete
     placebo: int | None = None  # its number, from 1
     exported: Weights | None = None  # to be read in place of the rung's source
+    labels: Mapping[str, bytes] = field(default_factory=dict)  # the files of the transcripts' own, within the store
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,10 @@ class CaptureStage:
             "capture_version": ENGINE_VERSION,
             **{f"direction:{name}": value for name, value in request.projected.items()},
         }
+        if located := [name for name in request.single_tokens if name != "last"]:
+            identity["single_tokens"] = located
+        if request.measured != "mean":
+            identity["measure_pooling"] = request.measured
         if request.float32:
             identity["float32"] = True
         if request.sites:
@@ -103,11 +110,20 @@ class CaptureStage:
         return identity
 
     def placebos(
-        self, corpus: str, tokens: Unit, rung: Rung, layers: Sequence[int], compiled: bool
+        self,
+        corpus: str,
+        tokens: Unit,
+        rung: Rung,
+        layers: Sequence[int],
+        compiled: bool,
+        single_tokens: Sequence[str] = (),
     ) -> list[CaptureRequest]:
         """They are made from the rung's source, where its quantizer gives the very weights that were exported."""
         names = placebo_names(self.subject, corpus, rung)
-        return [CaptureRequest(name, tokens, rung, layers, compiled, placebo=n) for n, name in enumerate(names, 1)]
+        return [
+            CaptureRequest(name, tokens, rung, layers, compiled, single_tokens, placebo=n)
+            for n, name in enumerate(names, 1)
+        ]
 
     def check_placebos(self, corpus: str) -> None:
         """Those of the rungs that have none stored for this corpus."""
@@ -125,7 +141,8 @@ class CaptureStage:
             bare = replace(layout, prefix="")
             if repr(bare) not in frames:
                 frames[repr(bare)] = bare.frame()
-            self.job.publish(request.name, {layout.prefix + key: data for key, data in frames[repr(bare)].items()})
+            files = frames[repr(bare)] | {f"/{key}": data for key, data in request.labels.items()}
+            self.job.publish(request.name, {layout.prefix + key: data for key, data in files.items()})
 
     def run(self, requests: Iterable[CaptureRequest], others: Sequence[Unit] = ()) -> None:
         """Once they are admitted. `others` share the workers with them."""
@@ -144,6 +161,8 @@ class CaptureStage:
             series_rows={} if request.placebo else about["series_rows"],
             sites=request.store_sites,
             token_rows=self._output_rows(request.tokens) if request.store_outputs else {},
+            labels=about.get("labels", {}),
+            measured=array_name(request.measured),
         )
 
     def _output_rows(self, tokens: Unit) -> dict[str, TokenRows]:
@@ -189,14 +208,17 @@ class CaptureStage:
         )
 
 
-def direction_from_pairs(folder: Folder, pairs: Transcripts) -> tuple[np.ndarray, dict[str, Any]]:
-    """The direction that the stored unit pairs/NAME gives at each layer, and how well it holds."""
+def direction_from_pairs(
+    folder: Folder, pairs: Transcripts, unit: str | None = None
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The direction that a stored unit, by default pairs/NAME, gives at each layer, and how well it holds."""
     from .activations import open_store  # which imports xarray
 
-    store = open_store(folder, f"pairs/{pairs.name}")
+    store = open_store(folder, unit or f"pairs/{pairs.name}")
     store = store.isel(turn=store.final.values).load()
+    vectors = store[array_name(pairs.choice.measured)].values
     differences: dict[str, Any] = {}
-    for pair, pole, vector in zip(store["item"].values, store["sample"].values, store.pooled.values, strict=True):
+    for pair, pole, vector in zip(store["item"].values, store["sample"].values, vectors, strict=True):
         differences[pair] = differences.get(pair, 0) + vector.astype(np.float64) * (1 if pole == "pos" else -1)
     try:
         return directions.from_pairs(differences)

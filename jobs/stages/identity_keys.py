@@ -25,11 +25,13 @@ _WORDS = {
     "float32": "whether it is the float32 floor",
     "is_reference": "which rung is the reference",
     "last_token": "`pooling`",
+    "measure_pooling": "`measure_pooling`",
     "outputs_version": "how rungway computes outputs",
     "placebo": "the placebo's number",
     "placebo_version": "how rungway makes a placebo",
     "reference": "the reference",
     "replay_version": "how rungway reads and replays transcripts",
+    "single_tokens": "`pooling` or `measure_pooling`",
     "transcripts": "the transcripts",
     # Generation and judging
     "base_seed": "the seeds",

@@ -8,6 +8,7 @@ from typing import Any
 from ...capture.rungs import Rung, Scope
 from ...capture.store import ScanLayout
 from ...capture.task import ENGINE_VERSION, OUTPUTS_VERSION, ScanTask
+from ...capture.token_choices import array_name
 from ...cluster.folder import Folder
 from ...cluster.job import Job
 from ...cluster.storage import fingerprint
@@ -46,7 +47,7 @@ class ScanStageTask:
         return Scanner(self.task)
 
 
-def scan_unit(subject: Subject, scan: Scan, corpus: str, tokens: Unit, hidden: int) -> Unit:
+def scan_unit(subject: Subject, scan: Scan, corpus: str, tokens: Unit, hidden: int, measured: str) -> Unit:
     reference = subject.rungs[0]
     name = scan.unit_name(corpus, reference)
     identity = {
@@ -57,7 +58,12 @@ def scan_unit(subject: Subject, scan: Scan, corpus: str, tokens: Unit, hidden: i
         "capture_version": ENGINE_VERSION,
         "outputs_version": OUTPUTS_VERSION,
     }
-    layout = ScanLayout(f"{name}.zarr", tokens.size, tokens.shard_size, [scan.layer], hidden, parts=list(scan.parts))
+    single_tokens = [] if measured == "mean" else [measured]
+    identity |= {"measure_pooling": measured} if single_tokens else {}
+    read = {"single_tokens": single_tokens, "measured": array_name(measured), "labels": tokens.about.get("labels", {})}
+    layout = ScanLayout(
+        f"{name}.zarr", tokens.size, tokens.shard_size, [scan.layer], hidden, parts=list(scan.parts), **read
+    )
     weights = [subject.weights(rung.source) for rung in (reference, scan.rung)]
     task = ScanTask(reference, weights[0], scan.rung, weights[1], scan.parts, tokens.name, layout)
     about = {"tokens": tokens.about["tokens"]}

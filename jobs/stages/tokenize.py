@@ -5,14 +5,18 @@ from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ...capture.errors import Unusable
 from ...capture.excerpts import Excerpt
+from ...capture.store import label_files, read_label_files
 from ...capture.transcripts import Transcripts
 from ...cluster.errors import InputError
 from ...cluster.job import Job
 from ...cluster.storage import fingerprint
 from ...cluster.units import Output, Shard, Unit
 from .format1 import check_tokens
+from .stored import files_of
 from .subject import Subject
 
 if TYPE_CHECKING:
@@ -54,12 +58,41 @@ class TokenizeStage:
             "replay_version": REPLAY_VERSION,
             **self._subject.template_identity,
             "token_vectors": float(transcripts.token_vectors),
+            **transcripts.choice.identity(),
         }
 
     def store(self, transcripts: Transcripts) -> Unit:
         unit = self.unit(transcripts)
         self._job.keep(unit, partial(self._shard, transcripts))
         return unit
+
+    def labels(self, transcripts: Transcripts) -> dict[str, np.ndarray]:
+        """The transcripts' own fields by turn. It writes nothing."""
+        stored = self._job.unit(transcripts.labels_prefix)
+        is_current = stored and not stored.differences(self._labels_identity(transcripts))
+        if stored and is_current and not any(damage for _, damage in self._job.audit(stored)):
+            return read_label_files(self._label_files(transcripts))
+        return self._same_tokens(transcripts).labels
+
+    def store_labels(self, transcripts: Transcripts, needed: bool) -> dict[str, bytes]:
+        """The arrays of the transcripts' own fields, as files within a store.
+
+        They are kept apart from the tokens, so that a run of an earlier release gains them only if they are `needed`.
+        """
+        job = self._job
+        name = transcripts.labels_prefix
+        if not (needed or self.unit(transcripts).about.get("fields") or job.started(name)):
+            return {}
+
+        def compute(_shard: Shard) -> Output:
+            files = label_files(self._same_tokens(transcripts).labels)
+            return Output({f"{name}/{key}": data for key, data in files.items()})
+
+        identity = self._labels_identity(transcripts)
+        if (stored := job.unit(name)) and stored.differences(identity):
+            self._discard_labels(transcripts)
+        job.keep(Unit(name, identity, 1, 1), compute)
+        return self._label_files(transcripts)
 
     def store_excerpt(self, excerpt: Excerpt) -> Unit | None:
         """Some turns of corpora that are stored. None if it has no turn."""
@@ -104,7 +137,26 @@ class TokenizeStage:
         about = stored.about if stored else tokenize().about
         return Unit(transcripts.prefix, identity, about["turns"], about["shard_size"], about=about)
 
+    def _discard_labels(self, transcripts: Transcripts) -> None:
+        """And the stores' copies, since a label may be gone. A store gets the new ones when it is next admitted."""
+        job = self._job
+        names = {entry.key.split("/")[3] for entry in job.store.list(transcripts.labels_prefix)}
+        for unit in job.units(f"activations/{transcripts.name}/"):
+            for name in names:
+                job.store.delete_all(f"{unit.name}.zarr/{name}")
+        job.discard(transcripts.labels_prefix)
+
+    def _labels_identity(self, transcripts: Transcripts) -> dict[str, Any]:
+        return self.identity(transcripts) | {"labels": transcripts.labelling}
+
+    def _label_files(self, transcripts: Transcripts) -> dict[str, bytes]:
+        name = transcripts.labels_prefix
+        return {key.removeprefix(f"{name}/"): self._job.read(key) for key in files_of(self._job, name)}
+
     def _shard(self, transcripts: Transcripts, shard: Shard) -> Output:
+        return Output(self._same_tokens(transcripts).shard(shard.number))
+
+    def _same_tokens(self, transcripts: Transcripts) -> "Corpus":
         about = self.unit(transcripts).about
         corpus = self._tokenized(transcripts)
         if corpus.about["digest"] != about["digest"]:
@@ -112,4 +164,4 @@ class TokenizeStage:
                 f"{transcripts.place} no longer tokenizes as it did when this run began; "
                 "restore that version of transformers, or choose another --out"
             )
-        return Output(corpus.shard(shard.number))
+        return corpus

@@ -163,7 +163,7 @@ def _endpoint(results: dict[str, Any], rows: list[Row]) -> str:
         sentences.append(f"It stayed within its margin at {listed(within, MOST_NAMES)}.")
     if untested := [other["rung"] for other in rows if other["p"] is None]:
         sentences.append(f"It was not tested at {listed(untested, MOST_NAMES)}.")
-    sentences += [_trend(results["plan"], trend, rows) for trend in results["trends"] if trend["endpoint"] == name]
+    sentences += [_trend(results, trend, rows) for trend in results["trends"] if trend["endpoint"] == name]
     return " ".join(sentences)
 
 
@@ -197,12 +197,14 @@ def _against_placebos(row: Row, alpha: float) -> str:
     return f"it {'stands' if row['p_placebo'] <= alpha else 'was not shown to stand'} out from its {placebos}"
 
 
-def _trend(plan: Row, trend: Row, rows: list[Row]) -> str:
+def _trend(results: dict[str, Any], trend: Row, rows: list[Row]) -> str:
+    plan = results["plan"]
     if trend["verdict"] is None:
         return f"No trend was tested: {trend['reason']}."
     least = 1 / (plan["resamples"] + 1)
     p_values = {key: p_clause(trend[f"{key}_holm"], trend[key] <= least) for key in ("p_slope", "p_dose")}
-    over = f"from {trend['rungs'][0]} to {trend['rungs'][-1]}" if plan["trend_rungs"] else "as precision falls"
+    named = plan["trend_rungs"] or any(rung in results.get("steering", ()) for rung in trend["rungs"])
+    over = f"from {trend['rungs'][0]} to {trend['rungs'][-1]}" if named else "as precision falls"
     words = _TRENDS[trend["verdict"]].format(direction=trend["direction"], over=over, **p_values)
     readings = {row["reading"] for row in rows}
     if trend["verdict"] != "none" and readings.isdisjoint([None, "specific"]):

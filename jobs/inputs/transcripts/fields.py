@@ -117,6 +117,10 @@ def _may_be_read(path: str) -> bool:
     return name in _READ_NAMES and all(parent in REQUESTS for parent in parents)
 
 
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
 def last_name(path: str) -> str:
     return path.rpartition(".")[2]
 
@@ -195,6 +199,11 @@ class TranscriptRow:
             if key in self.mapped:
                 self.unread.pop(self.sources[key], None)
         return [self._label(key) for key in keys]
+
+    def plain_fields(self) -> dict[str, Any]:
+        """The unread texts, numbers and truth values. Half of an emoji in one is no reason to refuse the row."""
+        plain = {name: x for name, x in self.unread.items() if isinstance(x, str | int | float) and x != ""}
+        return {_encodable(name): _encodable(x) if isinstance(x, str) else x for name, x in plain.items()}
 
     def check_mapped_were_taken(self) -> None:
         for key, value in self.mapped.items():

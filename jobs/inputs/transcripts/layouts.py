@@ -32,13 +32,18 @@ def plain_text(row: TranscriptRow) -> str | None:
     return text
 
 
-def conversations_of(row: TranscriptRow, reader: MessageReader, preferences: bool) -> dict[str, list[Message]]:
-    """A row with one conversation gives it under "". Several are keyed by their sample, such as "chosen"."""
+def conversations_of(
+    row: TranscriptRow, reader: MessageReader, preferences: bool, unanswered: bool = False
+) -> dict[str, list[Message]]:
+    """A row with one conversation gives it under "". Several are keyed by their sample, such as "chosen".
+
+    With `unanswered`, a prompt needs no reply.
+    """
     whole = _whole(row, reader)
     found = _preference(row, reader, whole) if preferences else None
     if found is None:
         context = _context(row, reader, whole)
-        found = _completed(row, reader, context, whole is not None)
+        found = _completed(row, reader, context, whole is not None, unanswered)
         _add_reasoning(row, reader, found)
     system = _system(row, reader)
     return {name: _with_system(row, system, messages) for name, messages in found.items()}
@@ -167,15 +172,16 @@ def _reply_field(row: TranscriptRow, reader: MessageReader, context: list[Messag
 
 
 def _completed(
-    row: TranscriptRow, reader: MessageReader, context: list[Message], whole: bool
+    row: TranscriptRow, reader: MessageReader, context: list[Message], whole: bool, unanswered: bool
 ) -> dict[str, list[Message]]:
     field = None if "completion" in row.mapped else _reply_field(row, reader, context, whole)
     has_reply = field is not None or "completion" in row.mapped
-    if not whole and not (context and (has_reply or len(context) > 1)):
+    if not whole and not (context and (has_reply or unanswered or len(context) > 1)):
         names = ", ".join([*row.sources.values(), *map(row.path, row.unread)]) or "nothing"
+        prompts = "; to read prompts alone, set `spans: user` or `measure_pooling: prompt_end`" if context else ""
         raise ValueError(
             f"it needs `messages` or `text`, or a `prompt` and a `completion`, and has only: {names[:300]}; "
-            "say which is which, as in `transcripts: [{file: FILE, fields: {messages: NAME}}]`"
+            f"say which is which, as in `transcripts: [{{file: FILE, fields: {{messages: NAME}}}}]`{prompts}"
         )
     if not has_reply:
         return {"": context}

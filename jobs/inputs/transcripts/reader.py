@@ -1,6 +1,6 @@
 """Reads transcripts and contrast pairs, one conversation at a time, into the form that chat templates expect."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,12 +24,33 @@ _POLE_SPELLINGS = {
 
 
 def read_conversations(
-    path: Path, pairs: bool = False, fields: Fields | None = None, template: str = "", unused: set[str] | None = None
+    path: Path,
+    pairs: bool = False,
+    fields: Fields | None = None,
+    template: str = "",
+    unused: set[str] | None = None,
+    unanswered: bool = False,
 ) -> Iterator[Conversation]:
-    """`template` is the chat template's source. The names of the fields that are not used are added to `unused`."""
+    """`template` is the chat template's source. The names of the fields that are not replayed are added to `unused`.
+
+    With `unanswered`, a prompt needs no reply.
+    """
+    return read_rows(path, read_records(path), pairs, fields, template, unused, unanswered)
+
+
+def read_rows(
+    path: Path,
+    records: Iterable[tuple[str, Any]],
+    pairs: bool = False,
+    fields: Fields | None = None,
+    template: str = "",
+    unused: set[str] | None = None,
+    unanswered: bool = False,
+) -> Iterator[Conversation]:
+    """Likewise for `records`, each with its place. `path` only names them."""
     fields = fields or Fields()
-    reader = _RowReader(corpus_name(path), pairs, fields, template, set() if unused is None else unused)
-    for number, (place, record) in enumerate(_rows(path, fields), 1):
+    reader = _RowReader(corpus_name(path), pairs, fields, template, set() if unused is None else unused, unanswered)
+    for number, (place, record) in enumerate(_rows(path, records, fields), 1):
         with _at(place):
             conversations = reader.read(place, record, number)
         yield from conversations
@@ -45,9 +66,9 @@ def _at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _rows(path: Path, fields: Fields) -> Iterator[tuple[str, Any]]:
+def _rows(path: Path, records: Iterable[tuple[str, Any]], fields: Fields) -> Iterator[tuple[str, Any]]:
     """A record is one row, unless it is a log or `fields` names a list of rows in it."""
-    for place, record in read_records(path):
+    for place, record in records:
         if fields.rows:
             with _at(f"{path}, {place}"):
                 rows = _listed_rows(record, fields.rows)
@@ -72,10 +93,13 @@ def _listed_rows(record: Any, path: str) -> list[dict[str, Any]]:
 
 
 class _RowReader:
-    def __init__(self, corpus: str, pairs: bool, fields: Fields, template: str, unused: set[str]) -> None:
+    def __init__(
+        self, corpus: str, pairs: bool, fields: Fields, template: str, unused: set[str], unanswered: bool
+    ) -> None:
         self.never_found = set(fields.paths)
         self._corpus = corpus
         self._pairs = pairs
+        self._unanswered = unanswered
         self._fields = fields
         self._unread = Unread(fields, template, unused)
         self._messages = MessageReader(fields, self._unread, template)
@@ -87,7 +111,7 @@ class _RowReader:
         text = plain_text(row)
         if text is None:
             has_pole = self._pairs and row.peek("pole") is not None
-            found = conversations_of(row, self._messages, preferences=not has_pole)
+            found = conversations_of(row, self._messages, not has_pole, self._unanswered)
             tools = _tools(row, next(iter(found.values())))
             variables = self._template_variables(row)
         else:
@@ -98,8 +122,9 @@ class _RowReader:
         labels = _pair_labels(row, list(found), number) if self._pairs else self._labels(row, list(found), number)
         row.check_mapped_were_taken()
         self._unread.check_row(row, list(found.values()), variables)
+        own = {} if self._pairs else row.plain_fields()
         conversations = [
-            Conversation(place, *label, messages, tools, text, variables)
+            Conversation(place, *label, messages, tools, text, variables, own)
             for label, messages in zip(labels, found.values(), strict=True)
         ]
         try:
