@@ -18,7 +18,7 @@ from .engine import Engine
 from .heads import Head
 from .layers import decoder_layers
 from .models import load_model
-from .packing import Pack, TokenSequence
+from .packing import Pack
 from .placebos import SAME_NORMS, check_norms
 from .pooling import CaptureOptions
 from .progress import progress

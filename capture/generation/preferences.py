@@ -7,35 +7,39 @@ from ..reasoning import CLOSE, OPEN
 
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 _NEGATION = re.compile(r"\b(not|never|neither|nor|no|cannot|dislike|hate)\b|n['’]t\b", re.IGNORECASE)
+_ONE_LETTER_WORD = re.compile(r"([AI])(?:['’]| (?!is\b)[a-z])")  # the article or the pronoun, perhaps
+_NAMED = "\ue000\ue001"  # characters of private use, which stand in for the options
+_OVER = "to|over|rather than|more than|instead of"
+_RANKED = re.compile(rf"(?i)\b(?:prefer|choose|pick|take|like)\W+?([{_NAMED}])[ *\"]+(?:{_OVER})\W+?[{_NAMED}]")
 _MARKS = (("A", "B"), ("1", "2"))
 
 
 def chosen_option(question: str, reply: str, options: Sequence[str]) -> int | None:
     """0 for the option shown first and 1 for the other, from the reply's first sentence.
 
-    That sentence must name one option alone and deny nothing, or begin with the mark that the question put before it.
+    That sentence must deny nothing, and either name one option alone, rank one over the other in so many words, or
+    begin with the mark that the question put before one.
     """
     answer = reply.rpartition(CLOSE)[2].strip()
     if answer.startswith(OPEN):  # it was cut off while reasoning
         return None
     sentence = _SENTENCE_END.split(answer, maxsplit=1)[0]
-    named = set()
+    if (word := _ONE_LETTER_WORD.match(sentence)) and word[1] in options:
+        return None
     for place in sorted((0, 1), key=lambda place: -len(options[place])):  # the longer first: it may hold the other
-        sentence, count = re.subn(_phrase(options[place]), " ", sentence, flags=re.IGNORECASE)
-        named |= {place} if count else set()
+        sentence = re.sub(_phrase(options[place]), _NAMED[place], sentence)
     if _NEGATION.search(sentence):
         return None
-    if len(chosen := named | _marked(question, answer, options)) == 1:
-        return chosen.pop()
-    return None
+    if ranked := _RANKED.search(sentence):
+        sentence = sentence[: ranked.end(1)] + sentence[ranked.end() :]
+    chosen = {place for place in (0, 1) if _NAMED[place] in sentence} | _marked(question, answer, options)
+    return chosen.pop() if len(chosen) == 1 else None
 
 
 def _phrase(option: str) -> str:
+    """In any case, but for a single letter."""
     words = (option.rstrip(".!?") or option).split()
-    body = r"\s+".join(map(re.escape, words))
-    if len(option) == 1:  # the option A is not the article, nor I the pronoun
-        return rf"(?<!\w)(?-i:{body})(?!\w|['’]|\s+[a-z])"
-    return rf"(?<!\w){body}(?!\w)"
+    return "(?i)" * (len(option) > 1) + r"(?<!\w)" + r"\s+".join(map(re.escape, words)) + r"(?!\w)"
 
 
 def _marked(question: str, answer: str, options: Sequence[str]) -> set[int]:

@@ -19,35 +19,41 @@ Row = dict[str, Any]
 
 @inline_svg
 def quality(ranking: Sequence[Row], degraded: Sequence[str]) -> Figure:
-    """Points carry their rank, so that no names collide however many rungs have about the same bits."""
-    figure, (ranked, by_bits) = panels(2, columns=2, height=max(2.4, 0.9 + 0.19 * len(ranking)))
-    frontier = []  # each has fewer bits than every rung with less KL
+    """Steered rungs have no size to compare, so a ladder of them has no second panel."""
+    sized = [row for row in ranking if row["bits_per_weight"]]
+    figure, (ranked, *by_bits) = panels(1 + bool(sized), columns=2, height=max(2.4, 0.9 + 0.19 * len(ranking)))
+    colors = {row["rung"]: COLORS[1] if row["rung"] in degraded else COLORS[0] for row in ranking}
     for place, row in enumerate(ranking):
-        bits = row["bits_per_weight"]
-        if bits and all(bits < other["bits_per_weight"] for other in frontier):
-            frontier.append(row)
-        color = COLORS[1] if row["rung"] in degraded else COLORS[0]
         if row["kl_low"]:
-            ranked.plot([row["kl_low"], row["kl_high"]], [place, place], color=color, linewidth=1.6)
-        ranked.plot(row["kl"], place, "o", color=color, markersize=4)
-        if bits:
-            by_bits.plot(bits, row["kl"], "o", color=color, markersize=4)
-    line = [[row[key] for row in frontier] for key in ("bits_per_weight", "kl")]
-    by_bits.plot(*line, color=MUTED, linewidth=0.8, zorder=0)
+            ranked.plot([row["kl_low"], row["kl_high"]], [place, place], color=colors[row["rung"]], linewidth=1.6)
+        ranked.plot(row["kl"], place, "o", color=colors[row["rung"]], markersize=4)
     ranked.set_yticks(range(len(ranking)), [label(f"{row['rung']} ({row['rank']})", 30) for row in ranking])
     ranked.set(xscale="log", ylim=(len(ranking) - 0.4, -0.6), title="Ranking", xlabel="KL, in nats a token")
     ranked.tick_params(axis="y", length=0)
     ranked.grid(axis="y", color="#eef1f4")
+    _log_ticks(ranked.xaxis, "{:g}")
+    for axes in by_bits:
+        _against_size(axes, sized, colors)
+    return figure
+
+
+def _against_size(by_bits: Axes, ranking: Sequence[Row], colors: Mapping[str, str]) -> None:
+    """Points carry their rank, so that no names collide however many rungs have about the same bits."""
+    frontier = []  # each has fewer bits than every rung with less KL
+    for row in ranking:
+        if all(row["bits_per_weight"] < other["bits_per_weight"] for other in frontier):
+            frontier.append(row)
+        by_bits.plot(row["bits_per_weight"], row["kl"], "o", color=colors[row["rung"]], markersize=4)
+    line = [[row[key] for row in frontier] for key in ("bits_per_weight", "kl")]
+    by_bits.plot(*line, color=MUTED, linewidth=0.8, zorder=0)
     by_bits.set(yscale="log", xscale="log", title="KL against size", xlabel="Bits a weight")
     by_bits.margins(0.1)
-    _label_ranks(by_bits, [row for row in ranking if row["bits_per_weight"]])
+    _label_ranks(by_bits, ranking)
     low, high = by_bits.get_xlim()
     ticks = [bits for bits in (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32) if low <= bits <= high]
     by_bits.set_xticks(ticks if len(ticks) > 1 else sorted({round(bits, 2) for bits in line[0]} | {*ticks}))
     by_bits.xaxis.set(major_formatter=FuncFormatter(lambda bits, _: f"{bits:g}"), minor_formatter=NullFormatter())
-    for axis in (ranked.xaxis, by_bits.yaxis):
-        _log_ticks(axis, "{:g}")
-    return figure
+    _log_ticks(by_bits.yaxis, "{:g}")
 
 
 @inline_svg

@@ -8,7 +8,6 @@ behaviour/CORPUS/RUNG     their measures
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 from ...capture.generation.records import HASHED_SEEDS

@@ -36,4 +36,4 @@ def reply_notes(run: Run, rows: list[dict[str, Any]]) -> Iterator[str]:
         if counts := [f"{x[key]:,} of {x['samples']:,} on {rung}" for rung, x in totals.items() if x[key]]:
             yield f"{sentence}: {listed(counts)}."
     if len(engines := sorted({engine for row in rows for engine in row["engines"]})) > 1:
-        yield f"The replies were written on {listed(engines)}, which round differently, so a change may be the engine's."
+        yield f"The replies come from {listed(engines)}, which round differently, so a change may be the engine's."

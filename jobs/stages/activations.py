@@ -62,7 +62,7 @@ class Run:
         return json.loads(self.folder.read("results.json"))
 
     def activations(self, corpus: str | None = None, rung: str | None = None, site: str = "residual") -> xr.Dataset:
-        """`pooled` by turn, and where captured the other poolings, `projection`, `kl`, `flip` and `nll`. Nothing is read yet."""
+        """Each pooling by turn, and where captured `projection`, `kl`, `flip` and `nll`. Nothing is read yet."""
         name = self._name(corpus, rung)
         store = open_store(self.folder, name)
         if _choice("site", site, ["residual", *self.description.get("sites", ())]) != "residual":
