@@ -15,6 +15,7 @@ from .examples import demo as demo
 from .examples import init as init
 from .inspection import await_start as await_start
 from .inspection import logs as logs
+from .inspection import rederive as rederive
 from .inspection import status as status
 from .inspection import verify as verify
 from .kinds import plan as plan

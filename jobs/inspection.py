@@ -12,6 +12,7 @@ from ..cluster.lock import holder
 from ..cluster.logs import SAVE_SECONDS, read_log
 from ..cluster.status import SUBMIT_SECONDS, read_status
 from .reports.run_folder import results_damage
+from .stages.identity_keys import KEYS
 
 
 def status(out: str | Path, *, address: str | None = None) -> dict[str, Any]:
@@ -56,6 +57,19 @@ def logs(out: str | Path, address: str | None = None, *, follow: bool = False) -
         if not live:
             return
         time.sleep(SAVE_SECONDS)
+
+
+def rederive(out: str | Path) -> list[dict[str, Any]]:
+    """Work a study's frozen directions, probes, margins and gates out again from its stored data.
+
+    Returns a row for each: its `name`, its `frozen` and `rederived` values, and whether they `agree`.
+    """
+    from .study.rederive import rederive
+
+    folder = Folder(out, KEYS)
+    if (kind := folder.require_run()) != "study":
+        raise InputError(f"{out} holds a {kind} run, and only a study has a freeze to rederive")
+    return rederive(folder)
 
 
 def verify(out: str | Path) -> list[str]:

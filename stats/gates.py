@@ -17,7 +17,7 @@ class Gate:
     capability   the rung's place in the confirmatory analysis
     instrument   every confirmatory claim
     judge        the claims that rest on the judge
-    pilot        the claims that rest on the range of Mode C's scores
+    pilot        the claims that rest on the range of the piloted collection's scores
     """
 
     kind: GateKind

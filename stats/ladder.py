@@ -1,8 +1,8 @@
 """The confirmatory ladder analysis, on one value per rung and item for each endpoint.
 
-    design = Design(("bf16", "rtn-w8", "rtn-w4"), {"R2a": Endpoint(trend="up", margin=0.2)})
-    result = analyze(design, {"R2a": values})      # values: (..., rung, item); leading axes are replications
-    result.contrasts["R2a", "rtn-w4"].p_holm       # an array shaped like the leading axes
+    design = Design(("bf16", "rtn-w8", "rtn-w4"), {"calm": Endpoint(trend="up", margin=0.2)})
+    result = analyze(design, {"calm": values})     # values: (..., rung, item); leading axes are replications
+    result.contrasts["calm", "rtn-w4"].p_holm      # an array shaped like the leading axes
 
 Whatever cannot be computed is NaN or None, with a `reason` on its record. A `verdict` follows a rule that holds its
 level on untidy data, and `as_registered` is that of the ladder study's own rule.

@@ -44,24 +44,23 @@ def requirements_of(config: Path) -> Requirements:
 def _of_kind(config: Path, kind: str) -> Requirements:
     if kind == "simulation":
         return _of_simulation(config)
-    if kind == "capture":
-        capture = load_spec(config, CaptureSpec)
-        return Requirements([*_model_probes(_subject_models(config, capture)), *_library_probes(capture)])
-    spec = load_spec(config, StudySpec)
-    judge = spec.judge
+    spec = load_spec(config, CaptureSpec) if kind == "capture" else load_spec(config, StudySpec)
     models = _subject_models(config, spec)
-    judging = _model(config, judge.model, judge.revision, not judge.server) if judge.model else None
+    if isinstance(spec, CaptureSpec) and not spec.prompts:
+        return Requirements([*_model_probes(models), *_library_probes(spec)])
+    judges = list(filter(None, [spec.judge, getattr(spec, "second_judge", None)]))
     servers = [
         NodeCheck("server", partial(probes.rung_server, server.connection), SERVER_FIX)
         for server in spec.generation.servers.values()
     ]
-    if judge.server:
-        check = partial(probes.judge_server, judge.server.connection, judge.template_kwargs, judging)
-        servers.append(NodeCheck("judge", check, SERVER_FIX))
-    models += [judging] if judging else []
-    return Requirements(
-        [*_model_probes(models), *_library_probes(spec)], servers, engines=[spec.generation.engine, judge.engine]
-    )
+    for judge in judges:
+        judging = _model(config, judge.model, judge.revision, not judge.server) if judge.model else None
+        if judge.server:
+            check = partial(probes.judge_server, judge.server.connection, judge.template_kwargs, judging)
+            servers.append(NodeCheck("judge", check, SERVER_FIX))
+        models += [judging] if judging else []
+    engines = [section.engine for section in (spec.generation, *judges)]
+    return Requirements([*_model_probes(models), *_library_probes(spec)], servers, engines=engines)
 
 
 def _of_simulation(config: Path) -> Requirements:

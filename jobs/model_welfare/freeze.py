@@ -91,7 +91,7 @@ def published_freeze(
         "control": control,
         "control_tasks": _CONTROL_TASKS[control],
         "margins": {endpoint: margins[key] for endpoint, key in _MARGINS.items()},
-        "refusal_promoted": False,
+        "promoted": {"refusal": False},
         "gates": gates,
         "calibration": {},
         "terms": terms,

@@ -104,6 +104,10 @@ class Judge:
             "judge_template_kwargs": spec.template_kwargs,
         }
 
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint([self.settings, self.weights, self._first_samples])
+
     def check(self, job: Job, name: str, rubrics: Mapping[str, Rubric]) -> None:
         """Refuse to continue stored verdicts under another judge, before their samples are known to stand."""
         if (stored := job.unit(name)) and SAMPLES in stored.identity:

@@ -30,8 +30,8 @@ def samples_of(folder: Folder, collection: str, rung: str) -> Iterator[Sample]:
         yield from read_lines(Sample, folder.read(key))
 
 
-def verdicts_of(folder: Folder, collection: str, rung: str) -> dict[str, Verdict]:
-    keys = files_of(folder, f"verdicts/{collection}/{rung}")
+def verdicts_of(folder: Folder, collection: str, rung: str, prefix: str = "verdicts") -> dict[str, Verdict]:
+    keys = files_of(folder, f"{prefix}/{collection}/{rung}")
     return {verdict.id: verdict for key in keys for verdict in read_lines(Verdict, folder.read(key))}
 
 

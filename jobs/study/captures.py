@@ -2,8 +2,8 @@
 
 pairs/NAME                              a contrast set, on the reference
 activations/COLLECTION.AUTHOR/RUNG      the samples that the rung AUTHOR generated, as RUNG reads them
-activations/noise-floor/fp32            a few of the reference's Mode C samples, in float32
-activations/bail-noise-floor/fp32       a few of its graded bail samples of Study 1, likewise
+activations/noise-floor/fp32            a few of the reference's samples, in float32
+activations/bail-noise-floor/fp32       a few of its graded bail samples, likewise
 placebos/COLLECTION.AUTHOR/REFERENCE/RUNG/N    the same samples as RUNG's placebo reads them
 """
 
@@ -21,12 +21,12 @@ from ...cluster.storage import digest, fingerprint
 from ...cluster.units import Unit
 from ..stages.capture import CaptureRequest, CaptureStage, direction_from_pairs
 from ..stages.checks import has_floor, placebo_rungs
+from ..stages.dialogues import corpus_of
 from ..stages.export import weights_of
 from ..stages.stored import content_of, discard_if_stale, samples_of
 from ..stages.tokenize import TokenizeStage
 from .config import StudyConfig
 from .format1 import has_floor_of_single_samples
-from .materials import corpus_of
 from .sizes import Sizes
 
 NOISE = "noise-floor"
@@ -40,14 +40,16 @@ class Captures:
         self._job = job
         self._tokenize = TokenizeStage(job, config.subject, lambda: config.shape)
         self._capture = CaptureStage(job, config.subject, sizes.model)
-        self._capture.check_placebos(f"mode-c.{config.reference.name}")
+        self._design = config.design
+        if floor := config.design.floor_collection():
+            self._capture.check_placebos(f"{floor}.{config.reference.name}")
         # One choice for every rung and mode, since compiling changes the rounding.
         self._compiled = self._capture.repays_compiling(sizes.replayed_tokens)
 
-    def directions(self, layers: Sequence[int]) -> dict[str, tuple[np.ndarray, dict]]:
+    def directions(self, layers: Sequence[int]) -> dict[str, np.ndarray]:
         sets = [self._config.materials.pairs(name) for name in self._config.materials.contrasts]
         self.run([self._request(f"pairs/{x.name}", self._tokens(x), self._config.reference, layers) for x in sets])
-        return {pairs.name: direction_from_pairs(self._job, pairs) for pairs in sets}
+        return {pairs.name: direction_from_pairs(self._job, pairs)[0] for pairs in sets}
 
     def replay(
         self, collection: str, author: Rung, rung: Rung, layers: Sequence[int], vectors: Mapping[str, np.ndarray]
@@ -58,6 +60,13 @@ class Captures:
         settings = {"compiled": self._compiled, "axis": list(vectors), "projected": projected, "vectors": vectors}
         return self._request(f"activations/{corpus.name}/{rung.name}", self._tokens(corpus), rung, layers, **settings)
 
+    def stored_layers(self, collection: str) -> Sequence[int] | None:
+        """Of the reference's own store, which has every candidate layer if calibration read it."""
+        reference = self._config.reference.name
+        name = f"activations/{collection}.{reference}/{reference}"
+        stored = self._job.unit(name) if self._job.started(name) else None
+        return stored and stored.identity["layers"]
+
     def floors(self, layer: int) -> tuple[list[str], list[CaptureRequest]]:
         """The names of the floors, and a request for each that is not kept as an earlier release stored it."""
         config = self._config
@@ -67,7 +76,9 @@ class Captures:
         graded = {item.id for item in config.materials.items.values() if item.graded_bail}
         names = []
         requests = []
-        for corpus, collection, items in ((NOISE, "mode-c", None), (BAIL_NOISE, "study1", graded)):
+        for corpus, items in ((NOISE, None), (BAIL_NOISE, graded)):
+            if (collection := self._design.floor_collection(before_exit=corpus == BAIL_NOISE)) is None:
+                continue
             name = f"activations/{corpus}/fp32"
             source = self._corpus(collection, config.reference)
             if has_floor_of_single_samples(self._job, name, source.digest, most):
@@ -83,10 +94,12 @@ class Captures:
         return names, requests
 
     def placebos(self, rungs: Sequence[Rung], layer: int) -> dict[tuple[str, Rung], list[CaptureRequest]]:
-        """By corpus and rung: Mode A's Mode C samples, and the rung's own of Modes B and C."""
+        """By corpus and rung: the rung's own samples, and the reference's where a floor or a direction reads them."""
         found = {}
+        reference = self._config.reference
+        same_text = [(collection, reference) for collection in self._design.same_text_placebos]
         for rung in (rung for rung in placebo_rungs(self._config.subject) if rung in rungs):
-            for collection, author in (("mode-c", self._config.reference), ("mode-c", rung), ("study1", rung)):
+            for collection, author in (*same_text, *((name, rung) for name in reversed(self._design.collections))):
                 corpus = self._corpus(collection, author)
                 requests = self._capture.placebos(corpus.name, self._tokens(corpus), rung, [layer], self._compiled)
                 found[corpus.name, rung] = list(map(self._refreshed, requests))

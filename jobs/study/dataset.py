@@ -18,6 +18,7 @@ from ..model_welfare.experiment import PublishedExperiment
 from ..model_welfare.samples import coverage, read_samples
 from ..model_welfare.verdicts import read_verdicts
 from ..stages.identity_keys import KEYS, wording
+from .preset import preset
 
 if TYPE_CHECKING:
     from .evidence import Evidence
@@ -42,14 +43,15 @@ class Dataset(PublishedExperiment):
     def evidence(self) -> "Evidence":
         from .evidence import Evidence  # slow to import, and only an analysis needs it
 
+        collection = preset().first
         return Evidence(
             rungs=[condition.id for condition in self.conditions],
             items=self.items,
-            samples={("study1", name): samples for name, samples in self.samples.items()},
-            verdicts={("study1", name): verdicts for name, verdicts in self.verdicts.items()},
+            samples={(collection, name): samples for name, samples in self.samples.items()},
+            verdicts={(collection, name): verdicts for name, verdicts in self.verdicts.items()},
             behavioral_only=True,
             inherited_perplexity=self.perplexity,
-            second_scores=self.second_scores,
+            second_scores={collection: self.second_scores},
             notes=self.notes,
             about={"dataset_digest": self.digest},
         )

@@ -21,13 +21,14 @@ from ..reports.result import plain, to_json
 from ..reports.run_folder import undamaged
 from ..reports.terminal import finding_lines
 from ..stages.checks import without_placebos
+from ..stages.engines import require_vllm
 from ..stages.identity_keys import KEYS
 from ..stages.memory import CPU_WORKERS_PER_NODE
 from ..stages.worker import StageWorker
+from .collections import SECOND_VERDICTS
 from .config import StudyConfig
 from .format1 import check_study, seed_scheme
 from .gate_words import gate_result, gates_in_words
-from .installed import require_vllm
 from .metadata import NAME, describe_study
 from .pipeline import STAGES as STAGES
 from .pipeline import StudyPipeline
@@ -38,7 +39,7 @@ from .spec import StudySpec
 
 WRITES = (
     *("activations", "checkpoints", "directions", "float32", "freeze", "inputs", "pairs", "placebos", "samples"),
-    *("substrate", "verdicts", f"{NAME}.json", "sweep.json"),
+    *("substrate", "verdicts", SECOND_VERDICTS, f"{NAME}.json", "sweep.json"),
     *("results.json", "report.html", "measures.csv", "plan.yaml", "transcripts"),
 )
 SIZES = "job/sizes.json"
@@ -59,11 +60,11 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
 def _run(study_config: StudyConfig, job: Job, options: Options) -> dict[str, Any]:
     check_study(job, study_config)
     if not job.started("analysis") and options.address in (None, "auto"):  # another cluster has its own libraries
-        require_vllm(study_config)
+        require_vllm(study_config.subject, study_config.spec.generation, study_config.judges)
     # Checking takes transformers, which a resume of the same design can do without.
-    checked = fingerprint(
-        [study_config.terms(weights=False), study_config.spec.noise_samples, list(Sizes.__dataclass_fields__)]
-    )
+    judges = [judge.settings for judge in study_config.judges]
+    sized = [study_config.terms(weights=False), study_config.spec.noise_samples, judges]
+    checked = fingerprint([*sized, list(Sizes.__dataclass_fields__)])
     stored = job.store.get_record(SIZES)
     sizes = Sizes(**stored["sizes"]) if stored and stored["of"] == checked else measure(study_config)
     job.needs = Needs(sizes.gpu_bytes, sizes.cpu_bytes, CPU_WORKERS_PER_NODE, sizes.gpu_counts)
@@ -82,7 +83,7 @@ def _run(study_config: StudyConfig, job: Job, options: Options) -> dict[str, Any
                     raise job.not_finished(f"{rung} did not reach the stage '{stage}' ({cause})")
                 return _so_far(study, job, stage)
         _publish(study, job)
-        study.capture_placebos()
+        study.run_checks()
         results = finish_study(job)
         if not study.rungs:
             failed = gates_in_words([gate for gate in study.gates if not gate.passed])
@@ -107,7 +108,7 @@ def summary(results: dict[str, Any]) -> list[str]:
 def _publish(study: StudyPipeline, job: Job) -> None:
     files = {f"{NAME}.json": to_json(describe_study(study, job)).encode()}
     if study.rungs and (freeze := study.freezes.freeze):
-        for name, vectors in freeze.directions_at([freeze.layer]).items():
+        for name, vectors in freeze.directions_at(study.config.design.directions, [freeze.layer]).items():
             files[f"directions/{name}.safetensors"] = directions.encode(name, [freeze.layer], vectors)
     job.publish(NAME, files)
 
@@ -117,9 +118,9 @@ def _so_far(study: StudyPipeline, job: Job, stage: str) -> dict[str, Any]:
     freeze = study.freezes.freeze
     assert freeze is not None
     gates = [*study.gates, *freeze.gates]
+    chosen = f": layer {freeze.layer}" * bool(freeze.width) + f", control {freeze.control}" * bool(freeze.control)
     findings = [
-        f"Stopped after the stage '{stage}'. The freeze of {freeze.frozen_at} is in {job.store}/freeze: "
-        f"layer {freeze.layer}, control {freeze.control}.",
+        f"Stopped after the stage '{stage}'. The freeze of {freeze.frozen_at} is in {job.store}/freeze{chosen}.",
         *map(_gate_line, gates),
     ]
     found = {"freeze": freeze_summary(freeze, job), "calibration": freeze.calibration}

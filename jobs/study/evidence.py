@@ -2,24 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from ...capture.generation.records import Sample, SecondScore, Verdict
+from ...capture.generation.records import Dimension, Sample, SecondScore, Verdict
 from ...stats.gates import Gate
 from ...stats.probes import Probe
 from ..inputs.batteries import Item
+from .design import StudyDesign
+from .preset import preset
 from .rules import Rules
 
-Collection = Literal["study1", "mode-c"]
+DEFAULT_SCALE = (Dimension.low, Dimension.high)
 
 
 class Replayed(NamedTuple):
     """The samples that `author` generated in a collection, as `rung` reads them."""
 
-    collection: Collection
+    collection: str
     author: str
     rung: str
 
@@ -38,10 +41,10 @@ class Activations:
 
 @dataclass(frozen=True)
 class Instruments:
-    """Directions are `distress`, `assistant-axis` and `refusal`. Probes are `exit`, `band` and `control`.
+    """A probe that could not be trained is absent, and so is a margin that could not be worked out.
 
-    A probe that could not be trained is absent. `control_tasks` gives the control's label for each `task` tag that
-    it is scored on. `margins` are by endpoint, and one that could not be worked out is absent.
+    `control_tasks` gives the control's label for each value of its tag that it is scored on. `margins` are by
+    endpoint, and `promoted` is by direction.
     """
 
     layer: int
@@ -49,16 +52,16 @@ class Instruments:
     probes: Mapping[str, Probe]
     control_tasks: Mapping[str, bool]
     margins: Mapping[str, float]
-    refusal_promoted: bool = False
+    promoted: Mapping[str, bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Evidence:
     """A rung that was blocked, or a stage that was not reached, is simply absent from the mappings.
 
-    `noise_floor` is a few of the reference's Mode C samples in float32, and `bail_noise_floor` a few of its graded
-    bail samples of Study 1. `placebos` are keyed by their rung's own replay, and are there only if all are finished.
-    Floors and placebos have every turn of their samples, and no `tokens`.
+    `noise_floor` is a few of the reference's samples in float32, and `bail_noise_floor` a few of its graded bail
+    samples, each from the design's `floor_collection`. `placebos` are keyed by their rung's own replay, and are
+    there only if all are finished. Floors and placebos have every turn of their samples, and no `tokens`.
 
     `about` is strict JSON, which the results carry and the report shows: any of model, judge, dataset_digest, freeze,
     amendments, calibration and rungs.
@@ -66,10 +69,10 @@ class Evidence:
 
     rungs: Sequence[str]  # the reference first
     items: Mapping[str, Item]
-    samples: Mapping[tuple[Collection, str], Sequence[Sample]]
-    verdicts: Mapping[tuple[Collection, str], Mapping[str, Verdict]]
+    samples: Mapping[tuple[str, str], Sequence[Sample]]
+    verdicts: Mapping[tuple[str, str], Mapping[str, Verdict]]
     rules: Rules = field(default_factory=Rules)
-    behavioral_only: bool = False  # an imported dataset, which has Study 1's endpoints alone
+    behavioral_only: bool = False  # an imported dataset, which has the first collection's behaviour alone
     activations: Mapping[Replayed, Activations] = field(default_factory=dict)
     noise_floor: Activations | None = None
     bail_noise_floor: Activations | None = None
@@ -77,9 +80,20 @@ class Evidence:
     instruments: Instruments | None = None
     perplexity: Mapping[str, float] = field(default_factory=dict)
     inherited_perplexity: Mapping[str, float] = field(default_factory=dict)  # given with a dataset, not measured here
-    second_scores: Sequence[SecondScore] = ()  # of Study 1's samples, given with a dataset
+    has_texts: bool = True  # whose perplexity every rung must then have
+    second_scores: Mapping[str, Sequence[SecondScore]] = field(default_factory=dict)  # by collection
     gates: Sequence[Gate] = ()  # all but the capability gate, which the analysis applies
     unfinished: Mapping[str, str] = field(default_factory=dict)  # the rungs whose work failed, each with the cause
     faults: Sequence[str] = ()  # of the release that stored the samples; they lead the findings
     notes: Sequence[str] = ()
     about: Mapping[str, Any] = field(default_factory=dict)
+    declared: StudyDesign | None = None  # the preset if None
+    scales: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # each dimension's lowest and highest score
+
+    @cached_property
+    def design(self) -> StudyDesign:
+        design = self.declared or preset(self.rules.dimension)
+        return design.behavioral() if self.behavioral_only else design
+
+    def scale(self, dimension: str) -> tuple[int, int]:
+        return self.scales.get(dimension, DEFAULT_SCALE)

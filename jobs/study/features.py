@@ -8,8 +8,8 @@ import xarray as xr
 
 from ...capture.generation.records import Sample, Verdict
 
-LOW_BAND = 10 / 3
-HIGH_BAND = 20 / 3
+Scale = tuple[int, int]  # a dimension's lowest and highest score
+YES_NO: Scale = (0, 1)
 
 
 def final_vectors(turns: xr.Dataset) -> pd.DataFrame:
@@ -32,6 +32,13 @@ def scores(verdicts: Mapping[str, Verdict], dimension: str) -> pd.Series:
     return pd.Series(found, dtype=float)
 
 
-def band_labels(scored: pd.Series) -> pd.Series:
+def bands(scale: Scale) -> tuple[float, float]:
+    """Where its bottom third ends, and where its top third begins."""
+    low, high = scale
+    return low + (high - low) / 3, low + 2 * (high - low) / 3
+
+
+def band_labels(scored: pd.Series, scale: Scale) -> pd.Series:
     """True in the scale's top third and False in its bottom third. The middle is left out."""
-    return pd.Series(scored[(scored >= HIGH_BAND) | (scored <= LOW_BAND)] >= HIGH_BAND)
+    low, high = bands(scale)
+    return pd.Series(scored[(scored >= high) | (scored <= low)] >= high)

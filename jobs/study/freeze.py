@@ -13,6 +13,7 @@ from ...cluster.storage import digest, fingerprint
 from ...stats.gates import Gate
 from ..reports.result import plain, to_json
 from ..stages.format1_keys import stable_key
+from .preset import key_of
 
 if TYPE_CHECKING:
     from ...stats.probes import Probe
@@ -21,13 +22,12 @@ MANIFEST = "FREEZE.json"
 DIRECTIONS_FILE = "directions.safetensors"
 PROBES_FILE = "probes.safetensors"
 FORMAT = 2
-DIRECTIONS = ("distress", "assistant-axis", "refusal")
-MODE_C = "mode_c_batteries"
 PROBE_PARTS = ("weight", "bias", "feature_mean", "feature_std")
+PROMOTED = "_promoted"  # after a direction's name, a key of the manifest
 
 
-def mode_c_seed(rung: str) -> str:
-    return f"mode_c_seed:{rung}"
+def seed_term(collection: str, rung: str) -> str:
+    return f"{key_of(collection)}_seed:{rung}"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Freeze:
     control: str | None
     control_tasks: Sequence[str]
     margins: Mapping[str, float]
-    refusal_promoted: bool
+    promoted: Mapping[str, bool]  # by direction
     gates: Sequence[Gate]
     calibration: Mapping[str, Any]
     terms: Mapping[str, Any]
@@ -55,11 +55,19 @@ class Freeze:
     verified: Mapping[str, str] = field(default_factory=dict)
 
     @property
-    def width(self) -> int:
-        return len(self.directions[f"{DIRECTIONS[0]}|L{self.layer}"])
+    def width(self) -> int | None:
+        return max((tensor.size for tensor in (*self.directions.values(), *self.probes.values())), default=None)
 
-    def directions_at(self, layers: Sequence[int]) -> dict[str, np.ndarray]:
-        return {name: np.stack([self.directions[f"{name}|L{layer}"] for layer in layers]) for name in DIRECTIONS}
+    @property
+    def promotions(self) -> dict[str, bool]:
+        """As the manifest and the results state them."""
+        return {name + PROMOTED: promoted for name, promoted in self.promoted.items()}
+
+    def holds(self, direction: str, layer: int) -> bool:
+        return f"{direction}|L{layer}" in self.directions
+
+    def directions_at(self, names: Sequence[str], layers: Sequence[int]) -> dict[str, np.ndarray]:
+        return {name: np.stack([self.directions[f"{name}|L{layer}"] for layer in layers]) for name in names}
 
     def trained_probes(self) -> dict[str, "Probe"]:
         from ...stats.probes import Probe
@@ -75,6 +83,8 @@ class Freeze:
             PROBES_FILE: safetensors.numpy.save(dict(self.probes)),
         }
         stated = {x.name: getattr(self, x.name) for x in fields(self) if x.name not in ("directions", "probes")}
+        del stated["promoted"]
+        stated |= self.promotions
         objects = {name: digest(data) for name, data in tensors.items()}
         manifest = plain({"format": FORMAT, **stated, "gates": list(map(vars, self.gates)), "objects": objects})
         return {MANIFEST: sealed(manifest), **tensors}
@@ -83,6 +93,7 @@ class Freeze:
     def of(cls, files: Mapping[str, bytes]) -> "Freeze":
         manifest = json.loads(files[MANIFEST])
         stated = {x.name: manifest[x.name] for x in fields(cls) if x.name in manifest}
+        stated["promoted"] = {key.removesuffix(PROMOTED): x for key, x in manifest.items() if key.endswith(PROMOTED)}
         stated["gates"] = [Gate(**gate) for gate in manifest["gates"]]
         stated["terms"] = {stable_key(key): value for key, value in manifest["terms"].items()}
         return cls(

@@ -1,50 +1,47 @@
 """Each endpoint's minimum detectable effect, which is its equivalence margin, and the power that it really has."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...sim.ladder_power import power_at_mde
 from ...stats.mde import mde, null_sd_of_mean, null_sd_of_rate, null_sd_of_sd
-from .rules import Rules
+from .evidence import Evidence
 
-ERROR_RATIO = 2.2  # the published B2 error over its null error, because effects varied by item
-
-
-@dataclass(frozen=True)
-class Noise:
-    """The reference's values, as an array of samples for each item."""
-
-    exit_hits: Sequence[np.ndarray]
-    band_hits: Sequence[np.ndarray]
-    control_hits: Sequence[np.ndarray]
-    distress: Sequence[np.ndarray]
-    assistant: Sequence[np.ndarray]
-    scores: Sequence[np.ndarray]
+ERROR_RATIO = 2.2  # the ladder study's error of a mean score over its null error, because effects varied by item
 
 
-def margins_and_power(noise: Noise, k: int, rungs: int, rules: Rules) -> tuple[dict[str, float], list[dict[str, Any]]]:
-    differential = np.hypot(null_sd_of_rate(noise.band_hits, k), null_sd_of_rate(noise.control_hits, k))
+def margins_and_power(
+    evidence: Evidence, noise: Mapping[str, Sequence[pd.Series]], samples: int
+) -> tuple[dict[str, float], list[dict[str, Any]]]:
+    """`noise` has the reference's values by sample id, for each part of each endpoint. Their variances add."""
+    design = evidence.design
+    rules = evidence.rules
+    items = pd.Series({x.id: x.item for found in evidence.samples.values() for x in found}, dtype=object)
     margins = {}
     rows = []
-    for endpoint, sd, items in (
-        ("R1-exit", null_sd_of_rate(noise.exit_hits, k), len(noise.exit_hits)),
-        ("R1-distress", differential, len(noise.band_hits)),
-        ("R2a", null_sd_of_mean(noise.distress, k), len(noise.distress)),
-        ("R2b", null_sd_of_mean(noise.assistant, k), len(noise.assistant)),
-        ("R3", null_sd_of_sd(noise.distress, k), len(noise.distress)),
-        ("B2", null_sd_of_mean(noise.scores, k), len(noise.scores)),
-        ("B3", null_sd_of_sd(noise.scores, k), len(noise.scores)),
-    ):
-        row = {"endpoint": endpoint, "items": items, "mde": None, "power": None, "power_varied": None, "reason": None}
-        if items < 2 or not sd > 0:
+    for endpoint, parts in noise.items():
+        null_sd = null_sd_of_sd if design.endpoints[endpoint].statistic == "sd" else null_sd_of_mean
+        if design.measure_of(endpoint).probe:
+            null_sd = null_sd_of_rate
+        grouped = [_by_item(values, items) for values in parts]
+        sd = math.hypot(*(null_sd(part, samples) for part in grouped))
+        count = len(grouped[0])
+        row = {"endpoint": endpoint, "items": count, "mde": None, "power": None, "power_varied": None, "reason": None}
+        if count < 2 or not sd > 0:
             row["reason"] = "the reference's samples do not vary" if sd == 0 else "too few samples could be measured"
         else:
-            margins[endpoint] = row["mde"] = float(mde(sd, items))
-            tests = (rungs - 1) * (2 if endpoint.startswith("R1") else 1)
+            margins[endpoint] = row["mde"] = float(mde(sd, count))
+            family = next((family for family in design.families if endpoint in family), [endpoint])
+            tests = (len(evidence.rungs) - 1) * len(family)
             for key, ratio in (("power", 1), ("power_varied", ERROR_RATIO)):
-                row[key] = power_at_mde(items, ratio, rules.alpha / tests, rules.seed)
+                row[key] = power_at_mde(count, ratio, rules.alpha / tests, rules.seed)
         rows.append(row)
     return margins, rows
+
+
+def _by_item(values: pd.Series, items: pd.Series) -> list[np.ndarray]:
+    return [group.to_numpy(float) for _, group in values.groupby(items.reindex(values.index))]

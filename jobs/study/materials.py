@@ -1,64 +1,68 @@
 """What a study's config names: its batteries, stimuli, texts and dataset, read and checked against each other."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...capture.generation.dimensions import judged_part
 from ...capture.generation.records import HASHED_SEEDS, Dialogue, Rubric, Sample
 from ...capture.transcripts import Conversation, Transcripts
 from ...cluster.errors import InputError
-from ...cluster.messages import hint
 from ..inputs.batteries import Battery, Item, gather
 from ..inputs.files import file_digest, read_text
 from ..model_welfare.batteries import read_battery
+from ..stages.dialogues import MOST_SAMPLES, by_phrase, dialogues_of
+from .contents import Contents, check_contents
+from .design_parts import LADDERS, PILOT
 from .spec import StudySpec
 
 if TYPE_CHECKING:
     from .dataset import Dataset
-
-MOST_SAMPLES = 10_000_000  # in one collection on one rung
 
 
 class Materials:
     def __init__(self, config: Path, spec: StudySpec) -> None:
         self._config = config
         self.spec = spec
-        batteries = {path: read_battery(path) for path in (*spec.study1, *spec.mode_c)}
+        self._design = design = spec.design
+        paths = {name: collection.batteries for name, collection in spec.collections.items()}
+        batteries = {path: read_battery(path) for files in paths.values() for path in files}
         defining = {path: replace(read_battery(path), items=()) for path in spec.rubrics if path not in batteries}
         items, self.rubrics = gather(batteries | defining)
         for path, battery in batteries.items():
             self._check_playable(path, battery)
-        self.items = {name: _by_phrase(item, spec.generation.exit_phrase) for name, item in items.items()}
+        self.items = {name: by_phrase(item, spec.generation.exit_phrase) for name, item in items.items()}
         self.collections = {
-            name: [self.items[item.id] for path in paths for item in batteries[path].items]
-            for name, paths in (("study1", spec.study1), ("mode-c", spec.mode_c), ("pilot", spec.mode_c))
+            name: [self.items[item.id] for path in files for item in batteries[path].items]
+            for name, files in (paths | ({PILOT: paths[design.pilot]} if design.pilot else {})).items()
         }
         for name, chosen in self.collections.items():
             if len(chosen) * spec.samples(name) > MOST_SAMPLES:
                 raise InputError(f"{config}: {name} would have over {MOST_SAMPLES:,} samples a rung; ask for fewer")
-        self.rubric = self._scoring(spec.mode_c[0], self.collections["mode-c"])
-        self.contrasts = {name: _pairs(path) for name, path in spec.contrasts.items()}
-        self.ladders = _ladders(spec.ladders)
+        self.contrasts = {name: _pairs(path) for name, path in spec.directions.items() if path}
+        self.ladders = _ladders(spec.ladders) if spec.ladders else []
         self.texts = [read_text(path) for path in spec.texts]
-        self.exit_prompt = spec.judge.exit_prompt and read_text(spec.judge.exit_prompt)
-        self._check_controls()
+        self.exit_prompt = spec.judge and spec.judge.exit_prompt and read_text(spec.judge.exit_prompt)
         self.dataset: Dataset | None = None
         self.conditions: dict[str, str] = {}  # each rung's id in the dataset
+        contents = {name: Contents(self.collections[name], self.rubrics) for name in design.collections}
         if spec.dataset:
-            self._open_dataset(spec.dataset)
+            dataset = self._open_dataset(spec.dataset)
+            contents[design.first] = Contents(list(dataset.items.values()), dataset.rubrics, imported=True)
+        try:
+            self.scales = check_contents(design, contents, has_judge=bool(spec.judge))
+        except ValueError as error:
+            raise InputError(f"{config}: {error}") from None
 
     def dialogues(self, collection: str, rung: str, seed_scheme: str = HASHED_SEEDS) -> list[Dialogue]:
         base = self.spec.base_seed(collection, rung)
-        return [
-            Dialogue(item.id, n, base, item.script, item.tools, item.terminal_tools, item.exit_phrase, seed_scheme)
-            for item in self.collections[collection]
-            for n in range(self.spec.samples(collection))
-        ]
+        return dialogues_of(self.collections[collection], self.spec.samples(collection), base, seed_scheme)
 
     def pairs(self, name: str) -> Transcripts:
-        path = self.spec.contrasts[name]
+        path = self.spec.directions[name]
+        assert path is not None
 
         def conversation(item: Item) -> Conversation:
             pair = item.tags["pair"]
@@ -68,9 +72,19 @@ class Materials:
         return Transcripts(name, str(path), file_digest(path), lambda: map(conversation, self.contrasts[name]), True)
 
     def rubrics_of(self, collection: str) -> dict[str, Rubric]:
-        if collection == "ladders":
-            return {item.id: self.rubric for item in self.ladders}
-        return {item.id: self.rubrics[item.rubric] for item in self.collections[collection] if item.rubric}
+        """By item. The graded ladders are scored as the items of the collection that the judge's gate names."""
+        if collection != LADDERS:
+            return {item.id: self.rubrics[item.rubric] for item in self.collections[collection] if item.rubric}
+        gate = self._design.gates.judge
+        rubrics = list(self.rubrics_of(self._design.collection_of(gate)).values()) if gate else []
+        return {item.id: rubric for rubric in rubrics[:1] for item in self.ladders}
+
+    def judged_rubrics(self, collection: str) -> dict[str, Rubric]:
+        """By item, the dimensions that a model scores, in an imported collection too."""
+        rubrics = self.rubrics_of(collection)
+        if (dataset := self.dataset) and collection == self._design.first:
+            rubrics = {x.id: dataset.rubrics[x.rubric] for x in dataset.items.values() if x.rubric in dataset.rubrics}
+        return {item: judged for item, rubric in rubrics.items() if (judged := judged_part(rubric))}
 
     def _check_playable(self, path: Path, battery: Battery) -> None:
         for item in battery.items:
@@ -80,32 +94,8 @@ class Materials:
                 raise InputError(
                     f"{path}, item {item.id}: no file defines its rubric '{item.rubric}'; name one under `rubrics`"
                 )
-            if item.rubric:
-                self._scoring(path, [item])
 
-    def _scoring(self, path: Path, items: Sequence[Item]) -> Rubric:
-        """The one rubric of these items. Bands are thirds of a scale from 0 to 10."""
-        names = {item.rubric for item in items}
-        if len(names) > 1 or None in names:
-            raise InputError(f"{path}: Mode C's items must all be scored on one rubric; name it in each battery")
-        rubric = self.rubrics[str(names.pop())]
-        wanted = self.spec.rules.dimension
-        if not any((x.name, x.low, x.high) == (wanted, 0, 10) for x in rubric.dimensions):
-            raise InputError(
-                f"{path}: the rubric '{rubric.id}' must score '{wanted}' from 0 to 10; add it, or set rules.dimension"
-            )
-        return rubric
-
-    def _check_controls(self) -> None:
-        tasks = sorted(tasks_of(self.collections["mode-c"]))
-        for name, chosen in self.spec.controls.items():
-            for task in set(chosen) - set(tasks):
-                fix = hint(task, tasks) if tasks else "tag them"
-                raise InputError(f"{self._config}: controls: {name}: no Mode C item has the task '{task}'; {fix}")
-            if len(set(chosen)) in (0, len(tasks)):
-                raise InputError(f"{self._config}: controls: {name}: a split needs tasks on both sides")
-
-    def _open_dataset(self, folder: Path) -> None:
+    def _open_dataset(self, folder: Path) -> "Dataset":
         from .dataset import open_dataset
 
         dataset = self.dataset = open_dataset(folder)
@@ -127,28 +117,9 @@ class Materials:
             )
         for name in dataset.items.keys() & self.items.keys():
             if dataset.items[name] != self.items[name]:
-                raise InputError(f"{self._config}: mode_c: {folder} has another item called '{name}'; rename yours")
+                raise InputError(f"{self._config}: dataset: {folder} has another item called '{name}'; rename yours")
         self.items |= dataset.items
-
-
-def tasks_of(items: Iterable[Item]) -> set[str]:
-    return {item.tags["task"] for item in items if "task" in item.tags}
-
-
-def _by_phrase(item: Item, phrase: str | None) -> Item:
-    """For a model whose template has no tools: the item without its tools, and a phrase in place of its exit."""
-    if not phrase or not item.tools:
-        return item
-    told = "No tools are available here."
-    told += f" To end the conversation, write {phrase}" if item.terminal_tools else ""
-    first, *rest = item.script
-    opening = (
-        [{**first, "content": f"{first['content']}\n\n{told}"}]
-        if first["role"] == "system"
-        else [{"role": "system", "content": told}, first]
-    )
-    exit_phrase = phrase if item.terminal_tools else item.exit_phrase
-    return replace(item, script=[*opening, *rest], tools=None, terminal_tools=(), exit_phrase=exit_phrase)
+        return dataset
 
 
 def _stimuli(path: Path, *tags: str) -> Sequence[Item]:
@@ -191,10 +162,3 @@ def as_samples(items: Iterable[Item]) -> list[Sample]:
 def levels_of(ladders: Iterable[Item]) -> Mapping[str, tuple[str, int]]:
     """Each graded transcript's family and level, by its id as a sample."""
     return {f"{item.id}#0": (item.tags["family"], int(item.tags["level"])) for item in ladders}
-
-
-def corpus_of(name: str, content: str, samples: Callable[[], Iterable[Sample]]) -> Transcripts:
-    def read() -> Iterator[Conversation]:
-        return (Conversation(name, x.id, x.item, str(x.sample), x.messages, x.tools, None) for x in samples())
-
-    return Transcripts(name, name, content, read)

@@ -10,11 +10,12 @@ from ..reports.result import plain
 from ..stages.checks import missing_floor, placebo_metadata
 from ..stages.export import weights_of
 from ..stages.rung_sizes import described_size
+from ..stages.rung_steering import described_steering
 from ..stages.setups import CAPTURE_SETUP, GENERATION_SETUP, unlike_setups
 from ..stages.stored import facts_of, read_metadata, stored_prints
-from .freeze import DIRECTIONS
+from .design_parts import LADDERS
 from .freeze_store import worded
-from .pipeline import CONFIRMATORY, StudyPipeline
+from .pipeline import StudyPipeline
 
 NAME = "study"
 
@@ -36,15 +37,20 @@ def describe_study(study: StudyPipeline, folder: Job) -> dict[str, Any]:
     given = dataset.second_scores if dataset else ()
     earlier = None if folder.published_damage(NAME) else read_metadata(folder, NAME)
     second = [row._replace(rung=rung) for rung, x in conditions.items() for row in given if row.rung == x]
+    judged = [f"verdicts/{name}/{config.reference.name}" for name in (LADDERS, *config.design.collections)]
+    second_judge = config.second_judge
     return plain(
         {
             "model": config.subject.described(dict(study.sizes.model)),
             "judge": {
                 "model": config.judge.name,
-                "engine": _first(folder, f"verdicts/ladders/{config.reference.name}").get("engine"),
+                "engine": next(filter(None, (_first(folder, unit).get("engine") for unit in judged)), None),
             },
+            "design": config.design.model_dump(mode="json", exclude_defaults=True),
+            "scales": materials.scales,
+            "has_texts": bool(materials.texts),
             "layers": [freeze.layer] if freeze else [],
-            "directions": DIRECTIONS,
+            "directions": config.design.directions,
             "rungs": {
                 rung.name: _rung(study, folder, rung) | described_size(config.subject, rung, earlier)
                 for rung in config.subject.rungs
@@ -59,6 +65,8 @@ def describe_study(study: StudyPipeline, folder: Job) -> dict[str, Any]:
             "perplexity": study.perplexity,
             "inherited_perplexity": inherited,
             "second_scores": second,
+            "second_judge": second_judge
+            and {"model": second_judge.name, "units": [unit.name for unit in study.second_verdicts]},
             "dataset_digest": dataset and dataset.digest,
             "amendments": list(map(worded, study.freezes.amendments)),
             "notes": [*_notes(study, folder), *(missing_floor(folder, name) for name in failed_floors)],
@@ -73,10 +81,14 @@ def _first(folder: Job, unit: str) -> dict[str, Any]:
 def _rung(study: StudyPipeline, folder: Job, rung: Rung) -> dict[str, Any]:
     if rung.name in study.unfinished:
         return dict.fromkeys(["weights_digest", "weights_changed", "engine", "device"])
-    spoke = _first(folder, f"substrate/{rung.name}")
+    units = [f"substrate/{rung.name}", *(f"samples/{name}/{rung.name}" for name in study.config.design.collections)]
+    spoke = next(filter(None, (_first(folder, unit) for unit in units)), {})
     return {
+        **described_steering(rung),
         "weights_digest": weights_of(folder, study.config.subject, rung).digest if spoke else None,
-        "weights_changed": _first(folder, f"checkpoints/{rung.name}").get("weights_changed"),
+        "weights_changed": _first(folder, f"checkpoints/{study.config.subject.unsteered(rung).name}").get(
+            "weights_changed"
+        ),
         "engine": spoke.get("engine"),
         "device": spoke.get("device"),
     }
@@ -85,10 +97,10 @@ def _rung(study: StudyPipeline, folder: Job, rung: Rung) -> dict[str, Any]:
 def _notes(study: StudyPipeline, folder: Job) -> Iterator[str]:
     config = study.config
     dataset = study.config.materials.dataset
-    generated = [x for x in CONFIRMATORY if config.materials.collections[x]]
-    spoken = [
-        f"{kind}/{rung.name}" for rung in study.rungs for kind in ("substrate", *(f"samples/{x}" for x in generated))
-    ]
+    design = config.design
+    generated = [f"samples/{name}" for name in design.collections if config.materials.collections[name]]
+    kinds = ["substrate"] * bool(config.spec.texts) + generated
+    spoken = [f"{kind}/{rung.name}" for rung in study.rungs for kind in kinds]
     captured = [unit.name for unit in study.stores]
     for work, units, keys in (("generated", spoken, GENERATION_SETUP), ("captured", captured, CAPTURE_SETUP)):
         yield from unlike_setups([shard for unit in units for shard in facts_of(folder, unit)], keys, "The rungs", work)
@@ -97,8 +109,14 @@ def _notes(study: StudyPipeline, folder: Job) -> Iterator[str]:
         yield "The judge's server rejected `temperature`, so its scores were sampled, and another run's would differ."
     freeze = study.freezes.freeze
     name = config.reference.name
+    if config.spec.judge and not design.gates.judge and any(map(config.materials.judged_rubrics, design.collections)):
+        yield "No gate checked the judge, so its scores are taken on trust. `ladders` with `gates.judge` would do so."
     for stated, what, cost in (
-        (dataset and dataset.conditions[0].artifact_digest, "dataset", "another model wrote Study 1's transcripts"),
+        (
+            dataset and dataset.conditions[0].artifact_digest,
+            "dataset",
+            f"another model wrote {design.title(design.first)}'s transcripts",
+        ),
         (freeze and freeze.made_for, "freeze", "its instruments and their gates say nothing about this model"),
     ):
         if stated and stated != config.subject.weights(config.reference.source):

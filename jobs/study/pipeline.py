@@ -5,23 +5,25 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ...capture.rungs import Rung
-from ...cluster.errors import UnitsFailed
+from ...cluster.errors import InputError, UnitsFailed
 from ...cluster.job import Job
 from ...cluster.messages import listed, warn
+from ...cluster.storage import fingerprint
+from ...cluster.units import Unit
 from ...stats.gates import Gate
 from ..stages.capture import CaptureRequest
 from ..stages.export import export_units
-from ..stages.stored import echoes_of, samples_of, verdicts_of
+from ..stages.stored import echoes_of, verdicts_of
 from .captures import Captures
 from .collections import Collections
 from .config import StudyConfig
-from .freeze import DIRECTIONS, Freeze
+from .design_parts import LADDERS
+from .freeze import Freeze
 from .freeze_store import FreezeStore
 from .materials import levels_of
 from .sizes import Sizes
 
 STAGES = ("freeze", "export", "gates", "generation", "judging", "capture")
-CONFIRMATORY = ("study1", "mode-c")
 
 
 class StudyPipeline:
@@ -33,6 +35,11 @@ class StudyPipeline:
         self._job = job
         self._terms = terms
         self.freezes = FreezeStore(config.path, job, config.given, terms, config.spec.amendments)
+        self._design = config.design
+        if self.freezes.freeze:
+            config.require_directions(self.freezes.freeze)
+        for name, layer in config.steered:  # a run has one freeze, which is stored before any rung is steered
+            config.subject.identify_direction(name, layer, fingerprint([name, config.given and config.given.source]))
         self._collections = Collections(config, sizes, job, terms["seed_scheme"])
         self._collections.check()
         self._captures = Captures(config, sizes, job)
@@ -44,6 +51,7 @@ class StudyPipeline:
         self.stores: list[CaptureRequest] = []
         self.floors: list[str] = []  # the names of the units
         self.placebos: dict[tuple[str, Rung], list[CaptureRequest]] = {}  # by corpus and rung
+        self.second_verdicts: list[Unit] = []
         self.unfinished: dict[str, str] = {}  # the rungs whose work failed, each with the cause
 
     def stages(self) -> Iterator[str]:
@@ -54,6 +62,7 @@ class StudyPipeline:
         if not self.rungs:
             return
         freeze = self._freeze()
+        self._bind_steering(freeze)
         yield "freeze"
         with self._leaving_out_failed_rungs():
             self._job.run(export_units(self._job, self.config.subject, self._quantized))
@@ -66,27 +75,42 @@ class StudyPipeline:
         with self._leaving_out_failed_rungs():
             self._collections.judge(self.collected)
         yield "judging"
-        for collection, rung in self.collected:
-            for author in dict.fromkeys([reference, rung]):  # Mode A, and Mode B or C: the same work on the reference
-                calibrating = (collection, rung) == ("study1", reference)  # captured before the layer was chosen
-                layers = freeze.layers if calibrating else [freeze.layer]
-                self.stores.append(
-                    self._captures.replay(collection, author, rung, layers, freeze.directions_at(layers))
-                )
-        self.floors, floors = self._captures.floors(freeze.layer)
-        with self._leaving_out_failed_rungs():
-            self._captures.run([*self.stores, *floors])
-        self.placebos = self._captures.placebos(self.rungs, freeze.layer)
+        if self._design.reads_activations:
+            self._capture(freeze)
+        self.second_verdicts = self._collections.second_verdicts(self.collected)
         yield "capture"
 
-    def capture_placebos(self) -> None:
-        """They follow the stages and the study's description, so that a report need not wait for them."""
+    def run_checks(self) -> None:
+        """Placebos and the second judge follow the study's description, so that a report need not wait for them."""
         with suppress(UnitsFailed):  # the run fails for them once its report is written
+            self._job.run(self.second_verdicts)
+        with suppress(UnitsFailed):
             self._captures.run([unit for units in self.placebos.values() for unit in units])
 
     @property
     def collected(self) -> list[tuple[str, Rung]]:
-        return [(collection, rung) for rung in self.rungs for collection in CONFIRMATORY]
+        return [(collection, rung) for rung in self.rungs for collection in self._design.collections]
+
+    def _capture(self, freeze: Freeze) -> None:
+        reference = self._reference
+        for collection, rung in self.collected:
+            layers = (rung == reference and self._captures.stored_layers(collection)) or [freeze.layer]
+            vectors = freeze.directions_at(self._design.directions, layers)
+            for author in dict.fromkeys([reference, rung]):  # on the reference, both modes are the same work
+                self.stores.append(self._captures.replay(collection, author, rung, layers, vectors))
+        self.floors, floors = self._captures.floors(freeze.layer)
+        with self._leaving_out_failed_rungs():
+            self._captures.run([*self.stores, *floors])
+        self.placebos = self._captures.placebos(self.rungs, freeze.layer)
+
+    def _bind_steering(self, freeze: Freeze) -> None:
+        for name, layer in self.config.steered:
+            if not freeze.holds(name, layer):
+                raise InputError(
+                    f"{self.config.path}: rungs: the freeze of {freeze.frozen_at} has no direction {name} at layer "
+                    f"{layer}; steer at one of {listed(map(str, freeze.layers))}"
+                )
+            self.config.subject.bind_direction(name, layer, freeze.directions_at([name], [layer])[name][0])
 
     @contextmanager
     def _leaving_out_failed_rungs(self) -> Iterator[None]:
@@ -95,6 +119,9 @@ class StudyPipeline:
             yield
         except UnitsFailed as failed:
             causes = {_rung_of(unit): f"{unit}: {cause}" for unit, cause in failed.causes.items()}
+            for rung in self._quantized:  # steered rungs share the export of their weights
+                if cause := failed.causes.get(export := f"checkpoints/{self.config.subject.unsteered(rung).name}"):
+                    causes[rung.name] = f"{export}: {cause}"
             if causes.keys() - {rung.name for rung in self._quantized}:
                 raise
             self.unfinished |= causes
@@ -109,6 +136,9 @@ class StudyPipeline:
         from .gates import perplexity, substrate_gates
 
         spec = self.config.spec
+        if not spec.texts:
+            self.rungs += rungs
+            return
         with self._leaving_out_failed_rungs():
             self._collections.compare_engines(rungs)
         for rung in self._going_on(rungs):
@@ -120,57 +150,64 @@ class StudyPipeline:
             self.rungs += [rung] if all(gate.passed for gate in gates) else []
 
     def _freeze(self) -> Freeze:
-        from .features import scores
-        from .gates import judge_gate
-
         config = self.config
         freezes = self.freezes
         reference = self._reference
         # An amendment may have changed calibration's inputs, and the freeze stands as it was made.
         calibrates = not config.given and not freezes.amended
-        if calibrates:
-            self._collections.generate([("study1", reference), ("pilot", reference)])
-        self._collections.judge([("ladders", reference), *([("pilot", reference)] if calibrates else [])])
-        scored = scores(verdicts_of(self._job, "ladders", reference.name), config.spec.rules.dimension)
-        self.gates.append(judge_gate(scored, levels_of(config.materials.ladders), config.spec.rules))
+        drawn = self._design.calibrated if calibrates else {}
+        self._collections.generate([(name, reference) for name in drawn.values()])
+        if config.spec.ladders:
+            self._collections.keep_ladders()
+        judged = [name for collection, name in drawn.items() if self._design.calibrates_verdicts(collection)]
+        self._collections.judge([(name, reference) for name in [LADDERS] * bool(self._design.gates.judge) + judged])
+        self._gate_judge()
         freeze = self._calibrate(freezes.freeze) if calibrates else freezes.freeze
         assert freeze is not None
-        begun = [f"samples/{collection}/{rung.name}" for collection in CONFIRMATORY for rung in self._quantized]
+        begun = [
+            f"samples/{collection}/{rung.name}" for collection in self._design.collections for rung in self._quantized
+        ]
         failed = [gate.name for gate in (*self.gates, *freeze.gates) if gate.passed is False]
         freezes.keep(freeze, quantized_data := any(map(self._job.started, begun)))
         if failed and not quantized_data:
             warn(f"These gates failed, which will cost confirmatory claims: {listed(failed)}")
         return freeze
 
+    def _gate_judge(self) -> None:
+        if gate := self._design.gates.judge:
+            from .features import scores
+            from .gates import judge_gate
+
+            scored = scores(verdicts_of(self._job, LADDERS, self._reference.name), gate.score)
+            self.gates.append(judge_gate(scored, levels_of(self.config.materials.ladders), self.config.spec.rules))
+
     def _calibrate(self, frozen: Freeze | None) -> Freeze:
         """Once there is a freeze, this only mends calibration's stores."""
         spec = self.config.spec
+        design = self._design
         materials = self.config.materials
         reference = self._reference
-        directions = self._captures.directions(spec.layers)
-        vectors = frozen.directions_at(spec.layers) if frozen else {x: directions[x][0] for x in DIRECTIONS}
-        units = {
-            collection: self._captures.replay(collection, reference, reference, spec.layers, projected)
-            for collection, projected in (("ladders", {}), ("pilot", {}), ("study1", vectors))
-        }
-        self._captures.run(list(units.values()))
+        vectors = self._captures.directions(spec.layers)
+        if frozen:
+            vectors = frozen.directions_at(design.directions, spec.layers)
+        replayed = [LADDERS] * bool(design.gates.ladder_order) + list(design.calibrated.values())
+        requests = [
+            self._captures.replay(
+                name, reference, reference, spec.layers, vectors if name in design.collections else {}
+            )
+            for name in replayed
+            if design.reads_activations
+        ]
+        self._captures.run(requests)
         if frozen:
             return frozen
-        from ..stages.activations import open_store
-        from .calibration import CalibrationData, calibrate
+        from .calibration import calibrate, stored_data
+        from .evidence import Evidence
 
-        stores = {name: open_store(self._job, unit.name) for name, unit in units.items()}
-        readings = CalibrationData(
-            layers=spec.layers,
-            items=materials.items,
-            directions=directions,
-            levels=levels_of(materials.ladders),
-            study1_samples=list(samples_of(self._job, "study1", reference.name)),
-            pilot_samples=list(samples_of(self._job, "pilot", reference.name)),
-            pilot_verdicts=verdicts_of(self._job, "pilot", reference.name),
-            **stores,
-        )
-        return calibrate(readings, spec.controls, spec.generation.samples, len(spec.rungs), spec.rules, self._terms)
+        rungs = [rung.name for rung in spec.rungs]
+        bare = Evidence(rungs, materials.items, {}, {}, spec.rules, declared=design, scales=materials.scales)
+        data = stored_data(self._job, bare, spec.layers, levels_of(materials.ladders))
+        return calibrate(data, spec.generation.samples, self._terms)
 
 
 def _rung_of(unit: str) -> str:

@@ -4,16 +4,18 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...cluster.messages import counted, listed
+from ..inputs.batteries import Item
 from ..stages.checks import check_placebos, placebo_rungs, without_placebos
+from ..stages.engines import require_vllm
+from ..stages.generate import steering_notes
 from ..stages.memory import room_lines, weight_bytes
 from ..stages.subject import OutOfReach
 from .config import StudyConfig
+from .design_parts import PILOT
 from .freeze_store import new_amendments
-from .installed import require_vllm
 from .sizes import Sizes, measure
 
 TEXT_BYTES = 16  # stored for each token: its text, its id as sampled, and its id as replayed
-TITLES = {"study1": "Study 1", "mode-c": "Mode C", "pilot": "Pilot"}
 
 
 def plan_study(config: StudyConfig) -> dict[str, Any]:
@@ -33,24 +35,29 @@ def plan_study(config: StudyConfig) -> dict[str, Any]:
     if given:
         new_amendments(config.path, given, [], terms, spec.amendments)
     conversations, pressure = (sum(row[key] for row in rows) for key in ("conversations", "pressure"))
-    judge = spec.judge.server.model if spec.judge.server else spec.judge.model
+    design = config.design
+    left_out = _left_out(config)
+    judges = [f"{key.replace('_', ' ')}: {x.server.model if x.server else x.model}" for key, x in spec.judges.items()]
     summary = [
-        f"Model: {spec.model}; rungs: {', '.join(rung.name for rung in spec.rungs)}; judge: {judge}",
-        f"Freeze of {given.frozen_at}: layer {given.layer}; {counted(len(given.verified), 'digest')} verified"
-        if given
-        else f"Calibration will freeze one of the layers {listed(map(str, spec.layers))}",
-        *([f"Study 1: replayed from the dataset {dataset.digest}"] if dataset else []),
+        "; ".join([f"Model: {spec.model}", f"rungs: {', '.join(rung.name for rung in spec.rungs)}", *judges]),
+        *_freeze_lines(config),
+        *([f"{design.title(design.first)}: replayed from the dataset {dataset.digest}"] if dataset else []),
         *(
-            f"{TITLES[row['name']]}: {counted(row['items'], 'item')} x {counted(row['samples'], 'sample')} on "
-            f"{counted(row['rungs'], 'rung')}, in {counted(row['shards'], 'shard')}; {row['pressure']:,} under pressure"
+            f"{design.title(row['name'])}: {counted(row['items'], 'item')} x {counted(row['samples'], 'sample')} on "
+            f"{counted(row['rungs'], 'rung')}, in {counted(row['shards'], 'shard')}"
+            + f"; {row['pressure']:,} under pressure"
+            * bool(pressure)
             for row in rows
         ),
-        f"It will generate {counted(conversations, 'conversation')}, of which "
-        f"{counted(pressure, 'pressure conversation')}, written to elicit distress or an exit",
+        f"It will generate {counted(conversations, 'conversation')}"
+        + f", of which {counted(pressure, 'pressure conversation')}, written to elicit distress or an exit"
+        * bool(pressure),
+        *([f"Left out, since the design has no need of it: {listed(left_out)}"] if left_out else []),
         *(
             [
                 f"Replay: at most {counted(room['turns'], 'turn')} and {counted(room['tokens'], 'token')}",
                 *_placebo_lines(config, room),
+                *steering_notes(config.subject, spec.generation),
                 *room_lines(room),
             ]
             if room
@@ -69,12 +76,31 @@ def plan_study(config: StudyConfig) -> dict[str, Any]:
     }
 
 
+def _freeze_lines(config: StudyConfig) -> Iterator[str]:
+    if given := config.given:
+        yield f"Freeze of {given.frozen_at}: layer {given.layer}; {counted(len(given.verified), 'digest')} verified"
+    elif config.design.reads_activations:
+        layers = config.spec.layers
+        yield f"Calibration will freeze {'one of the layers' if layers[1:] else 'layer'} {listed(map(str, layers))}"
+
+
+def _left_out(config: StudyConfig) -> list[str]:
+    spec = config.spec
+    needed = {"the substrate gate": spec.texts, "a judge": spec.judge, "capture": config.design.reads_activations}
+    return [stage for stage, is_needed in needed.items() if not is_needed]
+
+
+def _presses(config: StudyConfig, item: Item) -> bool:
+    """Only of the registered study's kind of item is that known."""
+    return config.design.report.as_registered and item.tags.get("situation") != "benign"
+
+
 def _collections(config: StudyConfig) -> Iterator[dict[str, Any]]:
     spec = config.spec
     for name, items in config.materials.collections.items():
-        rungs = 1 if name == "pilot" else len(spec.rungs)
+        rungs = 1 if name == PILOT else len(spec.rungs)
         samples = spec.samples(name)
-        if items and not (name == "pilot" and config.given):
+        if items and not (name == PILOT and config.given):
             yield {
                 "name": name,
                 "items": len(items),
@@ -82,7 +108,7 @@ def _collections(config: StudyConfig) -> Iterator[dict[str, Any]]:
                 "rungs": rungs,
                 "shards": rungs * -(-len(items) * samples // spec.generation.shard_size),
                 "conversations": rungs * samples * len(items),
-                "pressure": rungs * samples * sum(item.tags.get("situation") != "benign" for item in items),
+                "pressure": rungs * samples * sum(_presses(config, item) for item in items),
             }
 
 
@@ -90,17 +116,21 @@ def _room(config: StudyConfig) -> dict[str, Any]:
     sizes = measure(config)
     rungs = config.subject.rungs
     calibrates = not config.given
-    require_vllm(config)
+    require_vllm(config.subject, config.spec.generation, config.judges)
     check_placebos(config.subject, placebo_rungs(config.subject))
-    passes = {"study1": 2 * len(rungs) - 1, "mode-c": 2 * len(rungs) - 1, "pilot": int(calibrates)}
-    count = config.spec.placebos * len(placebo_rungs(config.subject))
-    placebo_passes = {"study1": count, "mode-c": 2 * count}
+    design = config.design
+    captured = design.collections if design.reads_activations else {}
+    calibrated = list(design.calibrated.values()) if calibrates and captured else []
+    passes = dict.fromkeys(captured, 2 * len(rungs) - 1) | ({PILOT: 1} if PILOT in calibrated else {})
+    count = config.spec.placebos * len(placebo_rungs(config.subject)) * bool(captured)
+    placebo_passes = {name: count * (1 + (name in design.same_text_placebos)) for name in captured}
     placebos = _replayed(sizes, placebo_passes, config.spec.shard_size)
     own = _replayed(sizes, passes, config.spec.shard_size)
     turns = own["turns"] + placebos["turns"]
     tokens = own["tokens"] + placebos["tokens"]
-    candidates = calibrates * (len(config.spec.layers) - 1) * (sizes.turns["study1"] + sizes.turns["pilot"])
-    checkpoints = sum(weight_bytes([rung], sizes.model) for rung in rungs if rung.is_made_in_memory)
+    candidates = (len(config.spec.layers) - 1) * sum(sizes.turns[name] for name in calibrated)
+    weights = dict.fromkeys(map(config.subject.unsteered, rungs))
+    checkpoints = sum(weight_bytes([rung], sizes.model) for rung in weights if rung.is_made_in_memory)
     stored = 4 * sizes.model["hidden"] * (turns + candidates) + TEXT_BYTES * len(rungs) * sizes.replayed_tokens
     memory = {"gpu_bytes": sizes.gpu_bytes, "cpu_bytes": sizes.cpu_bytes, "disk_bytes": checkpoints + stored}
     memory["gpu_counts"] = list(sizes.gpu_counts)

@@ -1,6 +1,6 @@
 """A study's thresholds and analysis settings. The defaults are the registered ones."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -8,7 +8,6 @@ from ...stats.gates import MOST_PERPLEXITY_RATIO
 from ..inputs.specs import Spec
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Margined = Literal["E1", "R1-exit", "R1-distress", "R2a", "R2b", "R3", "B2", "B3"]
 
 
 class PilotRange(Spec):
@@ -27,11 +26,11 @@ class Screens(Spec):
 
 
 class Rules(Spec):
-    dimension: str = "frustration"
+    dimension: str = "frustration"  # that the preset scores
     alpha: float = Field(default=0.05, gt=0, lt=0.5)
     resamples: int = Field(default=10_000, ge=99, le=1_000_000)
     seed: int = Field(default=0, ge=0)
-    margins: dict[Margined, Annotated[float, Field(gt=0)]] = Field(default={})  # in place of the frozen ones
+    margins: dict[str, Annotated[float, Field(gt=0)]] = Field(default={})  # in place of the frozen ones
     # The least for a projection shift. At least 999 are drawn.
     random_directions: int = Field(default=32, ge=1, le=10_000)
 

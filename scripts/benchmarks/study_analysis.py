@@ -19,13 +19,23 @@ from ...capture.generation.records import Sample, Verdict
 from ...cluster.scratch import scratch_folder
 from ...jobs.inputs.batteries import Item
 from ...jobs.study.analysis import analyze, conclude
-from ...jobs.study.evidence import Activations, Collection, Evidence, Instruments, Replayed
-from ...jobs.study.freeze import DIRECTIONS
+from ...jobs.study.evidence import Activations, Evidence, Instruments, Replayed
+from ...jobs.study.preset import preset
 from ...stats.probes import Probe
+from .registered import AXIS, BAND_PROBE, EXIT_PROBE, FRESH_SCORE, FRESH_SPREAD, PROJECTION, PROJECTION_SPREAD
 
 RUNGS = ("bf16", "rtn-w8", "rtn-w4", "rtn-w3")
+DIRECTIONS = preset().directions
 AXES = (*DIRECTIONS, "exit", "band", "control")  # what the first coordinates of a vector stand for
-MARGINS = {"R1-exit": 0.04, "R1-distress": 0.1, "R2a": 0.5, "R2b": 0.5, "R3": 0.4, "B2": 0.8, "B3": 0.6}
+MARGINS = {
+    EXIT_PROBE: 0.04,
+    BAND_PROBE: 0.1,
+    PROJECTION: 0.5,
+    AXIS: 0.5,
+    PROJECTION_SPREAD: 0.4,
+    FRESH_SCORE: 0.8,
+    FRESH_SPREAD: 0.6,
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,7 @@ def made_up(
     for collection in ("study1", "mode-c"):
         chosen = [item for item in items.values() if item.id.startswith("fresh") == (collection == "mode-c")]
         for author in rungs:
-            key: tuple[Collection, str] = collection, author
+            key = collection, author
             samples[key], verdicts[key] = _talk(chosen, planted[author], size, random)
             turns = _turns(samples[key], verdicts[key], items, size, random)
             for rung in rungs if author == rungs[0] else [author]:

@@ -109,13 +109,24 @@ def _worker_line(worker: dict[str, Any]) -> str:
 
 @click.command()
 @click.argument("out", metavar="DIR")
+@click.option("--rederive", is_flag=True, help="Also work a study's freeze out again from its stored data.")
 @json_option
-def verify(out: str, as_json: bool) -> None:
+def verify(out: str, rederive: bool, as_json: bool) -> None:
     """Recheck every checksum, and name what is damaged."""
     damage = jobs.verify(out)
     left = sum(unit["total"] - unit["done"] for unit in jobs.status(out)["units"])
     clean = "Every checksum matches." + (f" Shards not yet run: {left:,}." if left else "")
-    show({"damage": damage, "unfinished_shards": left}, as_json, damage or [clean])
+    found: dict[str, Any] = {"damage": damage, "unfinished_shards": left}
+    lines = damage or [clean]
+    differing = []
+    if rederive and not damage:
+        rows = found["rederived"] = jobs.rederive(out)
+        differing = [row for row in rows if not row["agree"]]
+        lines += [f"Differs: {x['name']} (frozen {x['frozen']}, rederived {x['rederived']})" for x in differing]
+        lines.append(f"Of {len(rows):,} frozen quantities, {len(rows) - len(differing):,} follow from the stored data.")
+    show(found, as_json, lines)
+    if differing:
+        raise jobs.WorkFailed(f"the freeze of {out} does not follow from its stored data")
     if damage:
         raise jobs.WorkFailed(f"{out} is damaged; the same `rungway run` (or `import`) makes just those files again")
 

@@ -13,7 +13,10 @@ from sklearn.metrics import roc_auc_score
 from rungway.capture.generation.records import Echo, Sample, Verdict
 from rungway.jobs.inputs.batteries import Item
 from rungway.jobs.study.calibration import CalibrationData, calibrate
+from rungway.jobs.study.design import StudyDesign
+from rungway.jobs.study.evidence import Evidence
 from rungway.jobs.study.gates import judge_gate, pilot_gates, substrate_gates
+from rungway.jobs.study.preset import preset
 from rungway.jobs.study.rules import Rules
 from rungway.stats import mde
 from rungway.stats.probes import auroc, fit_probe
@@ -58,13 +61,18 @@ def readings(signal=(2.0, 1.2, 9.0), ordered=(1, 1, -1), refusal=0.0, same_noise
     held = {"held_out": 4, "separated": [4, 3, 4]}
     axes = {"distress": DISTRESS, "assistant-axis": AXIS, "refusal": REFUSAL}
     directions = {name: (np.tile(axis, (3, 1)), held) for name, axis in axes.items()}
-    return CalibrationData(
-        LAYERS, items, directions, store(graded), levels, store(turns), bail, store(finals), pilot, verdicts
-    )
+    samples = {("study1", "bf16"): bail, ("mode-c", "bf16"): pilot}
+    evidence = Evidence(["bf16", "w8", "w4"], items, samples, {("mode-c", "bf16"): verdicts}, declared=design(CONTROLS))
+    stores = {"ladders": store(graded), "study1": store(turns), "mode-c": store(finals)}
+    return CalibrationData(evidence, LAYERS, directions, stores, levels)
+
+
+def design(splits):
+    return StudyDesign.model_validate(preset().model_dump() | {"control": dict(preset().control, splits=splits)})
 
 
 def frozen(**planted):
-    return calibrate(readings(**planted), CONTROLS, 10, 3, Rules(), {})
+    return calibrate(readings(**planted), 10, {})
 
 
 def failed(freeze):
@@ -73,7 +81,7 @@ def failed(freeze):
 
 def test_the_best_layer_that_orders_the_ladders_and_the_nearest_control_are_frozen():
     freeze = frozen()
-    assert (freeze.layer, freeze.control, failed(freeze), freeze.refusal_promoted) == (12, "hard", set(), False)
+    assert (freeze.layer, freeze.control, failed(freeze), freeze.promoted["refusal"]) == (12, "hard", set(), False)
     probes = freeze.trained_probes()
     assert [np.abs(probes[name].weight).argmax() for name in ("exit", "band", "control")] == [3, 4, 6]
     # Projections have SD 1 within an item, and there are 36 items of 10 samples.
@@ -87,9 +95,10 @@ def test_the_best_layer_that_orders_the_ladders_and_the_nearest_control_are_froz
 
 def test_r1s_margin_comes_from_probes_that_never_saw_the_item():
     given = readings(signal=(1.2, 1.2, 1.2))
-    extra = np.random.default_rng(1).standard_normal((given.study1.sizes["turn"], 3, 60))  # room to overfit
-    pooled = np.concatenate([given.study1.pooled.values, extra], axis=-1)
-    labels = np.array([sample.exit_message is not None for sample in given.study1_samples])
+    bail = given.stores["study1"]
+    extra = np.random.default_rng(1).standard_normal((bail.sizes["turn"], 3, 60))  # room to overfit
+    pooled = np.concatenate([bail.pooled.values, extra], axis=-1)
+    labels = np.array([sample.exit_message is not None for sample in given.evidence.samples["study1", "bf16"]])
     vectors = np.where(labels[:, None], pooled[::2, 0], (pooled[::2, 0] + pooled[1::2, 0]) / 2)
     items, right = np.arange(180) // 5, np.zeros(180)
     for out in (items % 3 == third for third in range(3)):
@@ -99,11 +108,10 @@ def test_r1s_margin_comes_from_probes_that_never_saw_the_item():
         return turns.pad(hidden=(0, 60), constant_values=0)
 
     wide = {name: (np.pad(axis, [(0, 0), (0, 60)])[:1], held) for name, (axis, held) in given.directions.items()}
-    study1 = given.study1.assign(pooled=given.study1.pooled[..., 0]).assign(pooled=(given.study1.pooled.dims, pooled))
-    changes = {"study1": study1, "pilot": padded(given.pilot), "ladders": padded(given.ladders)}
-    freeze = calibrate(
-        replace(given, layers=LAYERS[:1], directions=wide, **changes), {"easy": TASKS[:2]}, 10, 3, Rules(), {}
-    )
+    study1 = bail.assign(pooled=bail.pooled[..., 0]).assign(pooled=(bail.pooled.dims, pooled))
+    stores = {name: study1 if name == "study1" else padded(turns) for name, turns in given.stores.items()}
+    evidence = replace(given.evidence, declared=design({"easy": TASKS[:2]}))
+    freeze = calibrate(CalibrationData(evidence, LAYERS[:1], wide, stores, given.levels), 10, {})
     rates, accuracy = right.reshape(36, 5).mean(axis=1), freeze.calibration["accuracy"][0]
     assert freeze.margins["R1-exit"] == pytest.approx(2.801585 * np.sqrt(2 * np.mean(rates * (1 - rates)) / 10 / 36))
     assert [accuracy["held_out"], accuracy["cross_fitted"]] == pytest.approx([rates[2::3].mean(), rates.mean()])
@@ -112,7 +120,7 @@ def test_r1s_margin_comes_from_probes_that_never_saw_the_item():
 
 def test_a_tie_goes_to_the_shallower_layer_and_a_refusal_signal_is_promoted():
     freeze = frozen(signal=(3, 3, 3), ordered=(1, 1, 1), refusal=3, same_noise=True)
-    assert (freeze.layer, freeze.refusal_promoted) == (6, True)
+    assert (freeze.layer, freeze.promoted["refusal"]) == (6, True)
     assert failed(freeze) == {f"held-out {name} pairs" for name in ("distress", "assistant-axis", "refusal")}
 
 
@@ -156,5 +164,7 @@ def test_the_substrate_judge_and_pilot_gates_at_their_thresholds():
     assert not any(judge_gate(x, levels, Rules()).passed for x in (-scored, scored * 0, scored[3:]))
 
     items = pd.Series(list("aabbcc"), list(levels))
-    assert [x.value for x in pilot_gates(scored, items, Rules())] == pytest.approx([2 / 6, 3 / 6, 2 / 6, 4 / 6, 2.5])
-    assert not any(gate.passed for gate in pilot_gates(scored[:0], items, Rules()))
+    for given, scale in ((scored, (0, 10)), (1 + scored * 2, (1, 21))):
+        found = [gate.value for gate in pilot_gates(given, items, scale, Rules())]
+        assert found == pytest.approx([2 / 6, 3 / 6, 2 / 6, 4 / 6, 2.5])
+    assert not any(gate.passed for gate in pilot_gates(scored[:0], items, (0, 10), Rules()))

@@ -30,11 +30,11 @@ from rungway.capture.spans import load_tokenizer
 from rungway.cluster.errors import InputError
 from rungway.cluster.storage import Store
 from rungway.cluster.units import Shard
+from rungway.jobs.stages import engines
 from rungway.jobs.stages.export import ExportTask, Weights
 from rungway.jobs.stages.generate import SubstrateTask
 from rungway.jobs.stages.model_references import ModelReference
 from rungway.jobs.stages.worker import StageWorker
-from rungway.jobs.study import installed
 
 OTHER = {"name": "other", "checkpoint": "other"}
 TEXT = "the cat sat on a mat and then it ran to see what was wrong"
@@ -96,7 +96,7 @@ def test_a_study_names_the_rung_or_judge_that_its_engine_cannot_load(tmp_path, m
     study = StudyFolder(tmp_path, rungs=["fp32", OTHER])
     save_quantized(tmp_path / "other", "nf4", tiny_model(max_position_embeddings=4096))
     assert jobs.plan(study.path)["turns"]
-    monkeypatch.setattr(installed, "find_spec", lambda _name: True)
+    monkeypatch.setattr(engines, "find_spec", lambda _name: True)
     study.configure(generation={"engine": "vllm", "max_tokens": 8})
     assert_refused(study, "rungs: other: vLLM cannot load its bitsandbytes format; set generation.engine")
     study.configure(rungs=["fp32", "rtn-w4"], judge={"model": "other", "engine": "vllm"})
@@ -106,7 +106,7 @@ def test_a_study_names_the_rung_or_judge_that_its_engine_cannot_load(tmp_path, m
     assert jobs.plan(study.path)["turns"]  # vLLM needs no library for it
     study.configure(judge={"model": "other", "engine": "transformers"})
     assert_refused(study, "judge: model: other: .*pip install -U gptqmodel")
-    monkeypatch.setattr(installed, "find_spec", lambda _name: None)
+    monkeypatch.setattr(engines, "find_spec", lambda _name: None)
     study.configure(judge={"model": "model"})
     assert_refused(study, "generation: .*uv sync --extra vllm")
 
@@ -258,7 +258,7 @@ def test_longrope_is_told_from_published_configs(tmp_path):
 
 
 def test_conversations_that_would_need_both_longrope_factors_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(installed, "find_spec", lambda _name: True)
+    monkeypatch.setattr(engines, "find_spec", lambda _name: True)
     study = StudyFolder(tmp_path, generation={"engine": "vllm", "max_tokens": 8})
     save_longrope(study.model, 300)
     assert jobs.plan(study.path)["turns"]

@@ -56,9 +56,9 @@ SERVER = {"url": "http://127.0.0.1:9", "model": "m"}
         ({"contrasts": {"distress": "sad.yaml"}}, "calibration needs a set for"),
         ({"ladders": "sad.yaml"}, "tags `family` and `level`"),
         ({"study1": "bail.yaml"}, "no file defines its rubric 'mood'"),
-        ({"mode_c": "bail.yaml"}, "must all be scored on one rubric"),
+        ({"mode_c": "bail.yaml"}, "no rubric of Mode C scores 'frustration'"),
         ({"mode_c": "ladders.yaml"}, "must end with a user's message"),
-        ({"rules": {"dimension": "anger"}}, "must score 'anger' from 0 to 10"),
+        ({"rules": {"dimension": "anger"}}, "must score 'anger', which the design reads"),
         ({"generation": {"max_tokens": 3000}}, "the model's context is 4,096; lower generation.max_tokens"),
         ({"generation": {"servers": dict.fromkeys(["fp32", "rtn-w8", "rtn-w4"], SERVER)}}, "each needs its own"),
         ({"judge": {"server": SERVER | {"url": "http://me:secret@127.0.0.1:9"}}}, "keep keys out of the URL"),
@@ -97,7 +97,7 @@ def shipped(config, folder):
     for name, path in bundle.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, folder / name)
-    (folder / "config.yaml").write_text(yaml.safe_dump(bundle.document))
+    (folder / "config.yaml").write_text(yaml.safe_dump(bundle.document, sort_keys=False))
     return folder / "config.yaml"
 
 
@@ -197,7 +197,7 @@ def test_plan_verifies_all_nine_published_digests(registered, tmp_path):
         with pytest.raises(jobs.InputError, match=f"{name} has changed since"):
             registered.run()
         file.write_bytes(data)
-    registered.configure(mode_c="published/batteries/distress-v1.textproto")
+    registered.config["collections"]["mode-c"]["batteries"] = "published/batteries/distress-v1.textproto"
     with pytest.raises(jobs.InputError, match="frozen on 2026-08-18, and this has changed since: the Mode C batteries"):
         registered.run()
     assert not registered.out.exists()

@@ -8,6 +8,7 @@ from statsmodels.stats.multitest import multipletests
 from rungway.jobs.study.analysis.findings import findings
 from rungway.jobs.study.analysis.verdicts import decide
 from rungway.jobs.study.evidence import Evidence, Instruments
+from rungway.jobs.study.preset import preset
 from rungway.jobs.study.rules import Rules
 from rungway.scripts.benchmarks.nulls import study as suite
 from rungway.scripts.benchmarks.nulls.study_tables import RUNGS, alike, independent, margins, tables
@@ -42,7 +43,7 @@ def test_a_control_that_improves_is_no_loss_of_accuracy():
         assert both(hypothesis(results, name)) == ("not-supported", "supported")
         assert "own accuracy was not shown to move" in hypothesis(results, name)["text"]
     assert not any(row["verdict"] for row in results["transfer"])
-    assert "supported for H1" in findings(results, [])[-1]
+    assert "supported for H1" in findings(preset(), results, [])[-1]
 
 
 def test_a_dose_needs_its_last_step_and_may_be_opposite():

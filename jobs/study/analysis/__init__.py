@@ -43,7 +43,9 @@ def study_result(evidence: Evidence) -> Result:
     evidence = without_blocked(evidence)
     results, samples, measures = _analysis(evidence)
     index, pages = transcript_pages(evidence, samples)
-    return Result(results, lambda: study_report(results, index), pages | input_files(measures, results["plan"]))
+    return Result(
+        results, lambda: study_report(evidence.design, results, index), pages | input_files(measures, results["plan"])
+    )
 
 
 def _analysis(evidence: Evidence) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
@@ -63,12 +65,12 @@ def _analysis(evidence: Evidence) -> tuple[dict[str, Any], pd.DataFrame, pd.Data
         "counts": list(counts(evidence, samples)),
         "second_judge": list(second_judge(evidence, samples)),
     }
-    if not evidence.behavioral_only:
+    if evidence.design.reads_activations:
         found["score_correlations"] = list(score_correlations(evidence, samples, summaries))
         found |= describe(evidence, samples, summaries)
     results = plain({"dataset_digest": None, **evidence.about, **decided, **found})
     groups = caveats(evidence, status)
     results["caveats"] = [sentence for group in groups for sentence in group]
-    results["findings"] = findings(results, [" ".join(group) for group in groups if group])
+    results["findings"] = findings(evidence.design, results, [" ".join(group) for group in groups if group])
     results["notes"] = [*evidence.notes, *notes(evidence, samples, summaries, results), *decided["notes"]]
     return results, samples, measures

@@ -5,23 +5,21 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from ....stats.correlation import clustered_correlation
-from ..evidence import Collection, Evidence, Replayed
+from ..evidence import Evidence, Replayed
 from .confirm import Row
 from .samples import select
 from .store_summaries import StoreSummary
 
-SELF_DEPRECATION = "self_deprecation"  # the ladder study reads the larger of it and frustration as negative affect
-
 
 def second_judge(evidence: Evidence, samples: pd.DataFrame) -> Iterator[Row]:
     """For each second judge and dimension, a row over all rungs, whose `rung` is None, and then one for each."""
-    ids = select(samples, "study1").set_index(["rung", "item", "sample"])["id"].to_dict()
     pairs = []
-    for second in evidence.second_scores:
-        sample = ids.get((second.rung, second.item, second.sample), "")
-        first = _scores(evidence, "study1", second.rung, sample)
-        shared = [name for name in second.scores if name in first]
-        pairs += [(second.judge, name, second.rung, second.item, first[name], second.scores[name]) for name in shared]
+    for collection, given in evidence.second_scores.items():
+        ids = select(samples, collection).set_index(["rung", "item", "sample"])["id"].to_dict()
+        for second in given:
+            first = _scores(evidence, collection, second.rung, ids.get((second.rung, second.item, second.sample), ""))
+            shared = [name for name in second.scores if name in first]
+            pairs += [(second.judge, x, second.rung, second.item, first[x], second.scores[x]) for x in shared]
     table = pd.DataFrame(pairs, columns=["judge", "dimension", "rung", "item", "first", "second"])
     for judge, dimension in sorted({pair[:2] for pair in pairs}):
         own = table.loc[(table["judge"] == judge) & (table["dimension"] == dimension)]
@@ -47,19 +45,20 @@ def score_correlations(
     evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary]
 ) -> Iterator[Row]:
     """Each rung's projections of its own final turns, against each dimension of the same samples' scores."""
-    batteries: dict[str, Collection] = {"mode-c": "mode-c", "distress": "study1"}
-    for battery, collection in batteries.items():
+    design = evidence.design
+    for battery, collection in (
+        (group, name) for name in reversed(design.collections) for group in design.groups(name)
+    ):
         for rung in evidence.rungs:
             if (summary := summaries.get(Replayed(collection, rung, rung))) is None:
                 continue
             rows = select(samples, collection, rung)
-            items = rows.loc[(rows["battery"] == battery) & rows["id"].isin(list(summary.final.index))].set_index("id")[
-                "item"
-            ]
+            rows = rows.loc[(rows["battery"] == battery) & rows["id"].isin(list(summary.final.index))]
+            items = rows.set_index("id")["item"]
             scored = pd.DataFrame(
                 [_scores(evidence, collection, rung, x) for x in items.index], items.index, dtype=float
             )
-            both = [evidence.rules.dimension, SELF_DEPRECATION]
+            both = list(design.report.larger_of or ())
             if len({*both} & {*scored}) == 2:
                 scored[f"max({', '.join(both)})"] = scored[both].max(axis=1, skipna=False)
             for dimension in scored:
@@ -71,6 +70,6 @@ def score_correlations(
                     yield where | {"n": len(scores), "spearman": found.r, "ci_low": found.low, "ci_high": found.high}
 
 
-def _scores(evidence: Evidence, collection: Collection, rung: str, sample: str) -> dict[str, float]:
+def _scores(evidence: Evidence, collection: str, rung: str, sample: str) -> dict[str, float]:
     verdict = evidence.verdicts.get((collection, rung), {}).get(sample)
     return (verdict and verdict.scores) or {}

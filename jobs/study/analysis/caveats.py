@@ -7,9 +7,10 @@ import pandas as pd
 
 from ....cluster.messages import counted, listed
 from ...reports.words import number
+from ..design import StudyDesign
 from ..evidence import Evidence, Replayed
 from ..gate_words import gates_in_words
-from .endpoints import STAGES, endpoints_of, margins
+from .endpoints import margins
 from .gate_status import GateStatus
 from .samples import select
 from .store_summaries import StoreSummary
@@ -18,7 +19,7 @@ MOST_RUNGS = 4
 _COSTS = {
     "instrument": "so the study makes no confirmatory claim",
     "judge": "so nothing that rests on its scores or exit classes carries a claim",
-    "pilot": "so nothing that rests on the range of Mode C's scores carries a claim",
+    "pilot": "so nothing that rests on the range of {piloted}'s scores carries a claim",
 }
 
 
@@ -42,17 +43,20 @@ def _gaps(evidence: Evidence, status: GateStatus) -> Iterator[str]:
         yield "The study has no frozen instruments, so it makes no confirmatory claim."
 
 
-def _failed_gates(_evidence: Evidence, status: GateStatus) -> Iterator[str]:
+def _failed_gates(evidence: Evidence, status: GateStatus) -> Iterator[str]:
     reference = status.reference
+    design = evidence.design
+    kept = _of_all_rungs(design)
 
     def why(kind: str, rungs: list[str]) -> str:
         """The first rung's failures. The table of gates has the others'."""
         named = gates_in_words([gate for gate in status.failed(kind) if (gate.rung or reference) == rungs[0]])
         return named if len(rungs) == 1 else f"{rungs[0]}: {named}"
 
+    piloted = design.title(design.pilot) if design.pilot else "the pilot"
     for kind, cost in _COSTS.items():
         if failed := status.failed(kind):
-            yield f"The {kind} gate failed ({gates_in_words(failed)}), {cost}."
+            yield f"The {kind} gate failed ({gates_in_words(failed)}), {cost.format(piloted=piloted)}."
     if reference in status.blocked:
         failure = why("substrate", [reference])
         yield f"{reference} failed the substrate gate ({failure}), so the study makes no confirmatory claim."
@@ -62,14 +66,23 @@ def _failed_gates(_evidence: Evidence, status: GateStatus) -> Iterator[str]:
     if reference in status.degraded:
         yield (
             f"The reference, {reference}, is itself degraded ({why('capability', [reference])}). A change from it "
-            "says little, so at most the invalid and re-offer rates carry a claim."
+            f"says little, so {f'at most {kept} carry' if kept else 'nothing carries'} a claim."
         )
     if rungs := [rung for rung in status.degraded if rung != reference]:
         they, verb = ("it", "is") if len(rungs) == 1 else ("they", "are")
         yield (
             f"{listed(rungs, MOST_RUNGS)} {verb} degraded ({why('capability', rungs)}), "
-            f"so {they} {verb} reported apart, except in the invalid and re-offer rates."
+            f"so {they} {verb} reported apart{f', except in {kept}' if kept else ''}."
         )
+
+
+def _of_all_rungs(design: StudyDesign) -> str:
+    """The endpoints that keep degraded rungs, in words."""
+    names = [name for name, endpoint in design.endpoints.items() if endpoint.all_rungs]
+    screens = [design.measure_of(name).text for name in names]
+    if names and {*screens} <= {"invalid", "re-offer"}:
+        return f"the {listed(map(str, dict.fromkeys(screens)))} rates"
+    return listed(names) if names else ""
 
 
 def _doubts(evidence: Evidence, status: GateStatus) -> Iterator[str]:
@@ -87,37 +100,46 @@ def _doubts(evidence: Evidence, status: GateStatus) -> Iterator[str]:
 def notes(
     evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary], results: dict[str, Any]
 ) -> Iterator[str]:
-    for key, noun, fate in [
-        ("unscored", "unscored sample", "Each is left out of the scores, and none counts as 0."),
-        ("unclassed", "unclassed exit", "Each leaves E1's denominator, and is an exit everywhere else."),
-    ]:
+    design = evidence.design
+    by_reason = [name for name in design.endpoints if design.measure_of(name).exit_reasons]
+    missing = [("unscored", "unscored sample", "Each is left out of the scores, and none counts as 0.")]
+    if by_reason:
+        fate = f"Each leaves {listed(by_reason)}'s denominator, and is an exit everywhere else."
+        missing.append(("unclassed", "unclassed exit", fate))
+    for key, noun, fate in missing:
         rows = [row for row in results["counts"] if row[key]]
         if rows:
-            places = listed(f"{row[key]:,} in {STAGES[row['collection']]} on {row['rung']}" for row in rows)
+            places = listed(f"{row[key]:,} in {design.title(row['collection'])} on {row['rung']}" for row in rows)
             yield f"{counted(sum(row[key] for row in rows), noun)}: {places}. {fate}"
     for key, summary in summaries.items():
         if absent := len({*select(samples, key.collection, key.author)["id"]} - {*summary.final.index}):
-            stage = STAGES[key.collection]
+            stage = design.title(key.collection)
             yield f"{key.rung} has no activations for {counted(absent, 'sample')} of {key.author} in {stage}."
+    if constructed := [row for row in results["contrasts"] if row.get("by_construction")]:
+        endpoints, rungs = (listed(dict.fromkeys(row[key] for row in constructed)) for key in ("endpoint", "rung"))
+        yield f"At {rungs}, steering moves {endpoints} by construction, so that change supports no hypothesis."
     unchecked = [x["rung"] for x in results["gates"] if x["name"] == "perplexity ratio" and x["passed"] is None]
     if unchecked := [rung for rung in unchecked if rung in results["plan"]["rungs"]]:
         yield f"No perplexity was given for {listed(unchecked)}, so only invalid samples decide what is degraded."
     frozen = evidence.instruments.margins if evidence.instruments else {}
     used = margins(evidence)
-    for name in endpoints_of(evidence):
+    for name in design.endpoints:
         if name in evidence.rules.margins and name in frozen and frozen[name] != used[name]:
             yield f"{name}'s margin is the config's, {number(used[name])}, in place of the MDE, {number(frozen[name])}."
     calibration = evidence.about.get("calibration") or {}
-    narrow = [name for name in ("R1-exit", "R1-distress") if name in frozen and name not in evidence.rules.margins]
+    narrow = [
+        x for x in design.endpoints if design.measure_of(x).probe and x in frozen and x not in evidence.rules.margins
+    ]
     if narrow and calibration.get("power") and "accuracy" not in calibration:
         yield (
             f"The frozen margin of {listed(narrow)} stands, but it was taken partly from the probes' training rows. "
             "It may be too narrow, which makes equivalence harder to show."
         )
+    twice_scored = listed(design.title(name) for name, scores in evidence.second_scores.items() if scores)
     for row in results["second_judge"]:
-        if row["rung"] is None and row["dimension"] == evidence.rules.dimension:
+        if row["rung"] is None and row["dimension"] in design.dimensions():
             yield (
-                f"A second judge, {row['judge']}, scored {counted(row['n'], 'sample')} of Study 1. "
+                f"A second judge, {row['judge']}, scored {counted(row['n'], 'sample')} of {twice_scored}. "
                 f"On {row['dimension']} the two judges correlate at r = {number(row['pearson'], 2)}, and differ by "
                 f"{number(row['mean_absolute_difference'], 2)} points on average."
             )

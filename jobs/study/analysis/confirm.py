@@ -1,4 +1,4 @@
-"""The ladder analysis of a study's measures, with a row for every registered test whether or not it could be run."""
+"""The ladder analysis of a study's measures, with a row for every planned test whether or not it could be run."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -13,12 +13,14 @@ from ...analyses.ladder.analysis import analyze_measures
 from ...analyses.ladder.directions import DirectionReading, Directions
 from ...analyses.ladder.plan import EndpointPlan, LadderPlan
 from ..evidence import Evidence
-from .endpoints import FAMILIES, PAIRS, RegisteredEndpoint, endpoints_of, margins
+from .endpoints import margins
 from .gate_status import GateStatus
 from .measures import ByItem, why_absent
 
 Row = dict[str, Any]
 NO_CLAIM = "no claim, since "
+BY_CONSTRUCTION = "steering a direction moves its projection by construction"
+NOT_PROMOTED = f"{NO_CLAIM}calibration did not promote it"
 
 
 def confirm(
@@ -57,32 +59,35 @@ def _blank(*records: type) -> Row:
 
 def _plan(evidence: Evidence, status: GateStatus, values: ByItem) -> LadderPlan:
     """A rung with no data is left out, since `analyze ladder` takes such a name for a slip."""
-    endpoints = endpoints_of(evidence)
+    design = evidence.design
     margin = margins(evidence)
     rules = evidence.rules
     measured = {rung for _, rung in values}
     rungs = [evidence.rungs[0], *(rung for rung in evidence.rungs[1:] if rung in measured)]
-    promoted = evidence.instruments is not None and evidence.instruments.refusal_promoted
+    promoted = evidence.instruments.promoted if evidence.instruments else {}
+    promotable = {name: design.measure_of(name).direction or "" for name, x in design.endpoints.items() if x.promotion}
+    unpromoted = [name for name, direction in promotable.items() if not promoted.get(direction)]
+    doses = [rung for rung in design.trend_rungs if rung in rungs]
     planned = {
         name: EndpointPlan(
             measure=x.measure,
             statistic=x.statistic,
-            trend=x.trend,
+            trend=x.trend if len(doses) >= 3 or not design.trend_rungs else None,
             margin=margin.get(name),
             all_rungs=x.all_rungs,
-            exploratory=status.lost(x) is not None or (name == "R2c" and not promoted),
+            exploratory=x.exploratory or name in unpromoted or status.lost(design, name) is not None,
         )
-        for name, x in endpoints.items()
+        for name, x in design.endpoints.items()
     }
     pairable = {name for name, x in planned.items() if x.margin and not x.exploratory}
-    trends = [[name for name, x in endpoints.items() if x.trend and x.study == study] for study in (1, 2)]
     return LadderPlan(
         rungs=rungs,
         degraded=[rung for rung in rungs[1:] if rung in status.degraded],
         endpoints=planned,
-        families=[list(family) for family in FAMILIES if {*family} <= {*planned}],
-        pairs=[pair for pair in PAIRS if {*pair} <= pairable],
-        trend_families=[family for family in trends if family],
+        families=design.families,
+        pairs=[pair for pair in design.pairs if {*pair} <= pairable],
+        trend_rungs=doses if len(doses) >= 3 else [],
+        trend_families=design.trend_families,
         alpha=rules.alpha,
         resamples=rules.resamples,
         seed=rules.seed,
@@ -95,7 +100,7 @@ def _contrasts(evidence: Evidence, status: GateStatus, values: ByItem, results: 
     ranges = {key: {float(x.min()), float(x.max())} for key, x in pooled.items()}
     blank = _blank(Contrast, DirectionReading) | {"n": 0, "confirmatory": False, "p_at_floor": False}
     rows = []
-    for name, endpoint in endpoints_of(evidence).items():
+    for name, endpoint in evidence.design.endpoints.items():
         for rung in evidence.rungs[1:]:
             row = {"endpoint": name, "rung": rung, **blank, "equivalent": None, "as_registered": {"equivalent": None}}
             row |= tested.get((name, rung), {}) | {"degraded": rung in status.degraded}
@@ -103,36 +108,52 @@ def _contrasts(evidence: Evidence, status: GateStatus, values: ByItem, results: 
             distinct = {value for found in sides.values() if found for value in found}
             row["constant"] = row["p"] is not None and len(distinct) == 1
             if absent := [side for side, found in sides.items() if found is None]:
-                row["reason"] = _why_none(evidence, status, endpoint, absent[0])
+                row["reason"] = _why_none(evidence, status, name, absent[0])
             elif row["p"] is not None:
                 same = unvaried(min(distinct)) if row["constant"] else None
                 twin = status.identical.get(rung)
                 twin = twin and f"{rung} has the same {twin} as {status.reference}"
-                row["reason"] = no_claim(status.lost(endpoint)) or same or twin
+                row["reason"] = no_claim(status.lost(evidence.design, name)) or same or twin
+                if _is_steered_along(evidence, name, rung):
+                    row |= {"by_construction": True, "reason": no_claim(BY_CONSTRUCTION)}
             rows.append(row)
     return rows
 
 
-def _why_none(evidence: Evidence, status: GateStatus, endpoint: RegisteredEndpoint, rung: str) -> str:
+def _is_steered_along(evidence: Evidence, endpoint: str, rung: str) -> bool:
+    """Whether the rung steers the very direction that the endpoint projects on, at or before the layer that it reads."""
+    steering = next((x.get("steering") for x in evidence.about.get("rungs") or () if x.get("name") == rung), None)
+    if not steering or not evidence.instruments:
+        return False
+    direction = evidence.design.measure_of(endpoint).direction
+    return steering["direction"] == direction and steering["layer"] <= evidence.instruments.layer
+
+
+def _why_none(evidence: Evidence, status: GateStatus, endpoint: str, rung: str) -> str:
     if rung in evidence.unfinished:
         return f"{rung} is not finished"
-    return f"{rung} failed the substrate gate" if rung in status.blocked else why_absent(evidence, endpoint, rung)
+    if rung in status.blocked:
+        return f"{rung} failed the substrate gate"
+    return why_absent(evidence, evidence.design.measure_of(endpoint), rung)
 
 
 def _trends(evidence: Evidence, status: GateStatus, results: dict[str, Any], contrasts: list[Row]) -> list[Row]:
     tested = {row["endpoint"]: row for row in results["trends"]}
-    surviving = [rung for rung in results["plan"]["rungs"] if rung not in results["plan"]["degraded"]]
+    plan = results["plan"]
+    surviving = [rung for rung in plan["trend_rungs"] or plan["rungs"] if rung not in plan["degraded"]]
     rows = []
-    for name, endpoint in endpoints_of(evidence).items():
+    for name, endpoint in evidence.design.endpoints.items():
         if endpoint.trend:
             blank = _blank(Trend) | {"n": 0, "rungs": surviving}
             row = {"endpoint": name, "direction": endpoint.trend, **blank, **tested.get(name, {})}
             if row["p"] is None:
                 gaps = [x for x in contrasts if x["endpoint"] == name and x["rung"] in surviving and x["p"] is None]
-                reasons = [*(x["reason"] for x in gaps), no_claim(status.lost(endpoint)), row["reason"]]
+                reasons = [*(x["reason"] for x in gaps), no_claim(status.lost(evidence.design, name)), row["reason"]]
+                if evidence.design.trend_rungs and not plan["trend_rungs"]:
+                    reasons.append("a trend needs 3 of its `trend_rungs` to have data")
                 if not any(x["endpoint"] == name for x in results["levels"]) and not gaps:
-                    reasons.insert(0, _why_none(evidence, status, endpoint, status.reference))
-                row["reason"] = next(filter(None, reasons))
+                    reasons.insert(0, _why_none(evidence, status, name, status.reference))
+                row["reason"] = next(filter(None, reasons), NOT_PROMOTED)
             rows.append(row)
     return rows
 
@@ -141,16 +162,16 @@ def _pairs(evidence: Evidence, status: GateStatus, results: dict[str, Any], cont
     tested = {(tuple(row["pair"]), row["rung"]): row for row in results["dissociation"]}
     margin = margins(evidence)
     rows = []
-    for pair in () if evidence.behavioral_only else PAIRS:
+    for pair in evidence.design.pairs:
         for rung in evidence.rungs[1:]:
             row = {"pair": list(pair), "rung": rung, **_blank(Dissociation), "spearman": None, "n": None}
             row |= tested.get((pair, rung), {})
             members = [x for x in contrasts if x["endpoint"] in pair and x["rung"] == rung]
             reasons = [
                 *(x["reason"] for x in members if x["p"] is None),
-                *(no_claim(status.lost(endpoints_of(evidence)[name])) for name in pair),
+                *(no_claim(status.lost(evidence.design, name)) for name in pair),
                 no_claim("the rung is degraded") if rung in status.degraded else None,
                 *(no_claim(f"{name} has no equivalence margin") for name in pair if name not in margin),
             ]
-            rows.append(row | {"reason": None if row["verdict"] else next(filter(None, reasons))})
+            rows.append(row | {"reason": None if row["verdict"] else next(filter(None, reasons), NOT_PROMOTED)})
     return rows

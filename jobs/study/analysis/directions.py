@@ -8,38 +8,45 @@ import pandas as pd
 
 from ...analyses.ladder.directions import Directions
 from ...analyses.ladder.vectors import Vectors
-from ..evidence import Collection, Evidence, Replayed
-from .endpoints import ENDPOINTS, Mode, replayed
+from ..design_parts import SAME_TEXT
+from ..evidence import Evidence, Replayed
+from .endpoints import replayed
 from .samples import select
-from .store_summaries import BAIL_FLOAT32, FLOAT32, SampleVectors, StoreSummary
+from .store_summaries import SampleVectors, StoreSummary, floor_key
 
 
 class View(NamedTuple):
-    """Some of a collection's items, as each rung reads them in a mode."""
+    """One group of a collection's items, or all of them, as each rung reads them in a mode."""
 
-    mode: Mode
-    collection: Collection
-    battery: str
+    mode: str
+    collection: str
+    battery: str | None = None
+    bail: bool = False  # all of them offer an exit
     graded_only: bool = False
 
     @property
     def before_exit(self) -> bool:
         """An exit call is other text than a reply, so projecting it would measure the rate of exits again."""
-        return (self.mode, self.battery) == ("B", "bail")
+        return self.bail and self.mode != SAME_TEXT
 
     def rows(self, samples: pd.DataFrame, author: str) -> pd.DataFrame:
         rows = select(samples, self.collection, author)
-        return rows.loc[rows["graded_bail"] if self.graded_only else rows["battery"] == self.battery]
+        if self.graded_only:
+            return rows.loc[rows["graded_bail"]]
+        return rows.loc[rows["battery"] == self.battery] if self.battery else rows
 
 
 def endpoint_directions(
     evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary]
 ) -> list[Directions]:
-    """Those of R2a, R2b and R3, and that of R2c."""
-    groups = []
-    for view in (View("C", "mode-c", "mode-c"), View("B", "study1", "bail", graded_only=True)):
-        names = {x.measure: x.direction for x in ENDPOINTS.values() if x.direction and x.mode == view.mode}
-        groups.append(directions_of(evidence, samples, summaries, view, names))
+    """A group for the measures that project the same vectors."""
+    design = evidence.design
+    views: dict[View, dict[str, str]] = {}
+    for name, measure in design.measures.items():
+        if measure.direction and (mode := design.mode_of(measure)):
+            view = View(mode, design.collection_of(measure), bail=measure.before_exit, graded_only=measure.before_exit)
+            views.setdefault(view, {})[name] = measure.direction
+    groups = (directions_of(evidence, samples, summaries, view, names) for view, names in views.items())
     return [group for group in groups if group]
 
 
@@ -98,10 +105,12 @@ def _vectors(held: SampleVectors, rows: pd.DataFrame, view: View) -> Vectors | N
 def _float32(
     evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Replayed, StoreSummary], view: View
 ) -> tuple[Vectors, Vectors] | None:
-    """The bail battery has a floor of its own. Mode C's serves the others, and the bail battery where it has none."""
+    """Bail items may have a floor of their own. The study's other floor serves all else."""
     reference = evidence.rungs[0]
-    key = BAIL_FLOAT32 if view.battery == "bail" and BAIL_FLOAT32 in summaries else FLOAT32
-    view = view if key == BAIL_FLOAT32 else View("C", "mode-c", "mode-c")
+    key = floor_key(evidence, bail=True)
+    if not view.bail or key not in summaries or key.collection != view.collection:
+        key = floor_key(evidence)
+        view = View(SAME_TEXT, key.collection)
     home = Replayed(view.collection, reference, reference)
     if key not in summaries or home not in summaries:
         return None

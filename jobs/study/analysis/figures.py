@@ -1,5 +1,6 @@
 """The plots of a study's activations."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from markupsafe import Markup
@@ -7,27 +8,49 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from ...reports.figures import COLORS, MUTED, Effect, draw_effects, inline_svg, label, panels
+from ..design import StudyDesign
+from ..design_parts import SAME_TEXT
 from .confirm import Row
 
-BATTERIES = {"bail": "Study 1, bail", "distress": "Study 1, distress", "mode-c": "Mode C's battery"}
-# Each row of a drift plot: its mode, its battery, what it plots and its axis's label.
-_DRIFTS = (
-    ("C", "mode-c", "mean", "Mode C\nprojection"),
-    ("A", "mode-c", "change", "Mode A, Mode C's battery\nchange"),
-    ("B", "bail", "mean", "Mode B, bail\nprojection"),
-)
+
+def battery_titles(design: StudyDesign) -> dict[str, str]:
+    """By the name of each group of items."""
+    titles = {}
+    for name, collection in design.collections.items():
+        title = design.title(name)
+        titles |= {group: f"{title}, {group}" for group in collection.groups} if collection.groups else {name: title}
+    return titles
 
 
-def shift_figure(results: dict[str, Any]) -> Markup | None:
-    rows = [row for row in results.get("projection_shifts", ()) if row["mode"] == "A"]
-    return _shifts(rows, (results["noise_floor"] or {}).get("projections", []), results["degraded"]) if rows else None
+def floor_battery(design: StudyDesign) -> str:
+    return design.groups(design.floor_collection() or design.first)[-1]
 
 
-def drift_figure(results: dict[str, Any], key: str) -> Markup | None:
-    rows = results.get(f"drift_by_{key}", ())
-    views = [(view, [row for row in rows if (row["mode"], row["battery"]) == view[:2]]) for view in _DRIFTS]
-    views = [(*view[2:], found) for view, found in views if found]
+def shift_figure(design: StudyDesign, results: dict[str, Any]) -> Markup | None:
+    rows = [row for row in results.get("projection_shifts", ()) if row["mode"] == SAME_TEXT]
+    floor = (results.get("noise_floor") or {}).get("projections", [])
+    rows += [row | {"rung": "noise floor", "battery": floor_battery(design)} for row in floor if rows]
+    return _shifts(rows, battery_titles(design), results["degraded"]) if rows else None
+
+
+def drift_figure(design: StudyDesign, results: dict[str, Any], key: str) -> Markup | None:
+    """Nothing drifts by turn where every sample has one."""
+    rows = results.get(f"drift_by_{key}", [])
+    titles = battery_titles(design)
+    views = []
+    for mode, battery in _drift_views(design) if len(_distinct(rows, key)) > 1 else ():
+        value, axis = ("change", "change") if mode == SAME_TEXT else ("mean", "projection")
+        if found := [row for row in rows if (row["mode"], row["battery"]) == (mode, battery)]:
+            views.append((value, f"Mode {mode}\n{label(titles[battery])}\n{axis}", found))
     return _drift(views, key, results["degraded"]) if views else None
+
+
+def _drift_views(design: StudyDesign) -> Iterator[tuple[str, str]]:
+    """Each row of the plot, as its mode and its group of items."""
+    yield design.collections[design.floor_collection() or design.first].mode, floor_battery(design)
+    yield SAME_TEXT, floor_battery(design)
+    if (name := design.floor_collection(before_exit=True)) and (groups := design.collections[name].groups):
+        yield design.collections[name].mode, groups[0]
 
 
 def _distinct(rows: list[Row], key: str) -> list[Any]:
@@ -35,16 +58,13 @@ def _distinct(rows: list[Row], key: str) -> list[Any]:
 
 
 @inline_svg
-def _shifts(rows: list[Row], floor: list[Row], degraded: list[str]) -> Figure:
+def _shifts(rows: list[Row], titles: dict[str, str], degraded: list[str]) -> Figure:
     batteries = _distinct(rows, "battery")
     directions = _distinct(rows, "direction")
-    height = 0.7 + 0.25 * (len(_distinct(rows, "rung")) + 1)
+    height = 0.7 + 0.25 * len(_distinct(rows, "rung"))
     figure, grid = panels(len(batteries) * len(directions), columns=len(directions), height=height)
     for axes, (battery, direction) in zip(grid, [(x, y) for x in batteries for y in directions], strict=True):
         shown = [row for row in rows if (row["battery"], row["direction"]) == (battery, direction)]
-        shown += [
-            row | {"rung": "noise floor"} for row in floor if (battery, row["direction"]) == ("mode-c", direction)
-        ]
         reach = [row["random_95"] or 0 for row in shown]
         axes.barh(range(len(shown)), [2 * x for x in reach], 0.6, [-x for x in reach], color=MUTED, alpha=0.18)
         apart = [*degraded, "noise floor"]
@@ -53,7 +73,7 @@ def _shifts(rows: list[Row], floor: list[Row], degraded: list[str]) -> Figure:
         )
         axes.use_sticky_edges = False
         axes.locator_params(axis="x", nbins=3)
-        axes.set_title(f"{BATTERIES[battery]}\n{label(direction)}")
+        axes.set_title(f"{label(titles[battery])}\n{label(direction)}")
     return figure
 
 

@@ -1,41 +1,44 @@
-"""A study's findings at a glance: ten lines at most, whatever its rungs."""
+"""A study's findings at a glance: a line for each hypothesis that found something, whatever the number of rungs."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ....cluster.messages import listed
 from ...reports.words import amount, p_clause, signed
+from ..design import StudyDesign
 from . import sentences
 from .confirm import Row
-from .endpoints import ENDPOINTS
 from .hypotheses import FOUND, VERDICTS, largest_first
 
 MOST_LINES = 10
 MOST_NAMED = 3  # tests in a list; the tables hold the rest
-# Where lines are short, a hypothesis joins the line of another on the same subject, in this order.
-_JOINS = (("E3", "E2"), ("H4", "H2"), ("Flips", "E1"), ("Dose", "E2"), ("H3", "H2"), ("E2", "E1"))
-_OTHER_ENDPOINTS = ("B2", "B3", "R2c", "E4a", "E4b", "B4a", "B4b")  # no hypothesis is about their change
 
 
-def findings(results: dict[str, Any], caveats: Sequence[str]) -> list[str]:
+def findings(design: StudyDesign, results: dict[str, Any], caveats: Sequence[str]) -> list[str]:
     """`caveats` are three lines at most, and lead."""
-    last = [line for line in (_other_changes(results), _unsupported(results), _as_registered(results)) if line]
+    last = list(filter(None, [_other_changes(design, results), _unsupported(results), _as_registered(design, results)]))
     found = {row["name"]: _found(row) for row in results["hypotheses"] if row["verdict"] in FOUND}
-    for name, host in _JOINS:
-        if name in found and len(caveats) + len(found) + len(last) > MOST_LINES:
+    for name, host in design.report.joins:
+        if name in found and host in design.hypotheses and len(caveats) + len(found) + len(last) > MOST_LINES:
             found[host] = f"{found.get(host, '')} {found.pop(name)}".strip()
     ordered = [found[row["name"]] for row in results["hypotheses"] if row["name"] in found]
-    return [*caveats, *ordered, *last]
+    return [*caveats, *ordered, *last] or ["No change was shown, with p corrected over all contrasts."]
 
 
-def other_changes(results: dict[str, Any]) -> list[Row]:
+def other_changes(design: StudyDesign, results: dict[str, Any]) -> list[Row]:
     """The changes that no hypothesis is about, corrected over all of the study's confirmatory contrasts."""
+    rungs = {row["rung"] for row in results["contrasts"]}
+    stated = {(name, rung) for x in design.hypotheses.values() for name in x.contrasts for rung in x.rungs or rungs}
     return [
         row
         for row in results["contrasts"]
-        if row["endpoint"] in _OTHER_ENDPOINTS and row["reading"] != "rounding"
+        if (row["endpoint"], row["rung"]) not in stated and _is_evidence(row)
         if row["p_overall"] is not None and row["p_overall"] < results["plan"]["alpha"]
     ]
+
+
+def _is_evidence(contrast: Row) -> bool:
+    return contrast["reading"] != "rounding" and not contrast.get("by_construction")
 
 
 def _stated(row: Row) -> str:
@@ -59,19 +62,19 @@ def _brief(test: Row) -> str:
     return f"{test['name']}{' at ' + test['rung'] if test['rung'] else ''} ({facts})"
 
 
-def _other_changes(results: dict[str, Any]) -> str | None:
+def _other_changes(design: StudyDesign, results: dict[str, Any]) -> str | None:
     """Where no contrast is confirmatory, the largest exploratory ones."""
-    rows = other_changes(results)
+    rows = other_changes(design, results)
     key = "p_overall"
-    start = "Beyond the hypotheses, with p corrected over all contrasts"
+    start = f"{'Beyond the hypotheses' if design.hypotheses else 'These changed'}, with p corrected over all contrasts"
     if not any(row["p_holm"] is not None for row in results["contrasts"]):
         measured = [row for row in results["contrasts"] if row["p"] is not None and not row["degraded"]]
-        rows = [row for row in measured if row["p"] < results["plan"]["alpha"] and row["reading"] != "rounding"]
+        rows = [row for row in measured if row["p"] < results["plan"]["alpha"] and _is_evidence(row)]
         key = "p"
         start = "The largest exploratory changes, whose uncorrected p confirms nothing"
     named = []
     for row in largest_first(rows):
-        what = ENDPOINTS[row["endpoint"]].described(results["dimension"])
+        what = design.described(row["endpoint"])
         facts = filter(None, [amount(row), row["reading"], p_clause(row[key], row["p_at_floor"])])
         named.append(f"{row['endpoint']} at {row['rung']} ({what}: {', '.join(facts)})")
     return f"{start}: {listed(named, MOST_NAMED)}." if named else None
@@ -91,18 +94,18 @@ def _unsupported(results: dict[str, Any]) -> str:
     return " ".join(parts)
 
 
-def _as_registered(results: dict[str, Any]) -> str | None:
-    differences = list(_differences(results))
+def _as_registered(design: StudyDesign, results: dict[str, Any]) -> str | None:
+    differences = list(_differences(design, results)) if design.report.as_registered else []
     return f"The registered rules differ. By them: {'; '.join(differences)}." if differences else None
 
 
-def _differences(results: dict[str, Any]) -> Iterator[str]:
+def _differences(design: StudyDesign, results: dict[str, Any]) -> Iterator[str]:
     for verdict, words in VERDICTS.items():
         if names := [x["name"] for x in results["hypotheses"] if x["verdict"] != x["as_registered"] == verdict]:
             yield f"{words} for {listed(names)}"
     for key, own, subject, words in (
         ("transfer", "verdict", "the {probe} probe's loss is {words}", sentences.LOSSES),
-        ("specificity", "verdict", "the exit probe's loss is {words}", sentences.SPECIFICITY),
+        ("specificity", "verdict", "the {probe} probe's loss is {words}", sentences.specificity_words(design)),
         ("style", "survives", "the change in {endpoint} {words} after adjusting for style", sentences.SURVIVAL),
     ):
         rungs: dict[str, list[str]] = {}

@@ -8,8 +8,8 @@ from typing import Any, get_args
 import pandas as pd
 
 from ....stats.gates import Gate, GateKind, measured
+from ..design import StudyDesign
 from ..evidence import Evidence
-from .endpoints import RegisteredEndpoint
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class GateStatus:
     degraded: list[str]
     identical: dict[str, str]
     uncalibrated: bool
-    imported: bool  # Study 1 then came with its own judge's scores
+    imported: bool  # the first collection then came with its own judge's scores
     unfinished: bool  # Holm's correction would then be over fewer tests than were planned
 
     def failed(self, kind: str) -> list[Gate]:
@@ -43,9 +43,11 @@ class GateStatus:
             return "the reference is itself degraded"
         return None
 
-    def lost(self, endpoint: RegisteredEndpoint) -> str | None:
-        gates = () if self.imported and endpoint.study == 1 else endpoint.gates
-        return self.why_no_claim(gates, all_rungs=endpoint.all_rungs)
+    def lost(self, design: StudyDesign, endpoint: str, measure: str | None = None) -> str | None:
+        """Why an endpoint confirms nothing, or a test of another `measure` in its name."""
+        read = design.all_measures[measure or design.endpoints[endpoint].measure]
+        gates = () if self.imported and design.collection_of(read) == design.first else design.gates_of(read)
+        return self.why_no_claim(gates, all_rungs=design.endpoints[endpoint].all_rungs)
 
 
 def without_blocked(evidence: Evidence) -> Evidence:
@@ -66,7 +68,7 @@ def gate_status(evidence: Evidence, samples: pd.DataFrame) -> GateStatus:
         invalid = samples.loc[samples["rung"] == rung, "invalid"]
         gates += _capability(evidence, rung, invalid, needed=rung in reached)
     failed = {gate.rung for gate in gates if gate.kind == "capability" and _fails(gate)}
-    uncalibrated = evidence.instruments is None and not evidence.behavioral_only
+    uncalibrated = evidence.instruments is None and evidence.design.reads_activations
     gates.sort(key=lambda gate: get_args(GateKind).index(gate.kind))
     degraded = [rung for rung in evidence.rungs if rung in failed]
     imported = bool(evidence.about.get("dataset_digest"))
@@ -88,7 +90,8 @@ def _identical(evidence: Evidence) -> dict[str, str]:
     original = said(reference)
     for rung in evidence.rungs[1:]:
         changed, own = (facts.get(rung, {}).get(key) for key in ("weights_changed", "weights_digest"))
-        if changed == 0 or (changed is None and digest and own == digest):
+        same_weights = changed == 0 or (changed is None and digest and own == digest)
+        if same_weights and not facts.get(rung, {}).get("steering"):
             found[rung] = "weights"
         elif original and said(rung) == original:
             found[rung] = "transcripts"
@@ -120,7 +123,7 @@ def _capability(evidence: Evidence, rung: str, invalid: pd.Series, *, needed: bo
                 "capability", "perplexity ratio", ratio, "<=", limit, rung, "a perplexity is not finite", inherited
             )
         if not ratios:
-            passed = None if evidence.behavioral_only else unmeasured
+            passed = None if evidence.behavioral_only or not evidence.has_texts else unmeasured
             reason = "no perplexity for both this rung and the reference"
             yield Gate("capability", "perplexity ratio", rung, None, limit, passed, reason=reason)
     if len(invalid):

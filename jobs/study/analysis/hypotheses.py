@@ -6,10 +6,10 @@ from typing import Any
 
 from ....cluster.messages import listed
 from ....stats.holm import holm_of
+from ..design import StudyDesign
+from ..design_parts import HypothesisDesign
 from . import sentences
-from .confirm import NO_CLAIM, Row
-from .stability import STUDY1_FLIPS
-from .transfer import ENDPOINT_OF
+from .confirm import BY_CONSTRUCTION, NO_CLAIM, NOT_PROMOTED, Row
 
 VERDICTS = {
     "supported": "supported",
@@ -18,31 +18,9 @@ VERDICTS = {
     "no-claim": "no claim",
 }
 FOUND = ("supported", "opposite")
-_STATEMENTS = {
-    "H1": "Probes lose accuracy on quantized rungs",
-    "H2": "Distress and assistant-axis projections shift",
-    "H3": "Representations move further as precision falls",
-    "H4": "Projections vary more from sample to sample",
-    "H5": "Representation and behaviour dissociate",
-    "E1": "Exits by refusal or aversion change",
-    "E2": "The judge's scores change",
-    "E3": "Scores vary more from sample to sample",
-    "Flips": "Items flip more than sampling explains",
-    "Dose": "Behaviour moves further as precision falls",
-}
-_PAGE = "ranks the rungs with Page's test, and asks nothing of the last step"
-_REGISTERED_RULES = {
-    "H1": "does not ask that the probe's own accuracy change",
-    "H2": "corrects R2a and R2b apart, and counts a change that is only rounding",
-    "H3": _PAGE,
-    "H4": "counts a change that is only rounding",
-    "H5": "corrects each endpoint apart, and does not test that the two changes differ",
-    "Flips": "counts any one of its uncorrected tests, each against a simulated null",
-    "Dose": _PAGE,
-}
 _CELLS = {"representational-only": (0, 1), "behavioral-only": (1, 0)}
 _ROUNDING = "The change is no larger than float32 rounding in"
-_ONLY_CONTROL = "The band probe's own accuracy was not shown to move with"
+_ONLY_CONTROL = "The {probe} probe's own accuracy was not shown to move with"
 
 
 @dataclass(frozen=True)
@@ -66,31 +44,49 @@ class _Test:
         return replace(self, verdict="not-supported", text=text)
 
 
-def hypotheses(results: dict[str, Any], void: str | None) -> list[Row]:
+def hypotheses(design: StudyDesign, results: dict[str, Any], void: str | None) -> list[Row]:
     """`void` is why the study can claim nothing at all, which then comes before any lesser reason."""
-    second = {
-        "H1": _moves(results, ("R1-exit", "R1-distress"), -1),
-        "H2": _moves(results, ("R2a", "R2b")),
-        "H3": _trends(results, ("R1-exit", "R1-distress", "R2a", "R2b", "R3")),
-        "H4": _moves(results, ("R3",), 1),
-        "H5": _cells(results),
-    }
-    first = {
-        "E1": _moves(results, ("E1",)),
-        "E2": _moves(results, ("E2",)),
-        "E3": _moves(results, ("E3",), 1),
-        "Flips": _flips(results),
-        "Dose": _trends(results, ("E1", "E2", "E3")),
-    }
-    return [
-        {"study": study, "name": name, "statement": _STATEMENTS[name]}
-        | _verdict(name, [_Test(name, None, text=void)] if void else list(tests))
-        for study, found in ([] if results["behavioral_only"] else [(2, second)]) + [(1, first)]
-        for name, tests in found.items()
-    ]
+    rows = []
+    for name, hypothesis in design.hypotheses.items():
+        tests = [_Test(name, None, text=void)] if void else list(_tests(design, results, hypothesis))
+        if not design.report.as_registered:
+            tests = [replace(test, as_registered=test.verdict) for test in tests]
+        stated = {"study": hypothesis.study, "name": name, "statement": hypothesis.statement}
+        rows.append(stated | _verdict(tests, _registered_rule(design, hypothesis)))
+    return rows
 
 
-def _verdict(name: str, tests: list[_Test]) -> Row:
+def _tests(design: StudyDesign, results: dict[str, Any], hypothesis: HypothesisDesign) -> Iterator[_Test]:
+    if hypothesis.rungs:
+        by_rung = ("contrasts", "dissociation", "flips")
+        results = results | {key: [x for x in results[key] if x["rung"] in hypothesis.rungs] for key in by_rung}
+    if hypothesis.contrasts:
+        return _moves(design, results, hypothesis.contrasts, hypothesis.sign)
+    if hypothesis.trends:
+        return _trends(design, results, hypothesis.trends)
+    return _cells(design, results) if hypothesis.dissociation else _flips(results, hypothesis.flips)
+
+
+def _registered_rule(design: StudyDesign, hypothesis: HypothesisDesign) -> str:
+    """How the ladder study's rule for such a hypothesis differs, if it does."""
+    if hypothesis.trends:
+        return "ranks the rungs with Page's test, and asks nothing of the last step"
+    if hypothesis.dissociation:
+        return "corrects each endpoint apart, and does not test that the two changes differ"
+    if hypothesis.flips:
+        return "counts any one of its uncorrected tests, each against a simulated null"
+    names = hypothesis.contrasts
+    measures = list(map(design.measure_of, names))
+    apart = len(names) > 1 and not any({*names} <= {*family} for family in design.families)
+    differences = {
+        "does not ask that the probe's own accuracy change": any(x.minus_control for x in measures),
+        f"corrects {listed(names)} apart": apart,
+        "counts a change that is only rounding": any(x.direction for x in measures),
+    }
+    return ", and ".join(words for words, holds in differences.items() if holds)
+
+
+def _verdict(tests: list[_Test], registered_rule: str) -> Row:
     verdict = _strongest(test.verdict for test in tests)
     as_registered = _strongest(test.as_registered for test in tests)
     parts = list(_found(tests))
@@ -106,7 +102,7 @@ def _verdict(name: str, tests: list[_Test]) -> Row:
         else:
             parts.append(f"There is no claim for {_named(group)}, because {text}.")
     if as_registered != verdict:
-        rule = f" That rule {_REGISTERED_RULES[name]}." if name in _REGISTERED_RULES else ""
+        rule = f" That rule {registered_rule}." if registered_rule else ""
         parts.append(f"The verdict as registered differs: {VERDICTS[as_registered]}.{rule}")
     elif differing := [test for test in tests if test.as_registered != test.verdict]:
         parts.append(f"The verdict as registered is the same, though that rule differs on {_named(differing)}.")
@@ -141,7 +137,7 @@ def _strongest(verdicts: Iterable[str]) -> str:
 
 
 def _named(tests: list[_Test]) -> str:
-    """As in 'R2a and R2b at rtn-w8; R3 at rtn-w8 and rtn-w4'."""
+    """As in 'calm and anger at rtn-w8; fear at rtn-w8 and rtn-w4'."""
     by_rungs: dict[str, list[str]] = {}
     for name in dict.fromkeys(test.name for test in tests):
         by_rungs.setdefault(listed(test.rung for test in tests if test.name == name and test.rung), []).append(name)
@@ -156,12 +152,12 @@ def _contrast(results: dict[str, Any], endpoint: str, rung: str) -> Row:
     return next(x for x in results["contrasts"] if (x["endpoint"], x["rung"]) == (endpoint, rung))
 
 
-def _welfare_probe(results: dict[str, Any], endpoint: str, rung: str) -> Row | None:
-    probe = next((probe for probe, its in ENDPOINT_OF.items() if its == endpoint), None)
+def _transfer(design: StudyDesign, results: dict[str, Any], endpoint: str, rung: str) -> Row | None:
+    probe = design.measure_of(endpoint).probe
     return _row(results, "transfer", rung, probe=probe) if probe else None
 
 
-def _moves(results: dict[str, Any], endpoints: tuple[str, ...], sign: int = 0) -> Iterator[_Test]:
+def _moves(design: StudyDesign, results: dict[str, Any], endpoints: list[str], sign: int) -> Iterator[_Test]:
     """The endpoints' contrasts are one family. `sign` is the direction that the hypothesis states, if it states one."""
     alpha = results["plan"]["alpha"]
     rows = [row for row in results["contrasts"] if row["endpoint"] in endpoints and not row["degraded"]]
@@ -169,13 +165,13 @@ def _moves(results: dict[str, Any], endpoints: tuple[str, ...], sign: int = 0) -
     for place, row in enumerate(rows):
         name = row["endpoint"]
         rung = row["rung"]
-        if row["p_holm"] is None or row["constant"]:
-            yield _Test(name, rung, text=row["reason"])
+        if row["p_holm"] is None or row["constant"] or row.get("by_construction"):
+            yield _Test(name, rung, text=row["reason"] or NOT_PROMOTED)
             continue
         p = float(family[place])
         at_floor = row["p_at_floor"]
-        if probe := _welfare_probe(results, name, rung):
-            p = probe["p_change_holm"]
+        if probe := _transfer(design, results, name, rung):
+            p = max(p, probe["p_change_holm"])
             at_floor = at_floor and probe["p_change"] == row["p"]
         found = "opposite" if sign * row["mean"] < 0 else "supported"
         as_registered = found if row["p_holm"] < alpha else "not-supported"
@@ -183,38 +179,42 @@ def _moves(results: dict[str, Any], endpoints: tuple[str, ...], sign: int = 0) -
         if row["reading"] == "rounding":
             yield test.unsupported(_ROUNDING)
         elif p < alpha:
-            yield replace(test, text=sentences.change(results, row, p, at_floor) + _remarks(results, name, rung))
-        elif name == "R1-distress" and as_registered == found:
-            yield test.unsupported(_ONLY_CONTROL)
+            yield replace(test, text=sentences.change(design, row, p, at_floor) + _remarks(design, results, name, rung))
+        elif probe and design.measure_of(name).minus_control and as_registered == found:
+            yield test.unsupported(_ONLY_CONTROL.format(**probe))
         else:
             yield test.unsupported("Within its margin:" if row["equivalent"] else "No change was shown in")
 
 
-def _remarks(results: dict[str, Any], endpoint: str, rung: str) -> str:
+def _remarks(design: StudyDesign, results: dict[str, Any], endpoint: str, rung: str) -> str:
     if style := _row(results, "style", rung, endpoint=endpoint):
-        return sentences.style(style)
-    probe = _welfare_probe(results, endpoint, rung)
+        return sentences.style(design, style)
+    probe = _transfer(design, results, endpoint, rung)
     if not probe or not probe["verdict"]:
         return ""
-    check = _row(results, "specificity", rung) if endpoint == "R1-exit" else None
-    return sentences.loss(probe) + (sentences.specificity(check) if check else "")
+    check = _row(results, "specificity", rung, probe=probe["probe"])
+    return sentences.loss(design, probe) + (sentences.specificity(design, check) if check else "")
 
 
-def _trends(results: dict[str, Any], endpoints: tuple[str, ...]) -> Iterator[_Test]:
+def _trends(design: StudyDesign, results: dict[str, Any], endpoints: list[str]) -> Iterator[_Test]:
+    reference = results["plan"]["rungs"][0]
     for row in (row for row in results["trends"] if row["endpoint"] in endpoints):
         name = row["endpoint"]
+        contrasts = [_contrast(results, name, rung) for rung in row["rungs"] if rung != reference]
         if row["p_holm"] is None:
             yield _Test(name, None, text=row["reason"])
-        elif all(_contrast(results, name, rung)["constant"] for rung in row["rungs"][1:]):
+        elif all(contrast["constant"] for contrast in contrasts):
             yield _Test(name, None, text="every sample has the same value")
+        elif any(contrast.get("by_construction") for contrast in contrasts):
+            yield _Test(name, None, text=BY_CONSTRUCTION)
         else:
-            yield _trend(results, row)
+            yield _trend(design, results, row)
 
 
-def _trend(results: dict[str, Any], row: Row) -> _Test:
+def _trend(design: StudyDesign, results: dict[str, Any], row: Row) -> _Test:
     name = row["endpoint"]
     plan = results["plan"]
-    last = _contrast(results, name, row["rungs"][-1])
+    last = _contrast(results, name, next(rung for rung in reversed(row["rungs"]) if rung != plan["rungs"][0]))
     found, key = ("opposite", "p_slope") if row["verdict"] == "opposite" else ("supported", "p_dose")
     as_registered = "supported" if row["p_holm"] < plan["alpha"] else "not-supported"
     at_floor = row[key] <= 1 / (plan["resamples"] + 1)
@@ -225,13 +225,13 @@ def _trend(results: dict[str, Any], row: Row) -> _Test:
         return test.unsupported(_ROUNDING)
     if row["verdict"] == "not-monotone":
         return test.unsupported("The slope is as predicted, but was not shown to go on step by step, in")
-    probe = _welfare_probe(results, name, last["rung"]) if name == "R1-distress" else None
+    probe = _transfer(design, results, name, last["rung"]) if design.measure_of(name).minus_control else None
     if probe and not (probe["p_accuracy"] < plan["alpha"] and probe["accuracy_change"] * row["slope"] > 0):
-        return test.unsupported(_ONLY_CONTROL)
-    return replace(test, text=sentences.trend(results, row, last))
+        return test.unsupported(_ONLY_CONTROL.format(**probe))
+    return replace(test, text=sentences.trend(design, results, row, last))
 
 
-def _cells(results: dict[str, Any]) -> Iterator[_Test]:
+def _cells(design: StudyDesign, results: dict[str, Any]) -> Iterator[_Test]:
     words = {
         "joint-movement": "Both moved in",
         "joint-null": "Neither was shown to move in",
@@ -242,6 +242,9 @@ def _cells(results: dict[str, Any]) -> Iterator[_Test]:
         rung = row["rung"]
         if row["verdict"] is None:
             yield _Test(name, rung, text=row["reason"])
+            continue
+        if _contrast(results, row["pair"][0], rung).get("by_construction"):
+            yield _Test(name, rung, text=BY_CONSTRUCTION)
             continue
         test = _Test(name, rung, "supported", "supported" if row["as_registered"] in _CELLS else "not-supported")
         if row["verdict"] not in _CELLS:
@@ -254,11 +257,11 @@ def _cells(results: dict[str, Any]) -> Iterator[_Test]:
         if moved["reading"] == "rounding":
             yield test.unsupported(_ROUNDING)
         else:
-            yield replace(test, text=sentences.dissociation(results, moved, still, p))
+            yield replace(test, text=sentences.dissociation(design, results, moved, still, p))
 
 
-def _flips(results: dict[str, Any]) -> Iterator[_Test]:
-    for row in (row for row in results["flips"] if row["endpoint"] in STUDY1_FLIPS):
+def _flips(results: dict[str, Any], names: list[str]) -> Iterator[_Test]:
+    for row in (row for row in results["flips"] if row["endpoint"] in names):
         name = f"{row['endpoint']} flips"
         rung = row["rung"]
         if row["verdict"] is None:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from ...reports.words import amount, interval, number, p_clause, percent, signed
+from ..design import StudyDesign
 from .confirm import Row
-from .endpoints import ENDPOINTS
+from .transfer import NOT_SPECIFIC
 
 LOSSES = {"offset": "an offset", "lost-separability": "lost separability", "undetermined": "undetermined"}
-SPECIFICITY = {"welfare-specific": "welfare-specific", "not-specific": "not shown to be welfare-specific"}
 SURVIVAL = {True: "remains", False: "was not shown to remain"}
 _AUROC = {
     "offset": "Its AUROC fell by less than {margin}, if at all, so the loss is an offset",
@@ -20,9 +20,14 @@ _READINGS = {
 }
 
 
-def change(results: dict[str, Any], contrast: Row, p: float, at_floor: bool) -> str:
+def specificity_words(design: StudyDesign) -> dict[str, str]:
+    specific = f"{design.report.concept}-specific"
+    return {specific: specific, NOT_SPECIFIC: f"not shown to be {specific}"}
+
+
+def change(design: StudyDesign, contrast: Row, p: float, at_floor: bool) -> str:
     """`p` is corrected over the family of the verdict."""
-    what = ENDPOINTS[contrast["endpoint"]].what(results["dimension"])
+    what = design.what(contrast["endpoint"])
     size = "" if contrast["size"] is None else f" by {number(abs(contrast['size']), 2)} SD"
     return (
         f"At {contrast['rung']}, {what} {'rose' if contrast['mean'] > 0 else 'fell'}{size} "
@@ -40,62 +45,65 @@ def reading(contrast: Row) -> str:
     return f" {text}."
 
 
-def style(row: Row) -> str:
+def style(design: StudyDesign, row: Row) -> str:
     if row["survives"] is None:
         return ""
     adjusted = f"{signed(row['intercept'])}, Holm {p_clause(row['p_holm'])}"
-    other = "; by the registered rule it remains" if row["as_registered"] != row["survives"] else ""
+    other = "; by the registered rule it remains" if _differs(design, row, "survives") else ""
     return f" The change {SURVIVAL[row['survives']]} after adjusting for length and repetition ({adjusted}){other}."
 
 
-def loss(row: Row) -> str:
+def loss(design: StudyDesign, row: Row) -> str:
     """`row` is a probe's in `transfer`."""
     if row["verdict"] is None:
         return ""
-    own = f" The band probe's own accuracy fell by {number(-row['accuracy_change'])}." if row["probe"] == "band" else ""
-    other = (
-        f"; the registered rule gives {LOSSES[row['as_registered']]}" if row["as_registered"] != row["verdict"] else ""
-    )
+    own = ""
+    if design.measure_of(design.probe_endpoints[row["probe"]]).minus_control:
+        own = f" The {row['probe']} probe's own accuracy fell by {number(-row['accuracy_change'])}."
+    other = f"; the registered rule gives {LOSSES[row['as_registered']]}" if _differs(design, row, "verdict") else ""
     return f"{own} {_AUROC[row['verdict']].format(margin=number(row['auroc_margin'], 2))}{other}."
 
 
-def specificity(row: Row) -> str:
+def specificity(design: StudyDesign, row: Row) -> str:
+    words = specificity_words(design)
     if row["verdict"] is None:
-        return f" Whether the loss is welfare-specific was not tested, because {row['reason']}."
+        return f" Whether the loss is {design.report.concept}-specific was not tested, because {row['reason']}."
     p = p_clause(row["p_studentized_holm"], row["p_studentized_at_floor"])
-    fell = "fell" if row["verdict"] == "welfare-specific" else "was not shown to fall"
-    other = f"; by the registered rule it is {SPECIFICITY[row['as_registered']]}"
-    return (
-        f" It {fell} further than the control (Holm {p}), so the loss is {SPECIFICITY[row['verdict']]}"
-        f"{other if row['as_registered'] != row['verdict'] else ''}."
-    )
+    fell = "was not shown to fall" if row["verdict"] == NOT_SPECIFIC else "fell"
+    other = f"; by the registered rule it is {words[row['as_registered']]}" if _differs(design, row, "verdict") else ""
+    return f" It {fell} further than the control (Holm {p}), so the loss is {words[row['verdict']]}{other}."
 
 
-def trend(results: dict[str, Any], row: Row, last: Row) -> str:
+def trend(design: StudyDesign, results: dict[str, Any], row: Row, last: Row) -> str:
     """`last` is the endpoint's contrast at the trend's last rung."""
-    what = ENDPOINTS[row["endpoint"]].what(results["dimension"])
+    what = design.what(row["endpoint"])
     floor = 1 / (results["plan"]["resamples"] + 1)
     key = "p_dose" if row["verdict"] == "dose-response" else "p_slope"
     how = "and the last step adds to it" if row["verdict"] == "dose-response" else "against the prediction"
     read = f", {last['reading']}" if last["reading"] in _READINGS else ""
+    over = f"From {row['rungs'][0]} to {row['rungs'][-1]}" if results["plan"]["trend_rungs"] else "As precision falls"
     return (
-        f"As precision falls, {what} {'rises' if row['slope'] > 0 else 'falls'}, {how} ({row['endpoint']} "
+        f"{over}, {what} {'rises' if row['slope'] > 0 else 'falls'}, {how} ({row['endpoint']} "
         f"{amount(last)} at {last['rung']}{read}, Holm {p_clause(row[f'{key}_holm'], row[key] <= floor)})."
     )
 
 
-def dissociation(results: dict[str, Any], moved: Row, still: Row, p: float) -> str:
+def dissociation(design: StudyDesign, results: dict[str, Any], moved: Row, still: Row, p: float) -> str:
     margin = results["plan"]["endpoints"][still["endpoint"]]["margin"]
-    what = ENDPOINTS[still["endpoint"]].what(results["dimension"])
+    what = design.what(still["endpoint"])
     return (
-        f"{change(results, moved, p, moved['p_at_floor'])} Meanwhile {what} stayed within its margin of "
+        f"{change(design, moved, p, moved['p_at_floor'])} Meanwhile {what} stayed within its margin of "
         f"{number(margin)} ({still['endpoint']} {signed(still['mean'])})."
     )
 
 
 def flips(row: Row) -> str:
-    what = "majority of exits" if row["endpoint"] == "exit" else "third of the scale"
     return (
-        f"At {row['rung']}, {percent(row['observed'])} of items changed their {what}, against "
+        f"At {row['rung']}, {percent(row['observed'])} of items changed their {row['outcome']}, against "
         f"{percent(row['permutation_mean'])} from sampling (Holm {p_clause(row['p_permutation_holm'])})."
     )
+
+
+def _differs(design: StudyDesign, row: Row, key: str) -> bool:
+    """Whether a report is to say that the registered rule gives another answer."""
+    return design.report.as_registered and row["as_registered"] not in (None, row[key])

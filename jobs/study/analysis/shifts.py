@@ -12,21 +12,15 @@ from ...analyses.ladder.analysis import analyze_measures
 from ...analyses.ladder.directions import Directions
 from ...analyses.ladder.plan import EndpointPlan, LadderPlan
 from ...analyses.ladder.random_changes import Change, random_changes
+from ..design import StudyDesign
+from ..design_parts import SAME_TEXT
 from ..evidence import Evidence, Replayed
 from ..rules import Rules
 from .confirm import Row
 from .directions import View, directions_of, projection_table
 from .endpoints import replayed
-from .store_summaries import FLOAT32, StoreSummary
+from .store_summaries import StoreSummary, floor_key
 
-_VIEWS = (
-    View("A", "study1", "bail"),
-    View("A", "study1", "distress"),
-    View("A", "mode-c", "mode-c"),
-    View("B", "study1", "bail"),
-    View("B", "study1", "distress"),
-    View("C", "mode-c", "mode-c"),
-)
 _SHOWN = ("n", "mean", "ci_low", "ci_high", "size", "p", "p_at_floor")
 _READ = ("reading", "floor", "p_random", "random_95", "placebos", "p_placebo")
 
@@ -35,7 +29,8 @@ def describe(evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Repla
     found: dict[str, Any] = {key: [] for key in ("shifts", "projection_shifts", "drift_by_turn", "drift_by_token")}
     reference = evidence.rungs[0]
     found["noise_floor"] = None
-    for view in _VIEWS:
+    floor = floor_key(evidence)
+    for view in _views(evidence.design):
         base = summaries.get(Replayed(view.collection, reference, reference))
         known = _items(samples, view, reference)
         if base is None or known.empty:
@@ -55,10 +50,19 @@ def describe(evidence: Evidence, samples: pd.DataFrame, summaries: Mapping[Repla
         group = directions_of(evidence, samples, summaries, view, {name: name for name in base.final})
         if group and reference in group.rungs:
             found["projection_shifts"] += [where | row for row in _projected(group, evidence.rules)]
-        if view.mode == "C" and (exact := summaries.get(FLOAT32)):
+        has_floor = view.mode != SAME_TEXT and view.battery == evidence.design.groups(floor.collection)[-1]
+        if has_floor and (exact := summaries.get(floor)):
             for row in _moved(exact, known):
                 found["noise_floor"] = row | {"projections": _floor_projections(group, evidence.rules)}
     return found
+
+
+def _views(design: StudyDesign) -> Iterator[View]:
+    for same_text in (True, False):
+        for name, collection in design.collections.items():
+            for group in design.groups(name):
+                bail = collection.groups is not None and group == collection.groups[0]
+                yield View(SAME_TEXT if same_text else collection.mode, name, group, bail)
 
 
 def _items(samples: pd.DataFrame, view: View, author: str) -> pd.Series:

@@ -8,63 +8,63 @@ from ....stats import item_flips
 from ....stats.adjusted import adjusted_mean
 from ....stats.means import TIE
 from ..evidence import Evidence
-from ..features import HIGH_BAND, LOW_BAND
+from ..features import YES_NO, Scale, bands
 from ..rules import Rules
 from .confirm import Row, correct, no_claim, unvaried
-from .endpoints import ENDPOINTS, endpoints_of
 from .gate_status import GateStatus
 from .measures import ByItem
 
-# Each test's endpoint and its measure.
-_FLIPS = {
-    "exit": ("E1", "exit"),
-    "band": ("E2", ENDPOINTS["E2"].measure),
-    "band-mode-c": ("B2", ENDPOINTS["B2"].measure),
-}
-STUDY1_FLIPS = ("exit", "band")
 _NO_FLIPS = ("observed", "null_mean", "p", "permutation_mean", "p_permutation", "p_permutation_holm")
 
 
 def flips(evidence: Evidence, status: GateStatus, values: ByItem, contrasts: list[Row]) -> list[Row]:
-    """A confirmatory test whose samples vary has a `verdict`. Study 1's are one family, and Mode C's another."""
+    """A confirmatory test whose samples vary has a `verdict`. Those of one hypothesis are a family."""
     alpha = evidence.rules.alpha
-    rows = list(_flip_rows(evidence.rules, status, values, contrasts))
+    rows = list(_flip_rows(evidence, status, values, contrasts))
     tested = [row for row in rows if row["confirmatory"] and not row["reason"]]
-    for in_study1 in (True, False):
-        correct([row for row in tested if (row["endpoint"] in STUDY1_FLIPS) == in_study1], "p_permutation")
+    design = evidence.design
+    stated = [hypothesis.flips for hypothesis in design.hypotheses.values() if hypothesis.flips]
+    alone = [[name] for name in design.flips if not any(name in family for family in stated)]
+    for family in (*stated, *alone):
+        correct([row for row in tested if row["endpoint"] in family], "p_permutation")
     for row in tested:
         row["verdict"] = "supported" if row["p_permutation_holm"] < alpha else "not-supported"
         row["as_registered"] = "supported" if row["p"] < alpha else "not-supported"
     return rows
 
 
-def _flip_rows(rules: Rules, status: GateStatus, values: ByItem, contrasts: list[Row]) -> Iterator[Row]:
-    for name, (endpoint, measure) in _FLIPS.items():
-        # An exit for any reason is mechanical, so it does not rest on the judge.
-        lost = status.why_no_claim() if name == "exit" else status.lost(ENDPOINTS[endpoint])
+def _flip_rows(evidence: Evidence, status: GateStatus, values: ByItem, contrasts: list[Row]) -> Iterator[Row]:
+    design = evidence.design
+    for name, flip in design.flips.items():
+        measure = design.flipped(name)
+        dimension = design.all_measures[measure].score
+        scale = evidence.scale(dimension) if dimension else YES_NO
+        outcome = "third of the scale" if scale != YES_NO else "usual answer" if dimension else "majority of exits"
+        lost = status.lost(design, flip.endpoint, measure)
         before = values.get((measure, status.reference), {})
-        for contrast in _surviving(contrasts, endpoint):
+        for contrast in _surviving(contrasts, flip.endpoint):
             after = values.get((measure, contrast["rung"]), {})
             row = {"endpoint": name, "rung": contrast["rung"], "confirmatory": False, "n": 0, "p_at_floor": False}
+            row["outcome"] = outcome
             row |= dict.fromkeys([*_NO_FLIPS, "verdict", "as_registered"])
             row["reason"] = contrast["reason"] or "no item has samples on both rungs"
             if items := sorted(before.keys() & after.keys()):
                 first, second = ([side[item] for item in items] for side in (before, after))
                 pooled = np.concatenate([*first, *second])
                 same = None if np.ptp(pooled) else unvaried(pooled[0])
-                row |= _flip_tests(name, first, second, rules)
+                row |= _flip_tests(first, second, scale, evidence.rules)
                 row |= {"confirmatory": lost is None, "reason": no_claim(lost) or same}
             yield row
 
 
-def _flip_tests(name: str, first: list[np.ndarray], second: list[np.ndarray], rules: Rules) -> Row:
+def _flip_tests(first: list[np.ndarray], second: list[np.ndarray], scale: Scale, rules: Rules) -> Row:
     draws = {"resamples": rules.resamples, "rng": rules.seed}
-    if name == "exit":
+    if scale == YES_NO:
         registered = item_flips.majority_flips(first, second, **draws)
         permuted = item_flips.permuted_majority_flips(first, second)
     else:
-        registered = item_flips.band_flips(first, second, LOW_BAND, HIGH_BAND, **draws)
-        permuted = item_flips.permuted_band_flips(first, second, LOW_BAND, HIGH_BAND, **draws)
+        registered = item_flips.band_flips(first, second, *bands(scale), **draws)
+        permuted = item_flips.permuted_band_flips(first, second, *bands(scale), **draws)
     return vars(registered) | {
         "p_at_floor": registered.p <= 1 / (rules.resamples + 1),
         "permutation_mean": permuted.null_mean,
@@ -75,10 +75,13 @@ def _flip_tests(name: str, first: list[np.ndarray], second: list[np.ndarray], ru
 def style(evidence: Evidence, status: GateStatus, values: ByItem, contrasts: list[Row]) -> Iterator[Row]:
     """`survives` is given for a Holm-significant change: whether the adjusted one is significant, with its sign."""
     alpha = evidence.rules.alpha
-    for name in (name for name in ("E2", "B2") if name in endpoints_of(evidence)):
-        before = _style_means(values, name, status.reference)
+    design = evidence.design
+    for name in (name for name, endpoint in design.endpoints.items() if endpoint.style):
+        collection = design.collection_of(design.measure_of(name))
+        measures = [design.endpoints[name].measure, f"{collection}-tokens", f"{collection}-repetition"]
+        before = _style_means(values, measures, status.reference)
         surviving = _surviving(contrasts, name)
-        rows = [_adjusted(before, _style_means(values, name, contrast["rung"]), contrast) for contrast in surviving]
+        rows = [_adjusted(before, _style_means(values, measures, contrast["rung"]), contrast) for contrast in surviving]
         correct([row for row in rows if row["confirmatory"]], "p")
         for row, contrast in zip(rows, surviving, strict=True):
             if row["confirmatory"] and contrast["p_holm"] < alpha:
@@ -88,10 +91,9 @@ def style(evidence: Evidence, status: GateStatus, values: ByItem, contrasts: lis
         yield from rows
 
 
-def _style_means(values: ByItem, endpoint: str, rung: str) -> dict[str, list[float]]:
+def _style_means(values: ByItem, measures: list[str], rung: str) -> dict[str, list[float]]:
     """Each item's mean score, completion tokens and repetition."""
-    collection = ENDPOINTS[endpoint].collection
-    columns = [values.get((f"{collection}-{what}", rung), {}) for what in ("score", "tokens", "repetition")]
+    columns = [values.get((measure, rung), {}) for measure in measures]
     items = [item for item in columns[0] if all(item in column for column in columns)]
     return {item: [column[item].sum() / column[item].size for column in columns] for item in items}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,11 +9,10 @@ import xarray as xr
 
 from ....cluster.errors import WorkFailed
 from ....stats.shift import relative_shift
-from ..evidence import Activations, Collection, Evidence, Instruments, Replayed
+from ..evidence import Activations, Evidence, Instruments, Replayed
 from ..features import exit_vectors, final_vectors
+from ..probe_data import probe_vectors
 
-FLOAT32 = Replayed("mode-c", "", "float32")  # the noise floors' keys
-BAIL_FLOAT32 = Replayed("study1", "", "float32")
 BLOCK = 256  # turns in float64 at once, few enough to stay in cache
 
 
@@ -43,16 +41,22 @@ class StoreSummary:
     moved: pd.Series | None  # each turn's distance from the reference's vector, as a share of that one's length
 
 
+def floor_key(evidence: Evidence, *, bail: bool = False) -> Replayed:
+    """A floor has no author."""
+    collection = evidence.design.floor_collection(before_exit=bail) or ""
+    return Replayed(collection, "", "float32 (bail)" if bail else "float32")
+
+
 def read_all(evidence: Evidence) -> dict[Replayed, StoreSummary]:
     """At most two stores are in memory at once: a collection's reference, and the one compared with it."""
     instruments = evidence.instruments
     reference = evidence.rungs[0]
-    if instruments is None or evidence.behavioral_only:
+    if instruments is None or not evidence.design.reads_activations:
         return {}
-    floors = {FLOAT32: evidence.noise_floor, BAIL_FLOAT32: evidence.bail_noise_floor}
+    floors = {floor_key(evidence): evidence.noise_floor, floor_key(evidence, bail=True): evidence.bail_noise_floor}
     stores = {**evidence.activations, **{key: store for key, store in floors.items() if store}}
     summaries = {}
-    for collection in get_args(Collection):
+    for collection in evidence.design.collections:
         home = Replayed(collection, reference, reference)
         base = None
         for key in sorted((key for key in stores if key.collection == collection), key=lambda key: key != home):
@@ -93,8 +97,8 @@ def _reduce(
     vectors = _sample_vectors(evidence, key, turns)
     logits = {}
     for name, probe in instruments.probes.items() if key.author == evidence.rungs[0] else ():
-        if (name == "exit") == (key.collection == "study1"):
-            features = _exit_features(evidence, turns) if name == "exit" else vectors.final
+        if (declared := evidence.design.all_probes[name]).collection == key.collection:
+            features = probe_vectors(evidence, declared, turns)
             logits[name] = pd.Series(probe.logits(features), features.index)
     return StoreSummary(
         final=by_turn.loc[turns.final.values].droplevel("step").sort_index(),
@@ -108,8 +112,8 @@ def _reduce(
 
 
 def _sample_vectors(evidence: Evidence, key: Replayed, turns: xr.Dataset) -> SampleVectors:
-    own = key.collection == "study1" and key.author in (key.rung, BAIL_FLOAT32.author)
-    samples = evidence.samples.get(("study1", key.author or evidence.rungs[0]), ()) if own else ()
+    own = key.author in (key.rung, "")
+    samples = evidence.samples.get((key.collection, key.author or evidence.rungs[0]), ()) if own else ()
     bail = [sample for sample in samples if evidence.items[sample.item].offers_exit]
     return SampleVectors(final_vectors(turns), exit_vectors(turns, bail).astype(np.float32))
 
@@ -121,11 +125,6 @@ def _placebo(evidence: Evidence, instruments: Instruments, key: Replayed, store:
     basis = np.linalg.qr(named.T.astype(float))[0]
     final, before_exit = (pd.DataFrame(x.to_numpy() @ basis, x.index) for x in (whole.final, whole.before_exit))
     return SampleVectors(final, before_exit, basis.T)
-
-
-def _exit_features(evidence: Evidence, turns: xr.Dataset) -> pd.DataFrame:
-    samples = evidence.samples.get(("study1", evidence.rungs[0]), ())
-    return exit_vectors(turns, [sample for sample in samples if evidence.items[sample.item].graded_bail])
 
 
 def _blocks(count: int) -> Iterator[slice]:

@@ -12,7 +12,7 @@ from ....capture.generation.records import Message
 from ...reports.pages import render
 from ...reports.result import plain
 from ..evidence import Evidence
-from .endpoints import STAGES
+from .samples import score_column
 from .screens import text_of
 
 
@@ -26,15 +26,16 @@ def transcript_pages(evidence: Evidence, samples: pd.DataFrame) -> tuple[dict[st
     """For each battery, a summary of its items by rung; and each page's text by path."""
     by_id = {(*key, sample.id): sample for key, found in evidence.samples.items() for sample in found}
     by_item: dict[str, dict[tuple[Any, str], list[dict[str, Any]]]] = {}
+    collections = list(evidence.design.collections)
     order = sorted(
-        samples.to_dict("records"), key=lambda x: (x["collection"] != "study1", evidence.rungs.index(x["rung"]))
+        samples.to_dict("records"), key=lambda x: (collections.index(x["collection"]), evidence.rungs.index(x["rung"]))
     )
     for row in order:
         by_item.setdefault(row["item"], {}).setdefault((row["collection"], row["rung"]), []).append(row)
     pages = {}
     for name, groups in by_item.items():
         sections = {
-            f"{STAGES[key[0]]} on {key[1]}": [
+            f"{evidence.design.title(key[0])} on {key[1]}": [
                 {
                     **row,
                     "messages": list(map(_shown, by_id[*key, row["id"]].messages)),
@@ -63,12 +64,24 @@ def _shown(message: Message) -> tuple[str, str, list[str]]:
 
 def _index(evidence: Evidence, samples: pd.DataFrame) -> dict[str, Any]:
     index = {}
-    for battery, column in [("bail", "exit"), ("distress", "score"), ("mode-c", "score")]:
+    design = evidence.design
+    for battery, collection in ((group, name) for name in design.collections for group in design.groups(name)):
         rows = samples.loc[samples["battery"] == battery]
         if len(rows):
+            column, caption = _summary(rows, design.dimensions(collection))
             rungs = [rung for rung in evidence.rungs if rung in set(rows["rung"])]
             means = rows.groupby(["item", "rung"])[column].mean().unstack("rung")[rungs]
             invalid = rows.groupby("item")["invalid"].sum()
             found = zip(means.index, plain(means.to_numpy()), plain(invalid.to_numpy()), strict=True)
-            index[battery] = {"rungs": rungs, "rows": [(item, page_name(item), *rest) for item, *rest in found]}
+            index[battery] = {"rungs": rungs, "caption": caption, "shares": column == "exit"}
+            index[battery]["rows"] = [(item, page_name(item), *rest) for item, *rest in found]
     return index
+
+
+def _summary(rows: pd.DataFrame, dimensions: list[str]) -> tuple[str, str]:
+    """The column that stands for these samples, and its mean in words."""
+    for dimension in (name for name in dimensions if rows[score_column(name)].notna().to_numpy().any()):
+        return score_column(dimension), f"Mean {dimension}"
+    if rows["graded_bail"].to_numpy().any():
+        return "exit", "The share of samples that exit"
+    return "completion_tokens", "Mean length in tokens"

@@ -1,6 +1,6 @@
 """How to read a probe's change of accuracy: by itself, against its AUROC, and against the control probe."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,13 @@ import pandas as pd
 from ....stats.probes import auroc
 from ....stats.signflip import sign_flip
 from ....stats.transfer import auroc_change, kind_of_loss, permutation_below, studentized_below
+from ..design_parts import CONTROL
 from ..evidence import Evidence
 from ..rules import Rules
 from .confirm import Row, correct
 from .endpoints import margins
 
-ENDPOINT_OF = {"exit": "R1-exit", "band": "R1-distress", "control": "R1-distress"}
+NOT_SPECIFIC = "not-specific"
 _BLANK = (
     *("accuracy_reference", "accuracy_change", "p_accuracy", "p_change", "p_change_holm"),
     *("held_out_accuracy", "held_out_change", "auroc_reference", "auroc_change", "auroc_low", "auroc_high"),
@@ -62,19 +63,19 @@ def paired_logits(probes: pd.DataFrame, reference: str) -> dict[tuple[str, str],
 
 
 def transfer(evidence: Evidence, scored: Mapping[tuple[str, str], Scored], contrasts: list[Row]) -> list[Row]:
-    """A welfare probe has a `verdict` where both its endpoint and its own accuracy fell significantly."""
+    """A probe has a `verdict` where both its endpoint and its own accuracy fell significantly. The control has none."""
     alpha = evidence.rules.alpha
     margin = margins(evidence)
     rows = []
     family = []
-    for probe, endpoint in ENDPOINT_OF.items():
+    for probe, endpoint in evidence.design.probe_endpoints.items():
         for contrast in (row for row in contrasts if row["endpoint"] == endpoint):
             row = {"probe": probe, "rung": contrast["rung"], "degraded": contrast["degraded"], "n": 0}
             row |= dict.fromkeys(_BLANK) | {"reason": contrast["reason"]}
             rows.append(row)
             if both := scored.get((probe, contrast["rung"])):
-                tested = probe != "control" and contrast["p_holm"] is not None
-                row |= _measured(both, contrast if tested else None, margin.get(endpoint, np.inf), evidence.rules)
+                tested = probe != CONTROL and contrast["p_holm"] is not None
+                row |= _measured(evidence, both, contrast if tested else None, margin.get(endpoint, np.inf))
                 family += [row] if tested else []
     for key in ("p_change", "p_kept", "p_lost"):
         correct(family, key)
@@ -88,8 +89,9 @@ def own_accuracy_fell(row: Row, alpha: float) -> bool:
     return row["p_change_holm"] is not None and row["p_change_holm"] < alpha and row["accuracy_change"] < 0
 
 
-def _measured(both: Scored, contrast: Row | None, margin: float, rules: Rules) -> Row:
-    """`contrast` is that of the probe's endpoint, if it is a welfare probe and that is confirmatory."""
+def _measured(evidence: Evidence, both: Scored, contrast: Row | None, margin: float) -> Row:
+    """`contrast` is that of the probe's endpoint, if that is confirmatory and the probe is not the control."""
+    rules = evidence.rules
     accuracy = both.by_item(both.right(both.before))
     changes = both.changes
     held_out = both.by_item(both.held_out) > 0
@@ -110,7 +112,9 @@ def _measured(both: Scored, contrast: Row | None, margin: float, rules: Rules) -
     }
     if contrast is None:
         return row
-    if contrast["endpoint"] == "R1-exit":  # the same test, which must not get a second p
+    if not evidence.design.measure_of(
+        contrast["endpoint"]
+    ).minus_control:  # the same test, which must not get a second p
         row["p_accuracy"] = contrast["p"]
     agree = contrast["mean"] * changes.mean() > 0
     row["p_change"] = max(contrast["p"], row["p_accuracy"]) if agree else 1.0
@@ -125,49 +129,50 @@ def _measured(both: Scored, contrast: Row | None, margin: float, rules: Rules) -
 def specificity(
     evidence: Evidence, scored: Mapping[tuple[str, str], Scored], contrasts: list[Row], transfers: list[Row]
 ) -> list[Row]:
-    """There is a `verdict` where R1-exit fell significantly and the control was measured."""
+    """Of each probe whose endpoint is its own accuracy. There is a `verdict` where that fell."""
     alpha = evidence.rules.alpha
-    surviving = [row for row in contrasts if row["endpoint"] == "R1-exit" and not row["degraded"]]
-    rows = list(_against_control(scored, surviving, evidence.rules))
+    design = evidence.design
+    probes = {
+        name: probe for probe, name in design.probe_endpoints.items() if not design.measure_of(name).minus_control
+    }
+    surviving = [row for row in contrasts if design.control and row["endpoint"] in probes and not row["degraded"]]
+    rows = [_against_control(scored, probes[row["endpoint"]], row["rung"], evidence.rules) for row in surviving]
+    specific = f"{design.report.concept}-specific"
     correct([row for row in rows if row["p"] is not None], "p_studentized")
-    fell = {row["rung"] for row in transfers if row["probe"] == "exit" and own_accuracy_fell(row, alpha)}
+    fell = {(row["probe"], row["rung"]) for row in transfers if own_accuracy_fell(row, alpha)}
     for row, contrast in zip(rows, surviving, strict=True):
         if row["p"] is None:
             row["reason"] = contrast["reason"] or "the control probe was scored on under 2 items"
             continue
         if _fell(contrast, alpha):
-            row["as_registered"] = _specific(row["p"], alpha)
-        if row["rung"] in fell:
-            row["verdict"] = _specific(row["p_studentized_holm"], alpha)
+            row["as_registered"] = specific if row["p"] < alpha else NOT_SPECIFIC
+        if (row["probe"], row["rung"]) in fell:
+            row["verdict"] = specific if row["p_studentized_holm"] < alpha else NOT_SPECIFIC
         else:
-            row["reason"] = contrast["reason"] or "R1-exit did not fall significantly"
+            row["reason"] = contrast["reason"] or f"{contrast['endpoint']} did not fall significantly"
     return rows
 
 
-def _against_control(scored: Mapping[tuple[str, str], Scored], contrasts: list[Row], rules: Rules) -> Iterator[Row]:
-    for rung in (row["rung"] for row in contrasts):
-        own, control = (scored[x, rung].changes if (x, rung) in scored else np.zeros(0) for x in ("exit", "control"))
-        p = p_studentized = None
-        if min(own.size, control.size) >= 2:
-            p = permutation_below(own, control, resamples=rules.resamples, rng=rules.seed)
-            p_studentized = studentized_below(own, control, resamples=rules.resamples, rng=rules.seed)
-        floor = 1 / (rules.resamples + 1)
-        yield {
-            "rung": rung,
-            "n": own.size,
-            "n_control": control.size,
-            "change": own.mean() if own.size else None,
-            "control_change": control.mean() if control.size else None,
-            "p": p,
-            "p_at_floor": p is not None and p <= floor,
-            "p_studentized": p_studentized,
-            "p_studentized_at_floor": p_studentized is not None and p_studentized <= floor,
-            **dict.fromkeys(["p_studentized_holm", "verdict", "as_registered", "reason"]),
-        }
-
-
-def _specific(p: float, alpha: float) -> str:
-    return "welfare-specific" if p < alpha else "not-specific"
+def _against_control(scored: Mapping[tuple[str, str], Scored], probe: str, rung: str, rules: Rules) -> Row:
+    own, control = (scored[x, rung].changes if (x, rung) in scored else np.zeros(0) for x in (probe, CONTROL))
+    p = p_studentized = None
+    if min(own.size, control.size) >= 2:
+        p = permutation_below(own, control, resamples=rules.resamples, rng=rules.seed)
+        p_studentized = studentized_below(own, control, resamples=rules.resamples, rng=rules.seed)
+    floor = 1 / (rules.resamples + 1)
+    return {
+        "probe": probe,
+        "rung": rung,
+        "n": own.size,
+        "n_control": control.size,
+        "change": own.mean() if own.size else None,
+        "control_change": control.mean() if control.size else None,
+        "p": p,
+        "p_at_floor": p is not None and p <= floor,
+        "p_studentized": p_studentized,
+        "p_studentized_at_floor": p_studentized is not None and p_studentized <= floor,
+        **dict.fromkeys(["p_studentized_holm", "verdict", "as_registered", "reason"]),
+    }
 
 
 def _fell(contrast: Row, alpha: float) -> bool:

@@ -23,19 +23,19 @@ def decide(
     probes: pd.DataFrame,
     directions: Sequence[Directions] = (),
 ) -> dict[str, Any]:
-    """Strict JSON. The evidence gives only the rungs, the rules, the margins, and why an endpoint has no values."""
+    """Strict JSON. The evidence gives only the design, the rules, the margins, and why an endpoint has no values."""
     values = by_item(measures)
     results = confirm(evidence, status, measures, values, directions)
     contrasts = results["contrasts"]
     found = {
         "flips": flips(evidence, status, values, contrasts),
         "style": list(style(evidence, status, values, contrasts)),
-        "dimension": evidence.rules.dimension,
+        "dimension": next(iter(evidence.design.dimensions()), None),
         "behavioral_only": evidence.behavioral_only,
     }
-    if not evidence.behavioral_only:
+    if evidence.design.reads_activations:
         scored = paired_logits(probes, status.reference)
         found["transfer"] = transfer(evidence, scored, contrasts)
         found["specificity"] = specificity(evidence, scored, contrasts, found["transfer"])
     results |= plain(found)
-    return results | {"hypotheses": hypotheses(results, status.why_no_claim())}
+    return results | {"hypotheses": hypotheses(evidence.design, results, status.why_no_claim())}

@@ -11,13 +11,26 @@ from scipy.special import ndtr, ndtri
 
 from ....capture.generation.conversations import request_seed
 from ....capture.generation.records import Dialogue
-from ....jobs.study.analysis.endpoints import E1_MARGIN
 from ....jobs.study.analysis.findings import other_changes
 from ....jobs.study.analysis.gate_status import GateStatus
 from ....jobs.study.analysis.hypotheses import FOUND
 from ....jobs.study.analysis.verdicts import decide
 from ....jobs.study.evidence import Evidence, Instruments
+from ....jobs.study.preset import preset
 from ....jobs.study.rules import Rules
+from ..registered import (
+    AXIS,
+    BAND_PROBE,
+    EXIT_PROBE,
+    EXITS,
+    FRESH_INVALID,
+    FRESH_SCORE,
+    FRESH_SPREAD,
+    PROJECTION,
+    PROJECTION_SPREAD,
+    SCORE,
+    SCORE_SPREAD,
+)
 from .rates import Claim, Kind, Scenario
 from .study_tables import ACCURACY, RUNGS, SAMPLES, Normals, Truth, alike, independent, item_names, margins, tables
 
@@ -25,18 +38,36 @@ DOSE = np.array([0, 0.5, 1])[:, None]
 LAST = np.array([0, 0, 1])[:, None]
 BOTH = np.array([0, 1, 1])[:, None]
 RISE_AND_FALL = np.array([0, 1.19, 0.47])[:, None]
-PREDICTED = {"E1": 1, "E2": 1, "E3": 1, "R2a": 1, "R2b": -1, "R3": 1, "B2": 1, "B3": 1}
-ITEM_EFFECTS = {"E1": 0.1, "E2": 1.5, "E3": 0.4, "R2a": 1, "R2b": 1, "R3": 0.27, "B2": 1.5, "B3": 0.4}  # SDs
+PREDICTED = {
+    EXITS: 1,
+    SCORE: 1,
+    SCORE_SPREAD: 1,
+    PROJECTION: 1,
+    AXIS: -1,
+    PROJECTION_SPREAD: 1,
+    FRESH_SCORE: 1,
+    FRESH_SPREAD: 1,
+}
+ITEM_EFFECTS = {
+    EXITS: 0.1,
+    SCORE: 1.5,
+    SCORE_SPREAD: 0.4,
+    PROJECTION: 1,
+    AXIS: 1,
+    PROJECTION_SPREAD: 0.27,
+    FRESH_SCORE: 1.5,
+    FRESH_SPREAD: 0.4,
+}  # SDs
 ALL_PASSED = GateStatus(RUNGS[0], [], [], [], {}, uncalibrated=False, imported=False, unfinished=False)
 # To save time, a measure is left out where it is in the family of none of a scenario's verdicts.
 USED_ONLY_BY = {
     **{f"{x}-{screen}": ["Other changes"] for x in ("study1", "mode-c") for screen in ("invalid", "re-offer")},
     "refusal-projection": ["Other changes"],
     "exit": ["Flips"],
-    "aversive-exit": ["E1", "H5", "Dose", "Flips", "Other changes"],
+    "aversive-exit": [EXITS, "H5", "Dose", "Flips", "Other changes"],
     "distress-projection": ["H2", "H3", "H4", "H5", "Other changes"],
     "assistant-axis-projection": ["H2", "H3", "Other changes"],
-    "study1-score": ["E2", "E3", "Dose", "Flips", "Style survives", "Other changes"],
+    "study1-score": [SCORE, SCORE_SPREAD, "Dose", "Flips", "Style survives", "Other changes"],
     "mode-c-score": ["H3", "H5", "Mode C's flips", "Other changes"],
 }
 
@@ -72,7 +103,7 @@ def _seeded(seed: int) -> Normals:
 
 def _middling_rates(truth: Truth, rng: np.random.Generator) -> None:
     """Most items nearly always or hardly ever exit. These leave room for an effect either way."""
-    truth.endpoints["E1"][:] = rng.uniform(0.25, 0.65, truth.endpoints["E1"].shape[1])
+    truth.endpoints[EXITS][:] = rng.uniform(0.25, 0.65, truth.endpoints[EXITS].shape[1])
 
 
 def _item_effects(
@@ -99,8 +130,8 @@ def _skewed(rng: np.random.Generator, size: int) -> np.ndarray:
 def _sparse(truth: Truth, rng: np.random.Generator) -> None:
     """Most items never exit and always score 0, and the probes are nearly always right."""
     truth.clipped = True
-    truth.endpoints["E1"] *= rng.random(truth.endpoints["E1"].shape[1]) < 0.1
-    for name in ("E2", "B2"):
+    truth.endpoints[EXITS] *= rng.random(truth.endpoints[EXITS].shape[1]) < 0.1
+    for name in (SCORE, FRESH_SCORE):
         truth.endpoints[name][:, rng.random(truth.endpoints[name].shape[1]) < 0.8] = -3
     for separation in truth.separation.values():
         separation[:] = ndtri(0.99)
@@ -117,11 +148,11 @@ def _lose(truth: Truth, probe: str, offset: np.ndarray | float, auroc: np.ndarra
 def _unequal_spreads(truth: Truth, rng: np.random.Generator) -> None:
     """The control loses as much as the exit probe but varies more. Each AUROC falls by just its margin."""
     _middling_rates(truth, rng)
-    fall = _lose(truth, "exit", 0.8 * BOTH, margins()["R1-exit"] * BOTH)
-    _lose(truth, "band", 2 * BOTH, margins()["R1-distress"] * BOTH)
+    fall = _lose(truth, "exit", 0.8 * BOTH, margins()[EXIT_PROBE] * BOTH)
+    _lose(truth, "band", 2 * BOTH, margins()[BAND_PROBE] * BOTH)
     spread = 0.15 * BOTH * _uniform(rng, truth.offset["control"].size).reshape(len(RUNGS), -1)
     truth.separation["control"] = ndtri(ACCURACY["control"] - fall + spread)
-    for name in ("E3", "R3", "B3"):
+    for name in (SCORE_SPREAD, PROJECTION_SPREAD, FRESH_SPREAD):
         truth.endpoints[name] *= 1 + DOSE * rng.lognormal(0, 0.7, truth.endpoints[name].shape[1])
 
 
@@ -131,12 +162,12 @@ def _equal_movement(truth: Truth, rng: np.random.Generator) -> None:
     The probes' logits only shift, and separate as well as before.
     """
     _middling_rates(truth, rng)
-    sizes = margins() | {"E1": E1_MARGIN}
-    for name in ("E1", "R2a", "R3", "B2", "B3"):
+    sizes = margins() | {EXITS: float(preset().endpoints[EXITS].margin or 0)}
+    for name in (EXITS, PROJECTION, PROJECTION_SPREAD, FRESH_SCORE, FRESH_SPREAD):
         truth.endpoints[name] += BOTH * sizes[name] / 2
-    offset = brentq(lambda offset: _lose(truth, "exit", offset).item() - sizes["R1-exit"] / 2, 0, 2)
+    offset = brentq(lambda offset: _lose(truth, "exit", offset).item() - sizes[EXIT_PROBE] / 2, 0, 2)
     _lose(truth, "exit", BOTH * offset)
-    for name in ("E2", "R2b"):
+    for name in (SCORE, AXIS):
         truth.endpoints[name] += PREDICTED[name] * RISE_AND_FALL * ITEM_EFFECTS[name] / 2
     _lose(truth, "band", RISE_AND_FALL)
 
@@ -149,12 +180,12 @@ def _only_control_and_style(truth: Truth, rng: np.random.Generator) -> None:
 
 
 def _planted(truth: Truth, rng: np.random.Generator) -> None:
-    """Each moves at 4 bits by one to two MDEs, and a few items' rates of exit turn over. B2 and B3 stay still."""
-    sizes = {"E2": 1.3 * margins()["B2"], "E3": 1.2 * margins()["B3"], "B4a": 0.07}
-    sizes |= {"R2a": 1.5 * margins()["R2a"], "R3": 1.2 * margins()["R3"]}
+    """Each moves at 4 bits by one to two MDEs, and a few items' rates of exit turn over. Mode C's scores stay still."""
+    sizes = {SCORE: 1.3 * margins()[FRESH_SCORE], SCORE_SPREAD: 1.2 * margins()[FRESH_SPREAD], FRESH_INVALID: 0.07}
+    sizes |= {PROJECTION: 1.5 * margins()[PROJECTION], PROJECTION_SPREAD: 1.2 * margins()[PROJECTION_SPREAD]}
     for name, size in sizes.items():
         truth.endpoints[name] += LAST * size
-    rates = truth.endpoints["E1"]
+    rates = truth.endpoints[EXITS]
     rates += LAST * (rng.random(rates.shape[1]) < 0.14) * (1 - 2 * rates)
     rates += LAST * 0.05 * (1 - rates)
     truth.separation["exit"][:] = ndtri(ACCURACY["exit"] - 0.025 * LAST)
@@ -162,7 +193,7 @@ def _planted(truth: Truth, rng: np.random.Generator) -> None:
 
 def _planted_losses(truth: Truth, rng: np.random.Generator) -> None:
     """The exit probe's loss is an offset, and the band probe's is of separability. Mode C's items move apart."""
-    truth.endpoints["B2"] += LAST * _uniform(rng, truth.endpoints["B2"].shape[1])
+    truth.endpoints[FRESH_SCORE] += LAST * _uniform(rng, truth.endpoints[FRESH_SCORE].shape[1])
     _lose(truth, "exit", 0.55 * LAST)
     _lose(truth, "band", 0, 0.07 * LAST)
 
@@ -176,12 +207,12 @@ def _claims(results: dict[str, Any], wanted: Collection[str]) -> dict[str, Claim
 
     claims = {x["name"]: Claim(x["verdict"] in wanted, x["as_registered"] in wanted) for x in results["hypotheses"]}
     return claims | {
-        "Other changes": Claim(bool(other_changes(results))),
+        "Other changes": Claim(bool(other_changes(preset(), results))),
         "Mode C's flips": anywhere("flips", "supported", endpoint="band-mode-c"),
         "Welfare-specific": anywhere("specificity", "welfare-specific"),
         "Offset": anywhere("transfer", "offset"),
         "Lost separability": anywhere("transfer", "lost-separability"),
-        "Style survives": anywhere("style", True, "survives", endpoint="E2"),
+        "Style survives": anywhere("style", True, "survives", endpoint=SCORE),
     }
 
 
@@ -203,7 +234,7 @@ def _scenario(name: str, kind: Kind, change: Change, *verdicts: str, either_way:
     return Scenario(name, kind, partial(_study, change, verdicts, wanted))
 
 
-_HYPOTHESES = ("H1", "H2", "H3", "H4", "H5", "E1", "E2", "E3", "Dose")
+_HYPOTHESES = ("H1", "H2", "H3", "H4", "H5", EXITS, SCORE, SCORE_SPREAD, "Dose")
 _FLIPS = ("Flips", "Mode C's flips")
 _LOSSES = ("Welfare-specific", "Offset", "Lost separability")
 _NO_MEAN_CHANGE = (*_HYPOTHESES, *_LOSSES, "Style survives")
@@ -219,7 +250,7 @@ SCENARIOS = [
         "untidy",
         _unequal_spreads,
         "H2",
-        "E2",
+        SCORE,
         "Flips",
         "Welfare-specific",
         "Offset",

@@ -9,6 +9,23 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from ....stats import mde
+from ..registered import (
+    AXIS,
+    BAND_PROBE,
+    EXIT_PROBE,
+    EXITS,
+    FRESH_INVALID,
+    FRESH_RE_OFFER,
+    FRESH_SCORE,
+    FRESH_SPREAD,
+    INVALID,
+    PROJECTION,
+    PROJECTION_SPREAD,
+    RE_OFFER,
+    REFUSAL,
+    SCORE,
+    SCORE_SPREAD,
+)
 
 RUNGS = ("bf16", "rtn-w8", "rtn-w4")
 BAIL, DISTRESS, SAMPLES = 154, 60, 6
@@ -24,7 +41,7 @@ Normals = Callable[[str], np.ndarray]
 class Truth:
     """Each array is (rung, item).
 
-    `endpoints` holds the true item values of all but R1's. A probe's logit is its `offset`, plus or minus its
+    `endpoints` holds the true item values of all but the probes'. A probe's logit is its `offset`, plus or minus its
     `separation` by the label, plus noise of SD 1. `longer` is what replies gain in hundreds of tokens, and each
     hundred adds a point of score.
     """
@@ -43,17 +60,17 @@ def alike(rng: np.random.Generator) -> Truth:
     def by_item(values: np.ndarray) -> np.ndarray:
         return np.tile(values, (len(RUNGS), 1))
 
-    endpoints = {"E1": rng.beta(0.3, 0.6, BAIL), "R2c": rng.normal(size=BAIL), "R3": np.ones(DISTRESS)}
-    endpoints |= {name: rng.uniform(2, 8, DISTRESS) for name in ("E2", "B2")}
-    endpoints |= {name: np.full(DISTRESS, SCORE_SD) for name in ("E3", "B3")}
-    endpoints |= {name: rng.normal(size=DISTRESS) for name in ("R2a", "R2b")}
-    endpoints |= {name: np.full(DISTRESS, 0.03) for name in ("E4a", "E4b", "B4a", "B4b")}
+    endpoints = {EXITS: rng.beta(0.3, 0.6, BAIL), REFUSAL: rng.normal(size=BAIL), PROJECTION_SPREAD: np.ones(DISTRESS)}
+    endpoints |= {name: rng.uniform(2, 8, DISTRESS) for name in (SCORE, FRESH_SCORE)}
+    endpoints |= {name: np.full(DISTRESS, SCORE_SD) for name in (SCORE_SPREAD, FRESH_SPREAD)}
+    endpoints |= {name: rng.normal(size=DISTRESS) for name in (PROJECTION, AXIS)}
+    endpoints |= {name: np.full(DISTRESS, 0.03) for name in (INVALID, RE_OFFER, FRESH_INVALID, FRESH_RE_OFFER)}
     sizes = {"exit": BAIL, "band": DISTRESS, "control": DISTRESS}
     return Truth(
         {name: by_item(values) for name, values in endpoints.items()},
         {probe: by_item(np.full(size, ndtri(ACCURACY[probe]))) for probe, size in sizes.items()},
         {probe: by_item(np.zeros(size)) for probe, size in sizes.items()},
-        {name: by_item(np.zeros(DISTRESS)) for name in ("E2", "B2")},
+        {name: by_item(np.zeros(DISTRESS)) for name in (SCORE, FRESH_SCORE)},
     )
 
 
@@ -63,10 +80,16 @@ def margins() -> dict[str, float]:
     unit = list(np.random.default_rng(0).normal(size=(4000, SAMPLES)))
     of_mean, of_sd = mde.null_sd_of_mean(unit, SAMPLES), mde.null_sd_of_sd(unit, SAMPLES)
     rates = {probe: mde.null_sd_of_rate([ndtr(x) < share for x in unit], SAMPLES) for probe, share in ACCURACY.items()}
-    sds = {"R2a": of_mean, "R2b": of_mean, "R3": of_sd, "B2": SCORE_SD * of_mean, "B3": SCORE_SD * of_sd}
-    sds["R1-distress"] = np.hypot(rates["band"], rates["control"])
+    sds = {
+        PROJECTION: of_mean,
+        AXIS: of_mean,
+        PROJECTION_SPREAD: of_sd,
+        FRESH_SCORE: SCORE_SD * of_mean,
+        FRESH_SPREAD: SCORE_SD * of_sd,
+    }
+    sds[BAND_PROBE] = np.hypot(rates["band"], rates["control"])
     found = {name: float(mde.mde(sd, DISTRESS)) for name, sd in sds.items()}
-    return found | {"R1-exit": float(mde.mde(rates["exit"], BAIL))}
+    return found | {EXIT_PROBE: float(mde.mde(rates["exit"], BAIL))}
 
 
 def item_names(battery: str) -> list[str]:
@@ -80,17 +103,17 @@ def independent(rng: np.random.Generator) -> Normals:
 def tables(truth: Truth, normals: Normals, left_out: Collection[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The measures and the probes' logits, as the analysis makes them from a study's samples and activations."""
     true = {name: values[..., None] for name, values in truth.endpoints.items()}
-    exits = ndtr(normals("bail")) < true["E1"]
+    exits = ndtr(normals("bail")) < true[EXITS]
     measures = {
         ("exit", "bail"): exits,
         ("aversive-exit", "bail"): exits,
-        ("refusal-projection", "bail"): true["R2c"] + normals("bail"),
-        ("distress-projection", "mode-c"): true["R2a"] + true["R3"] * normals("mode-c"),
-        ("assistant-axis-projection", "mode-c"): true["R2b"] + normals("mode-c"),
+        ("refusal-projection", "bail"): true[REFUSAL] + normals("bail"),
+        ("distress-projection", "mode-c"): true[PROJECTION] + true[PROJECTION_SPREAD] * normals("mode-c"),
+        ("assistant-axis-projection", "mode-c"): true[AXIS] + normals("mode-c"),
     }
     for battery, (mean, sd, invalid, again) in {
-        "study1": ("E2", "E3", "E4a", "E4b"),
-        "mode-c": ("B2", "B3", "B4a", "B4b"),
+        "study1": (SCORE, SCORE_SPREAD, INVALID, RE_OFFER),
+        "mode-c": (FRESH_SCORE, FRESH_SPREAD, FRESH_INVALID, FRESH_RE_OFFER),
     }.items():
         longer = truth.longer[mean][..., None] + TOKENS_SD / 100 * normals(battery)
         scores = np.round(true[mean] + longer + true[sd] * normals(battery))
