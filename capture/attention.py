@@ -47,8 +47,8 @@ def packed_attention(query: Tensor, key: Tensor, value: Tensor, scale: float, wi
 
     if query.device.type == "cpu":  # one call for many short sequences
         for fresh, paths in layout.alike:
-            found = _attend(query[fresh], key[paths], value[paths], scale, window, softcap)
-            out[fresh] = found.to(out.dtype)
+            found = _attend(_rows(query, fresh), _rows(key, paths), _rows(value, paths), scale, window, softcap)
+            out.index_copy_(0, fresh.flatten(), found.flatten(0, 1).to(out.dtype))
         return out
     if not has_kernels(query.device, query.dtype):
         for bounds in layout.bounds:
@@ -68,13 +68,20 @@ def _(query: Tensor, *_rest: Any) -> Tensor:
     return query.new_empty(query.shape)
 
 
+def _rows(tensor: Tensor, rows: Tensor) -> Tensor:
+    """As `tensor[rows]`, which is slower on a CPU."""
+    return tensor.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
 def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, window: int, softcap: float) -> Tensor:
     """Tensors are (sequence, position, head, channel), and the queries are the last positions. In float32."""
     grouped = query.device.type == "cpu" and not softcap  # there the fused kernel shares key heads itself
     repeats = 1 if grouped else query.shape[2] // key.shape[2]
     fused = partial(scaled_dot_product_attention, scale=scale, enable_gqa=grouped)
     q = query.float().transpose(1, 2)
-    k, v = (x.float().transpose(1, 2).repeat_interleave(repeats, 1) for x in (key, value))
+    k, v = (x.float().transpose(1, 2) for x in (key, value))
+    if repeats > 1:
+        k, v = (x.repeat_interleave(repeats, 1) for x in (k, v))
     length, past = key.shape[1], key.shape[1] - query.shape[1]
     window = window or length
     if not past and not softcap and window >= length:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .checkpoints import checked_folder
+from .checkpoints import UNHASHED, checked_folder
 from .devices import release_memory, visible_devices
 from .directions import project
 from .engine import Engine, is_out_of_memory
@@ -19,7 +19,7 @@ from .packing import TokenSequence
 from .placebos import WeightErrors
 from .pooling import Captured, CaptureOptions
 from .progress import progress
-from .proof import PlainPass
+from .proof import PlainPass, proofs_of_its_like
 from .rungs import Rung
 from .shards import Tokenized
 from .steering import steered
@@ -153,6 +153,8 @@ class Capturer:
             self._held = None
             release_memory()
             model, facts = self._load(task)
+            if task.weights == UNHASHED:  # a call in a notebook may take less time than its proof
+                proven = proofs_of_its_like(model, task.layout.layers)
             plain = None if task.compiled in proven else PlainPass(model)
             head = Head(model) if task.outputs else None
             engine = Engine(model.get_decoder(), task.layout.layers)

@@ -19,6 +19,7 @@ TOKENIZER_FILES = ("tokenizer*", "vocab.*", "merges.txt", "*_tokens*.json", "cha
 MORE_TOKENIZER_FILES = ("additional_chat_templates/*.jinja", "tekken.json", "sentencepiece*.model", "*.tiktoken")
 PROCESSOR_FILES = ("*processor_config.json",)  # of a multimodal model, which vLLM reads even for text
 WEIGHT_FILES = (("model*.safetensors",), ("pytorch_model*.bin",))  # in transformers' order of preference
+UNHASHED = "unhashed"  # in place of a digest of weights, for work that is not stored
 
 
 def locate(location: str, revision: str | None, beside: Path) -> Source:
@@ -91,7 +92,7 @@ def _require_on_hub(file: GgufFile) -> None:
 def weights_folder(source: Source) -> Path:
     """The source's folder on this machine, downloading what it lacks."""
     folder = Path(source.folder)
-    if source.gguf:
+    if source.gguf or source.loaded is not None:
         return _download(source.repository, source.commit, ["*.json"]) if source.repository else folder
     for patterns in WEIGHT_FILES:
         if source.repository:
@@ -106,7 +107,7 @@ def checked_folder(source: Source, digest: str) -> Path:
     folder = weights_folder(source)
     place = source.gguf.name if source.gguf else folder
     progress.info("reading the weights in %s", place)
-    if source_digest(source) != digest:
+    if digest != UNHASHED and source_digest(source) != digest:
         raise Unusable(f"the weights in {place} on {platform.node()} are not those that the run began with")
     return folder
 

@@ -30,6 +30,7 @@ from .formats import (
 )
 from .layers import decoder_layers, spread
 from .libraries import kept_to_itself
+from .loaded_models import copy_as_rung, devices_of
 from .quantize import quantize, scoped_weights
 from .rungs import Rung, Scope
 from .tensors import Mismatch, find_mismatches, refuse
@@ -68,25 +69,30 @@ def skeleton(config: Any) -> Any:
 
 def inspect(folder: str | Path, deepest: int) -> Shape:
     """Refuses a model that cannot be captured."""
-    config = read_config(folder)
-    model = skeleton(config)
+    return shape_of(skeleton(read_config(folder)), deepest)
+
+
+def shape_of(model: Any, deepest: int) -> Shape:
+    config = model.config
     decoder = model.get_decoder()
     layers = decoder_layers(decoder)
-    count = len(layers)
     whole = torch.nn.ModuleList([decoder, model.get_output_embeddings()])
-    all_parameters = sum(parameter.numel() for parameter in whole.parameters())
-    del layers[deepest + 1 :]
+    unread = torch.nn.ModuleList(layers[deepest + 1 :])
     return Shape(
         family=decoder.config.model_type,
-        layers=count,
+        layers=len(layers),
         hidden=decoder.config.hidden_size,
         vocabulary=decoder.get_input_embeddings().num_embeddings,
         context=getattr(decoder.config, "max_position_embeddings", None),
         dtype=str(config.dtype or torch.float32).removeprefix("torch."),
         quantized=quantization(config) is not None,
-        parameters=sum(parameter.numel() for parameter in decoder.parameters()),
-        all_parameters=all_parameters,
+        parameters=_count(decoder) - _count(unread),
+        all_parameters=_count(whole),
     )
+
+
+def _count(module: torch.nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
 
 
 def check_scope(folder: str | Path, scope: Scope, deepest: int | None) -> None:
@@ -137,13 +143,17 @@ def load_model(
 
     Weights are memory-mapped, so what is cut or has no part in reading text is never read.
     """
-    config = read_config(folder)
+    loaded = None if rung.source.gguf else rung.source.loaded
+    config = read_config(folder) if loaded is None else loaded.config
     quantized = quantization(config) is not None and not rung.source.gguf
     head = head or deepest is None
     if rung.source.gguf:
         from .gguf_files import GgufModel  # which needs an optional library
 
         model = GgufModel(config, gguf_parts(rung.source.gguf), rung.dtype).load(deepest, head)
+    elif loaded is not None:
+        model = copy_as_rung(loaded, rung, deepest, head)
+        devices = devices_of(loaded)
     else:  # packed integer weights cannot be moved once they are loaded
         model = read(folder, rung.dtype, devices if quantized else None, deepest, head=head)
     decoder = model.get_decoder()

@@ -5,7 +5,7 @@ plain pass's input, and is judged on its median token. It may differ by a little
 its modules' outputs is moved by one unit in the last place.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -18,12 +18,15 @@ from .engine import Engine
 from .errors import Unusable
 from .hooks import Reached
 from .layers import decoder_layers, hidden_states, text_device
+from .loaded_models import alterations
 from .packing import TokenSequence
 from .pooling import CaptureOptions
 
 PROBE_TOKENS = 40
 FINEST_UNIT = 2**-15  # in float32, long sums in another order differ by many units in the last place
 MARGIN = 2
+
+_proofs: dict[tuple, set[bool]] = {}
 
 
 class PlainPass:
@@ -124,6 +127,19 @@ class PlainPass:
                 if number:  # the first keeps the engine's own embeddings
                     stack.enter_context(layer.register_forward_pre_hook(partial(on_input, number), with_kwargs=True))
             yield outputs
+
+
+def proofs_of_its_like(model: Any, layers: Sequence[int]) -> set[bool]:
+    """Whether compiled, for each engine that this process has proved on a model that differs at most in its weights.
+
+    The caller adds to it. A model with hooks or modules of its user's has no like.
+    """
+    if any(alterations(model)):
+        return set()
+    decoder = model.get_decoder()
+    depth = len(decoder_layers(decoder))
+    key = (type(model), model.config.to_json_string(use_diff=False), decoder.dtype, text_device(model), depth, *layers)
+    return _proofs.setdefault(key, set())
 
 
 def _probe(decoder: Any, context: int | None) -> np.ndarray:

@@ -88,6 +88,7 @@ class Source:
     repository: str | None = None
     commit: str | None = None
     gguf: GgufFile | None = None  # whose weights stand in for the folder's
+    loaded: Any = field(default=None, repr=False)  # the caller's own model; the folder then has only its config
 
     @property
     def name(self) -> str:

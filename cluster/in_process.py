@@ -23,7 +23,7 @@ from .receipts import Written
 from .storage import Store
 from .units import Shard, Unit, Worker
 
-_one_at_a_time = threading.Lock()  # threads, GPUs and a library's settings belong to the whole process
+one_at_a_time = threading.Lock()  # threads, GPUs and a library's settings belong to the whole process
 
 
 class InProcess:
@@ -81,7 +81,7 @@ class _Notices(logging.Handler):
 def open_in_process(request: ExecutorRequest) -> Iterator[InProcess]:
     """The worker's `close`, if it has one, is called at the end, since no process ends to free what it holds."""
     placement = _placed(request)
-    with _one_at_a_time, allotted(placement.cpus, placement.gpus), ExitStack() as stack:
+    with one_at_a_time, allotted(placement.cpus, placement.gpus), ExitStack() as stack:
         worker = request.worker()
         stack.callback(getattr(worker, "close", lambda: None))
         executor = InProcess(worker, placement, request.store)

@@ -1,6 +1,6 @@
 """The calls that every kind of job answers. Each kind's driver is imported only when it is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ from ..cluster.options import Options
 from ..cluster.scratch import sweep
 from ..cluster.storage import StorageError
 from .inputs.paths import JobBundle
-from .inputs.yaml_files import read_yaml
+from .inputs.yaml_files import as_config, read_yaml
 from .stages.identity_keys import KEYS
 
 KINDS = ("capture", "simulation", "study")
@@ -52,24 +52,26 @@ class Kind(StoredKind, Protocol):
     def bundle(self, config: Path) -> JobBundle: ...
 
 
-def plan(config: str | Path) -> dict[str, Any]:
+def plan(config: str | Path | Mapping[str, Any]) -> dict[str, Any]:
     """Check all that can be checked without weights or workers, and say how large the job is."""
-    return configured(Path(config)).plan(Path(config))
+    config = as_config(config)
+    return configured(config).plan(config)
 
 
-def run(config: str | Path, out: str | Path, **options: Any) -> dict[str, Any]:
+def run(config: str | Path | Mapping[str, Any], out: str | Path, **options: Any) -> dict[str, Any]:
     """Run or resume a job in `out`, write its results and report there, and return the results.
 
-    The options are the command's: `workers`, `address`, `in_process`, `gpus`, `gpu_type`, `wait`, `stall` and
-    `until`; and `progress`.
+    `config` is a file's path, or a dict of its keys whose paths start from the working folder. The options are the
+    command's: `workers`, `address`, `in_process`, `gpus`, `gpu_type`, `wait`, `stall` and `until`; and `progress`.
     """
-    kind = configured(Path(config))
+    config = as_config(config)
+    kind = configured(config)
     chosen = Options(**options)
     if chosen.until is not None and chosen.until not in kind.STAGES:
         fix = hint(chosen.until, kind.STAGES) if kind.STAGES else "only a study has stages"
         raise InputError(f"--until {chosen.until}: not a stage of {config}; {fix}")
     sweep()
-    return kind.run(Path(config), out, chosen)
+    return kind.run(config, out, chosen)
 
 
 def report(out: str | Path) -> dict[str, Any]:

@@ -59,7 +59,8 @@ def load_spec[S: BaseModel](path: Path, spec: type[S]) -> S:
         return spec.model_validate(document, context={"folder": path.absolute().parent})
     except ValidationError as invalid:
         keys, problem = first_problem(invalid)
-        place = f"{path}, line {line_of(tree, keys)}: {'.'.join(map(str, keys))}" if keys else path
+        line = f", line {line_of(tree, keys)}" if tree else ""
+        place = f"{path}{line}: {'.'.join(map(str, keys))}" if keys else path
         raise InputError(f"{place}: {problem}") from None
 
 

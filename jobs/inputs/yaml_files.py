@@ -1,10 +1,11 @@
 """YAML as a config is written in it, without what PyYAML would misread or expand without end."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
@@ -23,22 +24,62 @@ _MERGE = "tag:yaml.org,2002:merge"
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9_]*)")
 
 
+class DictConfig(Path):
+    """A config that was given as a dict. It stands for a file in the working folder, which messages call `name`."""
+
+    document: dict[str, Any]
+
+    @classmethod
+    def holding(cls, document: Mapping[str, Any], name: str = "the config") -> Self:
+        config = cls(name)
+        try:
+            config.document = _as_yaml(document)
+        except RecursionError:
+            raise InputError(f"{name}: it holds itself, or is nested too deep") from None
+        return config
+
+    def with_segments(self, *segments: str | os.PathLike[str]) -> Any:
+        return Path(*segments)
+
+
+def as_config(given: str | Path | Mapping[str, Any]) -> Path:
+    if isinstance(given, Mapping):
+        return DictConfig.holding(given)
+    return given if isinstance(given, Path) else Path(given)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping that a YAML file holds."""
     return parse_yaml(path)[0]
 
 
-def parse_yaml(path: Path) -> tuple[dict[str, Any], yaml.Node]:
+def parse_yaml(path: Path) -> tuple[dict[str, Any], yaml.Node | None]:
+    """The document and, if it is a file's, the tree that knows its lines."""
+    document, tree = (_as_yaml(path.document), None) if isinstance(path, DictConfig) else _parse_file(path)
+    if isinstance(kind := document.get("kind"), str):
+        document["kind"] = kind.strip().lower()
+    return document, tree
+
+
+def _as_yaml(value: Any) -> Any:
+    """A copy, in the types that a file would give."""
+    if isinstance(value, Mapping):
+        return {_as_yaml(key): _as_yaml(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_as_yaml, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _parse_file(path: Path) -> tuple[dict[str, Any], yaml.Node]:
     data = read_bytes(path, MAX_BYTES)
     try:
         tree = yaml.compose(data, yaml.SafeLoader)
         if not isinstance(tree, yaml.MappingNode):
             raise InputError(f"{path}: expected lines of the form 'key: value'")
         _check_tree(path, tree)
-        document = yaml.SafeLoader("").construct_document(tree)
-        if isinstance(kind := document.get("kind"), str):
-            document["kind"] = kind.strip().lower()
-        return document, tree
+        return yaml.SafeLoader("").construct_document(tree), tree
     except yaml.reader.ReaderError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:

@@ -81,7 +81,7 @@ class Subject:
             if self._hashing:
                 self._hashing.join()
             with self.blaming("rungs" if source != self.source else "model"):
-                self._weights[source] = source_digest(source)
+                self._weights[source] = self._digest(source)
             for check in (check for check in self._awaited if check[1] == source):
                 self._check_tensors(*check)
         return self._weights[source]
@@ -186,18 +186,12 @@ class Subject:
         stated = stated_config(Path(self.source.folder))
         if count := (stated.get("text_config") or stated).get("num_hidden_layers"):
             return count
-        from ...capture.models import inspect
-
-        with self.blaming(f"model: {self.spec.model}"):
-            return inspect(self.source.folder, 0).layers
+        return self._inspect(0).layers
 
     def shape(self, layers: Sequence[int], whole: bool = False) -> "Shape":
         """The model's shape as far as these layers, once every rung is seen to be possible that far or `whole`."""
-        from ...capture.models import inspect
-
         deepest = max(layers)
-        with self.blaming(f"model: {self.spec.model}"):
-            shape = inspect(self.source.folder, deepest)
+        shape = self._inspect(deepest)
         self._require_layers("layers", layers, shape.layers)
         for rung in self.rungs:
             self.check_rung(f"rungs: {rung.name}", rung, shape, None if whole else deepest)
@@ -234,12 +228,11 @@ class Subject:
 
     @cached_property
     def template(self) -> "Template":
-        from ...capture.spans import load_tokenizer
         from ...capture.templates import Template
 
-        with self.blaming(f"model: {self.spec.model}"):
-            tokenizer = load_tokenizer(self.source.folder)
-        return Template(tokenizer, self.template_source, self.spec.template_kwargs, self.spec.template_date)
+        return Template(
+            self._load_tokenizer(), self.template_source, self.spec.template_kwargs, self.spec.template_date
+        )
 
     @contextmanager
     def blaming(self, key: str) -> Iterator[None]:
@@ -249,6 +242,21 @@ class Subject:
             raise (OutOfReach if isinstance(error, Unreachable) else InputError)(
                 f"{self.config}: {key}: {error}"
             ) from None
+
+    def _digest(self, source: Source) -> str:
+        return source_digest(source)
+
+    def _inspect(self, deepest: int) -> "Shape":
+        from ...capture.models import inspect
+
+        with self.blaming(f"model: {self.spec.model}"):
+            return inspect(self.source.folder, deepest)
+
+    def _load_tokenizer(self) -> Any:
+        from ...capture.spans import load_tokenizer
+
+        with self.blaming(f"model: {self.spec.model}"):
+            return load_tokenizer(self.source.folder)
 
     def _rung(self, spec: RungSpec) -> Rung:
         key = f"rungs: {spec.name}"
@@ -262,8 +270,10 @@ class Subject:
         form = spec.rung or spec.name
         layers = tuple(sorted(self.layer_numbers(f"{key}: layers", spec.layers))) if spec.layers else None
         scope = Scope(layers, tuple(sorted({*spec.modules})) if spec.modules else None)
-        dtype = dtype or DTYPES.get(form) or self.reference_dtype()
-        return Rung(spec.name, self.source, dtype, parse_quantizer(form), scope)
+        rung = Rung(spec.name, self.source, dtype or DTYPES.get(form) or "auto", parse_quantizer(form), scope)
+        if rung.dtype != "auto" or (spec.steer and rung.shares_weights(self.rungs[0])):
+            return rung
+        return replace(rung, dtype=self.reference_dtype())
 
     def _steering(self, spec: RungSpec) -> Steering | None:
         if not spec.steer:

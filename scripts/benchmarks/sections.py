@@ -21,6 +21,7 @@ from .rows import Part, cells
 SECTIONS = {
     "engine": "engine",
     "run": "sweep",
+    "notebook": "notebook",
     "outputs": "outputs",
     "checks": "checks",
     "tokenizing": "tokenizing",

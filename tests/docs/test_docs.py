@@ -8,8 +8,9 @@ A tutorial is followed from top to bottom in an empty folder:
 - a `text` block must be in what the block before it printed, where "…" stands for anything
 - a block after "<!-- not run: REASON -->" is left out, though its commands must parse like all others
 
-Two things differ from a reader's run. A tiny random model stands in for MODEL in every config, so the output of a page
-that uses it is not compared. And commands and their workers run in this process, except in the slow test.
+Two things differ from a reader's run. A tiny random model stands in for MODEL in every config and `python` block, so
+the output of a page that uses it is not compared. And commands and their workers run in this process, except in the
+slow test.
 """
 
 import contextlib
@@ -21,7 +22,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest import mock
 
@@ -138,7 +139,8 @@ class Reader:
             elif block.language == "sh":
                 self.printed = "".join(self.enter(line, block.place) for line in block.lines)
             elif block.language == "python":
-                self.printed = run_python(block, self.names)
+                self.used_model |= MODEL in block.text
+                self.printed = run_python(replace(block, text=block.text.replace(MODEL, str(self.model))), self.names)
             elif block.language == "yaml":
                 shown = yaml.safe_load(block.text).items()
                 configs = (yaml.safe_load(path.read_text()) for path in Path().glob("*/config.yaml"))
@@ -255,14 +257,17 @@ def check_transcripts(path):
 def check_capture(path):
     """A fragment is completed from the README's config."""
     whole = yaml.safe_load(next(blocks("README.md", "yaml")).text)
-    path.write_text(yaml.safe_dump(whole | yaml.safe_load(path.read_text())))
-    Path("chats.jsonl").touch()
+    required = {key: whole[key] for key in ("kind", "model", "rungs", "transcripts")}
+    path.write_text(yaml.safe_dump(required | yaml.safe_load(path.read_text())))
+    for name in ("chats.jsonl", "calm-pairs.jsonl"):
+        Path(name).touch()
     load_spec(path, CaptureSpec)
 
 
 YAML_CHECKS = {
     "README.md": check_capture,
     "docs/outputs.md": check_capture,
+    "docs/steering.md": check_capture,
     "docs/batteries.md": read_battery,
     "docs/ladder-analysis.md": check_ladder_plan,
     "docs/simulation.md": check_simulation,
