@@ -1,6 +1,9 @@
 """`capture_activations`, and configs given as dicts."""
 
 import copy
+import os
+import subprocess
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -28,6 +31,7 @@ from workspace import Workspace
 from rungway import jobs
 from rungway.capture import proof
 from rungway.jobs import InputError, capture_activations
+from rungway.scripts.benchmarks.testbed import RayCluster
 
 TOKENIZER = tiny_tokenizer()
 CHATS = random_chats(3)[::-1]
@@ -207,14 +211,18 @@ def test_with_out_it_is_a_run_that_resumes(tmp_path):
 
 @pytest.mark.slow
 def test_with_an_address_a_cluster_captures_a_loaded_model(tmp_path):
-    from rungway.cluster.connection import connected
-
-    model = tiny_model()
-    with connected(None):
-        import ray
-
-        data = captured(model, out=tmp_path / "out", address=ray.get_runtime_context().gcs_address, progress=False)
-    assert_equals_plain(data, model)
+    """In a process of its own, since a process can use only one Ray."""
+    program = (
+        "import runpy, sys; names = runpy.run_path(sys.argv[1]); "
+        "names['captured'](names['tiny_model'](), out=sys.argv[2], address=sys.argv[3], gpus=0)"
+    )
+    with RayCluster({}, jobs_api=False) as cluster:
+        cluster.add_node()
+        variables = os.environ | cluster.client | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        command = [sys.executable, "-c", program, __file__, tmp_path / "out", cluster.address]
+        subprocess.run(command, env=variables, check=True)
+    assert_equals_plain(captured(tiny_model(), out=tmp_path / "out", progress=False), tiny_model())
+    assert "Each worker gets" in "".join(path.read_text() for path in tmp_path.glob("out/job/logs/**/*.log"))
     assert not list(tmp_path.glob("out/loaded-model*"))
 
 
