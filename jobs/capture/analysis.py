@@ -19,7 +19,7 @@ from .probes import Probes
 from .reply_notes import reply_counts, reply_notes
 from .report import capture_report
 from .shifts import pooled_shifts, token_shifts
-from .steering_notes import by_construction, order_note, steering_of
+from .steering_notes import marked, trend_note
 from .worst_turns import WorstTurns
 
 ROUNDING = ("tensors_quantized", "weights_quantized", "weights_changed")
@@ -39,6 +39,7 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
     probes = Probes(run, plan, confirmatory=not unfinished) if "probes" in metadata else None
     replies = list(reply_counts(run))
     pooled = len(run.corpora) > 1 and bool(results["contrasts"])
+    by_corpus = _corpus_contrasts(measures, plan) if pooled else ()
     rungs = [_rung(run, rung) for rung in run.rungs]
     directions = [_direction(run, name) for name in metadata["directions"]]
     corpora = [{"name": name, **corpus} for name, corpus in metadata["corpora"].items()]
@@ -50,14 +51,14 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
             "notes": [
                 *results["notes"],
                 *_plan_notes(run, plan),
-                *order_note(run.description, plan),
+                *trend_note(run.description, plan),
                 *reply_notes(run, replies),
                 *run.missing_checks(),
                 *_floor_note(run, rungs),
                 *_notes(run, rungs, directions, corpora),
             ],
             "unfinished": [{"rung": rung, "reason": reason} for rung, reason in unfinished.items()],
-            "corpus_contrasts": list(_corpus_contrasts(measures, plan)) if pooled else [],
+            "corpus_contrasts": [marked(row, run.description, plan) for row in by_corpus],
             "shifts": list(pooled_shifts(run)),
             "site_shifts": [{"site": x, **row} for x in metadata.get("sites", ()) for row in pooled_shifts(run, x)],
             **_output_tables(run, outputs),
@@ -70,8 +71,7 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
             "measure_pooling": metadata.get("measure_pooling", "mean"),
             "probes": probes.rows if probes else [],
             "probe_transfer": probes.transfers if probes else [],
-            "steering": steering_of(run.description),
-            "by_construction": by_construction(run.description, plan),
+            "contrasts": [marked(row, run.description, plan) for row in results["contrasts"]],
             "generation": metadata.get("replies", {}).get("generation"),
             "replies": replies,
         }

@@ -60,7 +60,7 @@ def _caveats(results: dict[str, Any]) -> Iterator[str]:
         )
     if results["caveat"]:
         yield results["caveat"]
-    yield from construction_caveat(results["by_construction"])
+    yield from construction_caveat(results["contrasts"])
 
 
 def _pooling(by_corpus: Mapping[str, pd.DataFrame]) -> str:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ...capture.rungs import Rung
 from ...cluster.job import Job
 from ..analyses.ladder.plan import EndpointPlan, LadderPlan
 from ..reports.result import to_json
 from ..stages.checks import placebo_metadata
 from ..stages.rung_sizes import described_size
+from ..stages.rung_steering import described_steering
 from .amendments import history_file
 from .pipeline import CapturePipeline
 from .spec import measure_names
@@ -43,7 +43,7 @@ def describe_capture(pipeline: CapturePipeline, earlier: dict[str, Any] | None) 
             rung.name: {
                 "weights_digest": subject.weights(rung.source),
                 **described_size(subject, rung, earlier),
-                **_steering(rung),
+                **described_steering(rung),
             }
             for rung in subject.rungs
         },
@@ -63,19 +63,6 @@ def describe_capture(pipeline: CapturePipeline, earlier: dict[str, Any] | None) 
         **placebo_metadata(subject, ((corpus.name, rung) for corpus, rung in pipeline.placebos)),
         "caveat": spec.caveat or None,
         **{key: value for key, value in optional.items() if value},
-    }
-
-
-def _steering(rung: Rung) -> dict[str, Any]:
-    if not (given := rung.steering):
-        return {}
-    return {
-        "steering": {
-            "direction": given.direction,
-            "layer": given.layer,
-            "strength": given.strength,
-            "words": str(given),
-        }
     }
 
 

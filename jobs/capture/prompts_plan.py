@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...cluster.messages import counted, listed
+from ...capture.labels import label_names
+from ...cluster.messages import counted
 from ..inputs.transcripts.unread import printable
 from ..stages.engines import EngineRoom, require_vllm
 from ..stages.generate import steering_notes
@@ -60,8 +61,11 @@ def plan_prompts(config: CaptureConfig) -> PromptsPlan:
         lines.append(f"  Measures of the replies: {', '.join(map(printable, own.measures))}")
         if preferences := sum(prompt.swapped for prompt in own.prompts):
             lines.append(f"  Asked both ways round: {counted(preferences, 'preference')}")
-        if own.unused_fields:
-            lines.append(f"  Fields not shown to the model: {listed(map(printable, sorted(own.unused_fields)))}")
+        labels = {field: None for prompt in own.prompts for field in own.labels(prompt)}
+        if unused := sorted(own.unused_fields - labels.keys()):
+            lines.append(f"  Fields not used: {', '.join(map(printable, unused))}")
+        if labels:
+            lines.append(f"  Kept as labels: {', '.join(label_names(labels).values())}")
     lines += [f"Judge: {config.prompts.judge.name}"] if spec.judge else []
     lines.append(f"Every rung writes its own replies, and is captured on those of {subject.rungs[0].name}")
     return PromptsPlan(rows, [*lines, *steering_notes(subject, generation)], room, disk)

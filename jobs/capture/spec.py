@@ -25,6 +25,7 @@ from ..inputs.engine_specs import GenerationSpec, JudgeSpec
 from ..inputs.model_spec import SubjectSpec, require_distinct
 from ..inputs.paths import File, Shipped
 from ..inputs.specs import AnyCase, MayBeEmpty, Name, OneOrMore, Spec
+from ..inputs.strength_ladder import strength_ladder
 from ..inputs.transcripts.fields import Fields
 from ..inputs.transcripts.files import corpus_name
 from ..stages.engines import check_servers
@@ -230,7 +231,13 @@ class CaptureSpec(SubjectSpec):
     def _on_these_rungs(cls, given: Any, info: ValidationInfo) -> Any:
         if "rungs" not in info.data:
             return None
-        return {"rungs": [rung.name for rung in info.data["rungs"]], **given} if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        names = given.get("rungs", [rung.name for rung in info.data["rungs"]])
+        strengths = strength_ladder(
+            [rung for rung in info.data["rungs"] if isinstance(names, list) and rung.name in names]
+        )
+        return {"rungs": names, **({"trend_rungs": strengths} if strengths else {}), **given}
 
     @field_validator("analysis")
     @classmethod

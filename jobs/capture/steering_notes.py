@@ -8,43 +8,31 @@ from ..analyses.ladder.plan import LadderPlan
 
 MOST_NAMES = 3
 
-
-def steering_of(description: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """By rung, for those that are steered."""
-    return {name: rung["steering"] for name, rung in description["rungs"].items() if "steering" in rung}
+Row = dict[str, Any]
 
 
-def by_construction(description: Mapping[str, Any], plan: LadderPlan) -> dict[str, list[str]]:
-    """By endpoint, the rungs that steer its own direction at or before its layer."""
-    found = {}
-    for name, endpoint in plan.endpoints.items():
-        direction, layer = description["measures"].get(endpoint.measure, (None, 0))
-        steered = steering_of(description).items()
-        if rungs := [rung for rung, x in steered if x["direction"] == direction and x["layer"] <= layer]:
-            found[name] = rungs
-    return found
+def marked(contrast: Row, description: Mapping[str, Any], plan: LadderPlan) -> Row:
+    """With `by_construction`, if its rung steers the direction that it projects on, at or before its layer."""
+    steering = description["rungs"][contrast["rung"]].get("steering")
+    direction, layer = description["measures"].get(plan.endpoints[contrast["endpoint"]].measure, (None, 0))
+    if steering and steering["direction"] == direction and steering["layer"] <= layer:
+        return contrast | {"by_construction": True, "reason": contrast["reason"] or "moved by construction"}
+    return contrast
 
 
-def construction_caveat(moved: Mapping[str, list[str]]) -> Iterator[str]:
-    if moved:
-        rungs = listed(dict.fromkeys(rung for rungs in moved.values() for rung in rungs), MOST_NAMES)
+def construction_caveat(contrasts: list[Row]) -> Iterator[str]:
+    if moved := [row for row in contrasts if row.get("by_construction")]:
+        rungs, endpoints = (listed(dict.fromkeys(x[key] for x in moved), MOST_NAMES) for key in ("rung", "endpoint"))
         yield (
-            f"At {rungs}, steering moves {listed(moved, MOST_NAMES)} by construction, as a projection on the "
-            "direction that is steered. That change is no evidence of what the direction causes."
+            f"At {rungs}, steering moves {endpoints} by construction, as a projection on the direction that is "
+            "steered. That change is no evidence of what the direction causes."
         )
 
 
-def order_note(description: Mapping[str, Any], plan: LadderPlan) -> Iterator[str]:
-    """A trend follows the order in which its rungs are listed, which a ladder with both signs easily gets wrong."""
-    steering = steering_of(description)
-    rungs = plan.trend_rungs or [rung for rung in plan.rungs if rung not in plan.degraded]
-    if len(rungs) < 3 or steering.keys().isdisjoint(rungs) or not any(x.trend for x in plan.endpoints.values()):
-        return
-    strengths = [steering[rung]["strength"] if rung in steering else 0 for rung in rungs]
-    places = {(steering[rung]["direction"], steering[rung]["layer"]) for rung in rungs if rung in steering}
-    is_ladder = len(places) == 1 and None not in strengths and len({*strengths}) == len(strengths)
-    if not is_ladder or strengths not in (sorted(strengths), sorted(strengths, reverse=True)):
+def trend_note(description: Mapping[str, Any], plan: LadderPlan) -> Iterator[str]:
+    is_steered = any("steering" in description["rungs"][rung] for rung in plan.rungs)
+    if is_steered and not plan.trend_rungs and any(endpoint.trend for endpoint in plan.endpoints.values()):
         yield (
-            f"Trends follow the order {', '.join(rungs)}, which is not one of rising or falling strength of one "
-            "direction at one layer. List such rungs in order as the analysis's `trend_rungs`."
+            "A trend over steering needs 3 strengths or more of one direction at one layer, where the unsteered rung "
+            "counts as 0. For any other, list its rungs in order as the analysis's `trend_rungs`."
         )

@@ -264,9 +264,18 @@ def check_capture(path):
     load_spec(path, CaptureSpec)
 
 
+def check_prompts(path):
+    for name in ("questions.jsonl", "tone.yaml"):
+        Path(name).touch()
+    check_capture(path)
+
+
 YAML_CHECKS = {
     "README.md": check_capture,
     "docs/outputs.md": check_capture,
+    "docs/probes.md": check_capture,
+    "docs/prompts.md": check_prompts,
+    "docs/tokens.md": check_capture,
     "docs/steering.md": check_capture,
     "docs/batteries.md": read_battery,
     "docs/ladder-analysis.md": check_ladder_plan,

@@ -150,9 +150,9 @@ def test_a_judge_scores_a_battery_and_a_failed_rung_costs_only_itself(tmp_path, 
         broken.setattr(
             GenerateTask, "run", lambda task, *given: 1 / 0 if "rtn" in task.unit else generate(task, *given)
         )
-        with pytest.raises(WorkFailed) as failed:
+        with pytest.raises(WorkFailed, match="samples/battery/rtn-w4"):
             space.run()
-    assert [row["rung"] for row in failed.value.results["unfinished"]] == ["rtn-w4"]
+    assert [row["rung"] for row in json.loads((space.out / "results.json").read_text())["unfinished"]] == ["rtn-w4"]
     space.run(analysis={"endpoints": {"calm": {"measure": "calm"}}})
     table = pd.read_csv(space.out / "measures.csv").query("measure == 'calm'")
     for rung, rows in table.groupby("rung"):

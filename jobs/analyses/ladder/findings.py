@@ -69,12 +69,19 @@ def _passes_alone(row: Row, alpha: float) -> bool:
     return _significant(row, alpha) and row["reading"] in (None, "specific")
 
 
-def _notability(row: Row, alpha: float) -> tuple[bool, bool, bool, bool, float]:
+def _notability(row: Row, alpha: float) -> tuple[float, ...]:
     tested = row["p"] is not None
-    return tested, row["confirmatory"], _passes_alone(row, alpha), _significant(row, alpha), abs(row["size"] or 0)
+    standing = (tested, not row.get("by_construction"), row["confirmatory"])
+    return *standing, _passes_alone(row, alpha), _significant(row, alpha), abs(row["size"] or 0)
 
 
 def _headline(results: dict[str, Any]) -> str:
+    """It is never of a projection that steering moves by construction."""
+    evidence = [row for row in results["contrasts"] if not row.get("by_construction")]
+    if not evidence:
+        return "No contrast can show what a direction causes: each is of the very direction that its rung steers."
+    if len(evidence) < len(results["contrasts"]):
+        return _headline(results | {"contrasts": evidence})
     reference = results["plan"]["rungs"][0]
     alpha = results["plan"]["alpha"]
     tested = [row for row in results["contrasts"] if row["p_holm"] is not None]
@@ -157,17 +164,19 @@ def _endpoint(results: dict[str, Any], rows: list[Row]) -> str:
     else:
         sentences = [f"{name}: no change was shown (at {row['rung']}, {figures})."]
     if also := [other for other in others if _significant(other, alpha)]:
-        named = (f"{x['rung']} ({', '.join(filter(None, [amount(x), x['reading']]))})" for x in also)
+        named = (f"{x['rung']} ({', '.join(filter(None, [amount(x), _read_as(x)]))})" for x in also)
         sentences.append(f"It also changed at {listed(named, MOST_NAMES)}.")
     if within := [other["rung"] for other in rows if other["equivalent"]]:
         sentences.append(f"It stayed within its margin at {listed(within, MOST_NAMES)}.")
     if untested := [other["rung"] for other in rows if other["p"] is None]:
         sentences.append(f"It was not tested at {listed(untested, MOST_NAMES)}.")
-    sentences += [_trend(results, trend, rows) for trend in results["trends"] if trend["endpoint"] == name]
+    sentences += [_trend(results["plan"], trend, rows) for trend in results["trends"] if trend["endpoint"] == name]
     return " ".join(sentences)
 
 
 def _reading(row: Row, alpha: float) -> str:
+    if row.get("by_construction"):
+        return ", by construction"
     if row["reading"] is None:
         return ""
     if row["reading"] == "rounding":
@@ -178,6 +187,10 @@ def _reading(row: Row, alpha: float) -> str:
     if row["p_placebo"] is not None:
         words += f", and {_against_placebos(row, alpha)} ({p_clause(row['p_placebo'])})"
     return words
+
+
+def _read_as(row: Row) -> str | None:
+    return "by construction" if row.get("by_construction") else row["reading"]
 
 
 def _against_random(row: Row, alpha: float) -> str:
@@ -197,14 +210,12 @@ def _against_placebos(row: Row, alpha: float) -> str:
     return f"it {'stands' if row['p_placebo'] <= alpha else 'was not shown to stand'} out from its {placebos}"
 
 
-def _trend(results: dict[str, Any], trend: Row, rows: list[Row]) -> str:
-    plan = results["plan"]
+def _trend(plan: Row, trend: Row, rows: list[Row]) -> str:
     if trend["verdict"] is None:
         return f"No trend was tested: {trend['reason']}."
     least = 1 / (plan["resamples"] + 1)
     p_values = {key: p_clause(trend[f"{key}_holm"], trend[key] <= least) for key in ("p_slope", "p_dose")}
-    named = plan["trend_rungs"] or any(rung in results.get("steering", ()) for rung in trend["rungs"])
-    over = f"from {trend['rungs'][0]} to {trend['rungs'][-1]}" if named else "as precision falls"
+    over = f"from {trend['rungs'][0]} to {trend['rungs'][-1]}" if plan["trend_rungs"] else "as precision falls"
     words = _TRENDS[trend["verdict"]].format(direction=trend["direction"], over=over, **p_values)
     readings = {row["reading"] for row in rows}
     if trend["verdict"] != "none" and readings.isdisjoint([None, "specific"]):
@@ -224,6 +235,8 @@ def _pairs(results: dict[str, Any]) -> Iterator[str]:
     for row in (row for row in tested if row["verdict"].endswith("-only")):
         moved, still = row["pair"] if row["verdict"] == "representational-only" else row["pair"][::-1]
         change = contrasts[moved, row["rung"]]
+        if change.get("by_construction"):
+            continue
         if change["reading"] == "rounding":
             rounding.append(f"{moved} at {row['rung']}")
             continue

@@ -66,13 +66,18 @@ def _effect(row: dict[str, Any], alpha: float) -> Effect:
 
 @inline_svg
 def _doses(results: dict[str, Any], endpoints: list[str]) -> Figure:
-    rungs = results["plan"]["rungs"]
+    """Where the plan names the rungs of its trends, they come first in their order, and only they are joined."""
+    joined = results["plan"]["trend_rungs"] or results["plan"]["rungs"]
+    rungs = list(dict.fromkeys([*joined, *results["plan"]["rungs"]]))
     degraded = results["plan"]["degraded"]
     figure, grid = panels(len(endpoints), height=2.3)
     for axes, name in zip(grid, endpoints, strict=True):
         levels = {row["rung"]: row["mean"] for row in results["levels"] if row["endpoint"] == name}
-        for apart, marks, color, fill in [(False, "o-", COLORS[0], COLORS[0]), (True, "o", MUTED, "white")]:
-            shown = [rung for rung in levels if (rung in degraded) == apart]
+        line = [rung for rung in joined if rung in levels and rung not in degraded]
+        lone = [rung for rung in levels if rung not in joined and rung not in degraded]
+        hollow = [rung for rung in levels if rung in degraded]
+        styles = [(line, "o-", COLORS[0], COLORS[0]), (lone, "o", COLORS[0], COLORS[0]), (hollow, "o", MUTED, "white")]
+        for shown, marks, color, fill in styles:
             axes.plot([rungs.index(rung) for rung in shown], [levels[rung] for rung in shown], marks, c=color, mfc=fill)
         for row in results["contrasts"]:
             if row["endpoint"] == name and row["rung"] in levels and row["ci_low"] is not None:
