@@ -40,6 +40,7 @@ from rungway.jobs.capture.spec import CaptureSpec
 from rungway.jobs.inputs.specs import load_spec
 from rungway.jobs.model_welfare.batteries import read_battery
 from rungway.jobs.simulation.cells import Grid
+from rungway.jobs.study.config import StudyConfig
 from rungway.scripts.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -270,7 +271,16 @@ def check_prompts(path):
     check_capture(path)
 
 
+def check_study(path):
+    """A fragment is completed from the page's first config, and checked with the example's files."""
+    jobs.init("own-study", ".")
+    whole = yaml.safe_load(next(blocks("docs/study-design.md", "yaml")).text)
+    path.write_text(yaml.safe_dump(whole | yaml.safe_load(path.read_text())))
+    StudyConfig(path)
+
+
 YAML_CHECKS = {
+    "docs/study-design.md": check_study,
     "README.md": check_capture,
     "docs/outputs.md": check_capture,
     "docs/probes.md": check_capture,

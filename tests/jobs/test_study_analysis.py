@@ -217,7 +217,7 @@ def test_a_study_wide_failure_is_the_reason_given_even_when_a_rung_is_blocked(ti
 
 
 def test_what_is_missing_keeps_its_rows(tiny):
-    instruments = replace(tiny.instruments, probes={}, margins={"R2a": 0.5, "B2": 0.0}, refusal_promoted=True)
+    instruments = replace(tiny.instruments, probes={}, margins={"R2a": 0.5, "B2": 0.0}, promoted={"refusal": True})
     results = analyze(replace(tiny, instruments=instruments))
     assert claimed(results) == CLAIMED - {"R1-exit", "R1-distress"} | {"R2c"}
     assert row(results, "contrasts", endpoint="R1-exit")["reason"] == "the exit probe could not be trained"

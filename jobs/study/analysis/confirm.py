@@ -121,7 +121,7 @@ def _contrasts(evidence: Evidence, status: GateStatus, values: ByItem, results: 
 
 
 def _is_steered_along(evidence: Evidence, endpoint: str, rung: str) -> bool:
-    """Whether the rung steers the very direction that the endpoint projects on, at or before the layer that it reads."""
+    """Whether the rung steers the direction that the endpoint projects on, at or before the layer that it reads."""
     steering = next((x.get("steering") for x in evidence.about.get("rungs") or () if x.get("name") == rung), None)
     if not steering or not evidence.instruments:
         return False
