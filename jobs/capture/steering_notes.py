@@ -5,6 +5,7 @@ from typing import Any
 
 from ...cluster.messages import listed
 from ..analyses.ladder.plan import LadderPlan
+from ..stages.rung_steering import moves_by_construction
 
 MOST_NAMES = 3
 
@@ -13,9 +14,8 @@ Row = dict[str, Any]
 
 def marked(contrast: Row, description: Mapping[str, Any], plan: LadderPlan) -> Row:
     """With `by_construction`, if its rung steers the direction that it projects on, at or before its layer."""
-    steering = description["rungs"][contrast["rung"]].get("steering")
     direction, layer = description["measures"].get(plan.endpoints[contrast["endpoint"]].measure, (None, 0))
-    if steering and steering["direction"] == direction and steering["layer"] <= layer:
+    if moves_by_construction(description["rungs"][contrast["rung"]], direction, layer):
         return contrast | {"by_construction": True, "reason": contrast["reason"] or "moved by construction"}
     return contrast
 

@@ -1,5 +1,6 @@
 """How a rung is steered, for a run's metadata."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ...capture.rungs import Rung
@@ -16,3 +17,9 @@ def described_steering(rung: Rung) -> dict[str, Any]:
             "words": str(given),
         }
     }
+
+
+def moves_by_construction(rung: Mapping[str, Any], direction: str | None, layer: int) -> bool:
+    """Whether a rung, as metadata describes it, steers this direction at or before the layer that is read."""
+    steering = rung.get("steering")
+    return steering is not None and steering["direction"] == direction and steering["layer"] <= layer

@@ -12,6 +12,7 @@ from ....stats.ladder import Contrast, Dissociation, Trend
 from ...analyses.ladder.analysis import analyze_measures
 from ...analyses.ladder.directions import DirectionReading, Directions
 from ...analyses.ladder.plan import EndpointPlan, LadderPlan
+from ...stages.rung_steering import moves_by_construction
 from ..evidence import Evidence
 from .endpoints import margins
 from .gate_status import GateStatus
@@ -121,12 +122,9 @@ def _contrasts(evidence: Evidence, status: GateStatus, values: ByItem, results: 
 
 
 def _is_steered_along(evidence: Evidence, endpoint: str, rung: str) -> bool:
-    """Whether the rung steers the direction that the endpoint projects on, at or before the layer that it reads."""
-    steering = next((x.get("steering") for x in evidence.about.get("rungs") or () if x.get("name") == rung), None)
-    if not steering or not evidence.instruments:
-        return False
+    described = next((x for x in evidence.about.get("rungs") or () if x.get("name") == rung), {})
     direction = evidence.design.measure_of(endpoint).direction
-    return steering["direction"] == direction and steering["layer"] <= evidence.instruments.layer
+    return evidence.instruments is not None and moves_by_construction(described, direction, evidence.instruments.layer)
 
 
 def _why_none(evidence: Evidence, status: GateStatus, endpoint: str, rung: str) -> str:
