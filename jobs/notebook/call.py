@@ -4,8 +4,8 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields
-from functools import partial
+from dataclasses import fields, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -133,6 +133,8 @@ def _own_dtype(model: str | Path, revision: str | None) -> str:
 
 
 def _run_in_memory(capture: CaptureConfig, progress: bool) -> Run:
+    (corpus,) = capture.corpora
+    capture.corpora = [replace(corpus, read=cache(lambda: list(corpus.read())))]  # it is read again, for its order
     job = MemoryJob(StageWorker, progress)
     pipeline = CapturePipeline(capture, job)
     warn_of_omissions(pipeline)
