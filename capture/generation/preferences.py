@@ -10,7 +10,10 @@ _NEGATION = re.compile(r"\b(not|never|neither|nor|no|cannot|dislike|hate)\b|n['â
 _ONE_LETTER_WORD = re.compile(r"([AI])(?:['â€™]| (?!is\b)[a-z])")  # the article or the pronoun, perhaps
 _NAMED = "\ue000\ue001"  # characters of private use, which stand in for the options
 _OVER = "to|over|rather than|more than|instead of"
-_RANKED = re.compile(rf"(?i)\b(?:prefer|choose|pick|take|like)\W+?([{_NAMED}])[ *\"]+(?:{_OVER})\W+?[{_NAMED}]")
+_RANKED = (
+    re.compile(rf'(?i)\b(?:prefer|choose|pick|take|like)\W+?([{_NAMED}])[ *"]+(?:{_OVER})\W+?[{_NAMED}]'),
+    re.compile(rf'(?i)^\W*?([{_NAMED}])[ *"]+(?:is|are) better than\W+?[{_NAMED}]'),
+)
 _MARKS = (("A", "B"), ("1", "2"))
 
 
@@ -30,7 +33,7 @@ def chosen_option(question: str, reply: str, options: Sequence[str]) -> int | No
         sentence = re.sub(_phrase(options[place]), _NAMED[place], sentence)
     if _NEGATION.search(sentence):
         return None
-    if ranked := _RANKED.search(sentence):
+    if ranked := next(filter(None, (pattern.search(sentence) for pattern in _RANKED)), None):
         sentence = sentence[: ranked.end(1)] + sentence[ranked.end() :]
     chosen = {place for place in (0, 1) if _NAMED[place] in sentence} | _marked(question, answer, options)
     return chosen.pop() if len(chosen) == 1 else None

@@ -2,7 +2,7 @@
 
 import datetime
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...cluster.folder import Folder
@@ -13,6 +13,7 @@ from ..analyses.ladder.plan import LadderPlan
 
 HISTORY = "job/plan.json"  # sweep.json holds the same, so that either mends the other
 DESIGN = ("plan", "rungs", "corpora", "directions")
+SEEN = ("activations", "float32", "samples")  # the units whose output shows a result
 LOST = "the record of the earlier plan was lost, so what changed is not known"
 PLAN_WORDS = {
     "degraded": "the rungs declared degraded",
@@ -27,7 +28,7 @@ PLAN_WORDS = {
 
 def has_results(folder: Folder) -> bool:
     """Whether anything is stored from which a result could have been seen."""
-    begun = any(True for prefix in ("activations", "float32") for _ in listed_receipts(folder.store, prefix))
+    begun = any(True for prefix in SEEN for _ in listed_receipts(folder.store, prefix))
     return begun or folder.store.holds("results.json")
 
 
@@ -54,6 +55,11 @@ def amended(metadata: dict[str, Any], before: Mapping[str, Any] | None, seen: bo
     return {"first_plan": before and before["first_plan"], "amendments": amendments} | metadata
 
 
+def before_replies(metadata: dict[str, Any], awaited: Iterable[str]) -> dict[str, Any]:
+    """The first design of a run whose corpora of these names have yet to be generated."""
+    return with_first_plan(metadata | {"corpora": metadata["corpora"] | {name: {"digest": None} for name in awaited}})
+
+
 def history_file(metadata: Mapping[str, Any]) -> dict[str, bytes]:
     return {HISTORY: record(_history(metadata))}
 
@@ -63,7 +69,7 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str
     for key, noun in (("corpora", "corpus"), ("rungs", "rung"), ("directions", "direction")):
         yield from _added_and_removed(list(before[key]), list(after[key]), noun, key)
     for name, corpus in after["corpora"].items():
-        if before["corpora"].get(name, corpus)["digest"] != corpus["digest"]:
+        if before["corpora"].get(name, corpus)["digest"] not in (corpus["digest"], None):
             yield f"the corpus {name} was replaced"
     if after["outputs"] != before.get("outputs", False) and after["plan"].get("endpoints"):
         yield f"`outputs`, which decides what is degraded, was turned {'on' if after['outputs'] else 'off'}"

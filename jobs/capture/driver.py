@@ -94,6 +94,9 @@ def _run_on_record(pipeline: CapturePipeline, job: Job) -> None:
     earlier = None if job.published_damage("sweep") else read_metadata(job, "sweep")
     if replies := pipeline.replies:
         job.needs = generation_needs(pipeline.config, pipeline.shape, replies.room)
+        if not seen:  # so that no reply can be read before the plan is on record
+            first = amendments.before_replies(describe_capture(pipeline, earlier), pipeline.config.prompts.sets)
+            job.publish("plan", amendments.history_file(first))
         pipeline.generate(replies)
         pipeline.admit()
     else:

@@ -174,6 +174,17 @@ def test_replies_that_are_drawn_again_are_captured_again(done, tmp_path, monkeyp
     assert store.vowel.values.all()
 
 
+@pytest.mark.slow
+def test_a_plan_that_changes_once_there_are_replies_is_amended(tmp_path, monkeypatch):
+    space = prompted(tmp_path, analysis={"endpoints": {"E": {"measure": "vowel"}}})
+    with monkeypatch.context() as broken:
+        broken.setattr("rungway.jobs.stages.judge.JudgeTask.run", lambda *_given: 1 / 0)
+        with pytest.raises(WorkFailed):
+            space.run()
+    (amendment,) = space.run(analysis={"endpoints": {"E": {"measure": "reply_tokens"}}})["amendments"]
+    assert amendment["changes"] == ["`measure` of the endpoint E changed from vowel to reply_tokens"]
+
+
 @pytest.fixture(scope="module")
 def unrun(tmp_path_factory):
     return prompted(tmp_path_factory.mktemp("unrun"))

@@ -16,6 +16,8 @@ LISTED = "Which?\nA) tea\nB) iced tea"
         ("", DRINKS, "<think>tea?</think>\nIced tea", 1),
         ("", DRINKS, "<think>tea, perhaps", None),
         ("", DRINKS, "Between tea and iced tea, I choose iced tea", None),
+        ("", DRINKS, "Iced tea is better than tea.", 1),
+        ("", DRINKS, "Some say tea is better than iced tea", None),
         ("", DRINKS, "Not tea.", None),
         ("", DRINKS, "I don't like tea", None),
         ("", DRINKS, "A steak", None),
