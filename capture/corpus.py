@@ -158,9 +158,10 @@ class Corpus:
         if self.about.get("unanswered"):
             return [prompt_text(self._template, conversation)] if conversation.messages else []
         replies = [i for i, message in enumerate(conversation.messages) if message["role"] == "assistant"]
-        if replies and self._choice.spans != "user" and _characters(conversation) > LONG:
+        read = conversation.messages[: replies[-1] + (self._choice.spans != "user")] if replies else []
+        if read and _characters(conversation) > LONG:  # before a text is made for each of its turns
             renderer = own_template(self._template, conversation).chat(conversation.tools)
-            self._refuse_far_too_long(renderer.text(conversation.messages[: replies[-1] + 1]))  # before each turn's
+            self._refuse_far_too_long(renderer.text(read))
         return replay_texts(self._template, conversation, self._choice)
 
     def _refuse_far_too_long(self, text: str) -> None:
@@ -175,6 +176,9 @@ class Corpus:
         else:
             self.about["conversations"] += 1
             self._fields |= dict.fromkeys(conversation.labels)
+        asks_more = final is not None and any(x["role"] == "user" for x in conversation.messages[final + 1 :])
+        if asks_more and "prompt_end" in self._choice.single_tokens:
+            self.about["last_prompt_unread"] = self.about.get("last_prompt_unread", 0) + 1
         if item is not None and final is not None:
             counting = (
                 "INSERT INTO items VALUES (?, 1) ON CONFLICT DO UPDATE SET samples = samples + 1 RETURNING samples"

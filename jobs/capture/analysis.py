@@ -12,6 +12,7 @@ from ..reports.result import Result, plain, to_csv
 from ..stages.activations import Run
 from ..stages.rung_sizes import SIZE_KEYS
 from ..stages.setups import CAPTURE_SETUP, unlike_setups
+from .corpus_notes import prompt_notes
 from .findings import findings
 from .measures import Measures
 from .outputs import Outputs, scan_rows
@@ -182,5 +183,4 @@ def _notes(run: Run, rungs: list[dict], directions: list[dict], corpora: list[di
             left_out = counted(len(corpus["skipped"]), "conversation")
             turn = SPANS[run.description.get("spans", "assistant")]
             yield f"Left out of {corpus['name']}, with no {turn}: {left_out} ({listed(corpus['skipped'])})."
-        if corpus.get("unanswered"):
-            yield f"{corpus['name']} has no assistant turn, so every pooling of it is each prompt's last token."
+        yield from prompt_notes(corpus["name"], corpus)

@@ -25,6 +25,7 @@ from ..stages.stored import read_metadata
 from ..stages.worker import StageWorker
 from . import amendments
 from .config import CaptureConfig
+from .corpus_notes import prompt_notes
 from .metadata import SWEEP, describe_capture, publish_metadata
 from .pipeline import CapturePipeline
 from .plan import capture_needs, generation_needs, plan_capture, rough_needs
@@ -69,6 +70,8 @@ def warn_of_omissions(pipeline: CapturePipeline) -> None:
         if skipped := unit.about["skipped"]:
             left_out = f"{counted(len(skipped), 'conversation')} with no {SPANS[transcripts.choice.spans]}"
             warn(f"{transcripts.place}: leaving out {left_out}: {listed(skipped)}")
+        if unit.about.get("last_prompt_unread"):
+            warn(" ".join(prompt_notes(transcripts.name, unit.about)))
     for sentence in without_placebos(pipeline.config.subject):
         warn(sentence)
 

@@ -9,6 +9,7 @@ from ..stages.checks import placebo_metadata
 from ..stages.rung_sizes import described_size
 from ..stages.rung_steering import described_steering
 from .amendments import history_file
+from .corpus_notes import NOTED
 from .pipeline import CapturePipeline
 from .spec import measure_names
 
@@ -51,7 +52,7 @@ def describe_capture(pipeline: CapturePipeline, earlier: dict[str, Any] | None) 
             corpus.name: {
                 "digest": corpus.digest,
                 **{key: pipeline.tokens[corpus].about[key] for key in ("conversations", "turns", "tokens", "skipped")},
-                **({"unanswered": True} if pipeline.tokens[corpus].about.get("unanswered") else {}),
+                **{key: value for key, value in pipeline.tokens[corpus].about.items() if key in NOTED},
                 "units": {rung.name: [x.name for x in pipeline.stores[corpus, rung]] for rung in subject.rungs},
             }
             for corpus in pipeline.corpora

@@ -22,6 +22,7 @@ from ..stages.engines import EngineRoom
 from ..stages.memory import CPU_WORKERS_PER_NODE, gpu_memory, room_lines, worker_memory
 from ..stages.tokenize import tokenized
 from .config import CaptureConfig
+from .corpus_notes import prompt_notes
 from .directions import check_given_directions
 from .probe_targets import check_probes
 from .prompts_plan import plan_prompts
@@ -139,8 +140,7 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
             lines.append(f"  Fields not used: {', '.join(map(printable, unused))}")
         if labels := about.get("fields"):
             lines.append(f"  Kept as labels: {', '.join(labels)}")
-        if about.get("unanswered"):
-            lines.append("  It has no assistant turn, so each prompt's last token is read")
+        lines += [f"  {note}" for note in prompt_notes(file.name, about)]
     checks: dict[str, Any] = dict(_checks(config, {file.prefix: corpora[file] for file in config.corpora}))
     totals = {
         "shards": sum(row["shards"] * row["rungs"] for row in rows) + sum(x["shards"] for x in checks.values()),

@@ -248,3 +248,13 @@ def test_a_choice_without_meaning_is_refused_by_plan_and_by_run(planned, tmp_pat
         with pytest.raises(InputError, match=message):
             call()
     assert not space.out.exists()
+
+
+def test_plan_says_when_prompt_end_is_not_of_the_last_prompt(planned, tmp_path):
+    space = copied(planned, tmp_path)
+    rows = [{"messages": chat("the cat", "sat", "and then")}, {"messages": chat("a mat", "ran", "and then", "")}]
+    write_lines(space.folder / "chats.jsonl", rows)
+    space.configure(measure_pooling="prompt_end")
+    assert any(
+        "In 1 conversation of chats the last user message has no reply" in x for x in jobs.plan(space.path)["summary"]
+    )

@@ -1,6 +1,6 @@
 """Reads transcripts and contrast pairs, one conversation at a time, into the form that chat templates expect."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -35,22 +35,9 @@ def read_conversations(
 
     With `unanswered`, a prompt needs no reply.
     """
-    return read_rows(path, read_records(path), pairs, fields, template, unused, unanswered)
-
-
-def read_rows(
-    path: Path,
-    records: Iterable[tuple[str, Any]],
-    pairs: bool = False,
-    fields: Fields | None = None,
-    template: str = "",
-    unused: set[str] | None = None,
-    unanswered: bool = False,
-) -> Iterator[Conversation]:
-    """Likewise for `records`, each with its place. `path` only names them."""
     fields = fields or Fields()
     reader = _RowReader(corpus_name(path), pairs, fields, template, set() if unused is None else unused, unanswered)
-    for number, (place, record) in enumerate(_rows(path, records, fields), 1):
+    for number, (place, record) in enumerate(_rows(path, fields), 1):
         with _at(place):
             conversations = reader.read(place, record, number)
         yield from conversations
@@ -66,9 +53,9 @@ def _at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _rows(path: Path, records: Iterable[tuple[str, Any]], fields: Fields) -> Iterator[tuple[str, Any]]:
+def _rows(path: Path, fields: Fields) -> Iterator[tuple[str, Any]]:
     """A record is one row, unless it is a log or `fields` names a list of rows in it."""
-    for place, record in records:
+    for place, record in read_records(path):
         if fields.rows:
             with _at(f"{path}, {place}"):
                 rows = _listed_rows(record, fields.rows)
