@@ -1,6 +1,5 @@
 """`capture_activations` turns its arguments into a capture's config, and runs that capture's own pipeline."""
 
-import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -54,7 +53,7 @@ def capture_activations(
     """
     options = {name: keys.pop(name) for name in OPTIONS if name in keys}
     _check_keys(keys, options, out)
-    with _temporary_folder(model, out, options) as folder, _naming_arguments(folder):
+    with _temporary_folder(model, out, options) as folder, _naming_arguments(folder, keys.get("directions")):
         keys = _with_files(keys, chats, folder)
         if is_path(model):
             if tokenizer is not None:
@@ -109,8 +108,8 @@ def _with_files(keys: dict[str, Any], chats: Any, folder: Path) -> dict[str, Any
     keys["transcripts"] = [transcripts | {"fields": keys.pop("fields", None)}]
     if isinstance(given := keys.get("directions"), Mapping):
         keys["directions"] = {
-            name: direction_file(f"{NAME}: directions: {name}", direction, folder / f"direction-{number}")
-            for number, (name, direction) in enumerate(given.items(), 1)
+            name: direction_file(f"{NAME}: directions: {name}", direction, folder / str(number))
+            for number, (name, direction) in enumerate(given.items())
         }
     return keys
 
@@ -151,17 +150,17 @@ def _run_stored(config: Path, out: str | Path, options: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _naming_arguments(folder: Path) -> Iterator[None]:
+def _naming_arguments(folder: Path, directions: Any) -> Iterator[None]:
     """A message names the call's arguments, in place of the temporary files that hold them."""
     try:
         yield
     except Unusable as error:
         raise InputError(f"{NAME}: model: {error}") from None
     except InputError as error:
-        raise type(error)(
-            re.sub(rf"{re.escape(str(folder))}/([\w-]+)(?:\.\w+)?(, line)?", _argument, str(error))
-        ) from None
-
-
-def _argument(file: re.Match[str]) -> str:
-    return f"{file[1]}, entry" if file[2] else file[1]
+        names = {"chats.jsonl": "chats", "model": "the loaded model"}
+        for number, name in enumerate(directions if isinstance(directions, Mapping) else ()):
+            names |= {f"{number}.jsonl": f"the pairs of {name}", f"{number}.npy": "its array"}
+        message = str(error)
+        for file, name in names.items():
+            message = message.replace(f"{folder / file}, line", f"{name}, entry").replace(str(folder / file), name)
+        raise type(error)(message) from None
