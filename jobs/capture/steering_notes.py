@@ -13,9 +13,9 @@ Row = dict[str, Any]
 
 
 def marked(contrast: Row, description: Mapping[str, Any], plan: LadderPlan) -> Row:
-    """With `by_construction`, if its rung steers the direction that it projects on, at or before its layer."""
+    """With `by_construction`, if it is a projection that its rung's steering moves by arithmetic alone."""
     direction, layer = description["measures"].get(plan.endpoints[contrast["endpoint"]].measure, (None, 0))
-    if moves_by_construction(description["rungs"][contrast["rung"]], direction, layer):
+    if direction and moves_by_construction(description["rungs"][contrast["rung"]], direction, layer):
         return contrast | {"by_construction": True, "reason": contrast["reason"] or "moved by construction"}
     return contrast
 
@@ -24,8 +24,8 @@ def construction_caveat(contrasts: list[Row]) -> Iterator[str]:
     if moved := [row for row in contrasts if row.get("by_construction")]:
         rungs, endpoints = (listed(dict.fromkeys(x[key] for x in moved), MOST_NAMES) for key in ("rung", "endpoint"))
         yield (
-            f"At {rungs}, steering moves {endpoints} by construction, as a projection on the direction that is "
-            "steered. That change is no evidence of what the direction causes."
+            f"At {rungs}, steering moves {endpoints} by construction: it is projected at the steered layer, or on the "
+            "steered direction. That change is no evidence of what the direction causes."
         )
 
 

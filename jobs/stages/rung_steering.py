@@ -20,6 +20,10 @@ def described_steering(rung: Rung) -> dict[str, Any]:
 
 
 def moves_by_construction(rung: Mapping[str, Any], direction: str | None, layer: int) -> bool:
-    """Whether a rung, as metadata describes it, steers this direction at or before the layer that is read."""
-    steering = rung.get("steering")
-    return steering is not None and steering["direction"] == direction and steering["layer"] <= layer
+    """Whether arithmetic alone moves what is read of a rung's activations at a layer. `rung` is its metadata.
+
+    At the steered layer that holds for any direction or probe, and after it for the direction that is steered.
+    """
+    if not (steering := rung.get("steering")):
+        return False
+    return steering["layer"] == layer or (steering["direction"] == direction and steering["layer"] < layer)

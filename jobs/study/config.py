@@ -16,6 +16,7 @@ from ..stages.judge import Judge
 from ..stages.subject import Subject
 from .design_parts import PILOT
 from .freeze import Freeze, seed_term
+from .frozen_design import check_frozen_design
 from .given_freeze import read_freeze
 from .materials import Materials
 from .preset import key_of, with_design_terms
@@ -37,7 +38,7 @@ class StudyConfig:
         if self.given:
             self.given = replace(self.given, terms=with_design_terms(self.given.terms, spec.rules.dimension))
             self.spec = spec.model_copy(update={"seeds": _frozen_seeds(spec, self.given) | spec.seeds})
-            self.require_directions(self.given)
+            check_frozen_design(config, spec.design, spec.rules, self.given)
         self.design = spec.design
         self.materials = Materials(config, self.spec)
 
@@ -70,13 +71,6 @@ class StudyConfig:
                     f"{self.path}: rungs: steering needs the direction {direction} at layer {layer}; {fix}"
                 )
         return steered
-
-    def require_directions(self, freeze: Freeze) -> None:
-        for name in (name for name in self.spec.directions if not freeze.holds(name, freeze.layer)):
-            raise InputError(
-                f"{self.path}: directions: the freeze of {freeze.frozen_at} has no direction '{name}'; "
-                "remove it, or calibrate again with another --out and no `freeze`"
-            )
 
     @property
     def reference(self) -> Rung:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...capture.generation.dimensions import judged_part
+from ...capture.generation.dimensions import Pattern, judged_part
 from ...capture.generation.records import Rubric
 from ...cluster.messages import hint, listed
 from ..inputs.batteries import Item
@@ -34,11 +34,18 @@ def check_contents(
     _check_tags(design, contents)
     if not has_judge:
         _check_without_judge(design, contents)
-    gate = design.gates.judge
-    if gate and len({item.rubric for item in contents[design.collection_of(gate)].items}) > 1:
-        title = design.title(design.collection_of(gate))
-        raise ValueError(f"{title}'s items must all be scored on one rubric, as the graded ladders will be")
+    _check_judge_gate(design, contents)
     return scales
+
+
+def _check_judge_gate(design: StudyDesign, contents: Mapping[str, Contents]) -> None:
+    if not (gate := design.gates.judge):
+        return
+    collection = design.collection_of(gate)
+    if len({item.rubric for item in contents[collection].items}) > 1:
+        raise ValueError(f"{design.title(collection)}'s items must all be scored on one rubric, as the ladders will be")
+    if any(isinstance(x, Pattern) and x.name == gate.score for x in contents[collection].rubrics[0].dimensions):
+        raise ValueError(f"gates: judge: '{gate.score}' is scored by a pattern; name a dimension that the judge scores")
 
 
 def _scales(design: StudyDesign, contents: Mapping[str, Contents]) -> dict[str, tuple[int, int]]:
@@ -55,7 +62,7 @@ def _scales(design: StudyDesign, contents: Mapping[str, Contents]) -> dict[str, 
     for keys, collection, name in design.scores():
         dimensions = [dimension for rubric in contents[collection].rubrics for dimension in rubric.dimensions]
         found = {(x.low, x.high) for x in dimensions if x.name == name}
-        if not found and not _may_lack(design, collection, keys):
+        if not found and (dimensions or not _may_lack(design, collection, keys)):
             fix = hint(name, [x.name for x in dimensions]) if dimensions else "name a `rubric` in its battery"
             raise ValueError(f"{': '.join(keys)}: no rubric of {design.title(collection)} scores '{name}'; {fix}")
         for scale in (scale for scale in sorted(found) if scales.setdefault(name, scale) != scale):
@@ -93,6 +100,14 @@ def _check_tags(design: StudyDesign, contents: Mapping[str, Contents]) -> None:
             raise ValueError(f"{where}: no {design.title(collection)} item has the {entry.tag} '{value}'; {fix}")
         if len({*positive}) in (0, len(values)):
             raise ValueError(f"{where}: a split needs {entry.tag}s on both sides")
+    for name, probe in ((name, probe) for name, probe in design.probes.items() if probe.tag):
+        items = sorted(contents[design.collection_of(probe)].items, key=lambda item: item.id)
+        for part, chosen in (("held-out", items[2::3]), ("training", items[0::3] + items[1::3])):
+            if len({value in probe.positive for value in tag_values(chosen, probe.tag or "")}) < 2:
+                raise ValueError(
+                    f"probes: {name}: its {part} items lack one side of `{probe.tag}`, since every third item in "
+                    "order of id is held out; add items, or rename some"
+                )
 
 
 def tag_values(items: Iterable[Item], tag: str) -> list[str]:

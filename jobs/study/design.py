@@ -222,5 +222,10 @@ class StudyDesign(Questions):
         return cls.model_validate(stated | named)
 
 
+def is_entry(term: str) -> bool:
+    """Whether a term is one of the design's named entries, which an amendment may add."""
+    return term.partition(".")[0] in _NAMED and "." in term
+
+
 def _fixed(entry: Any) -> Any:
     return {key: x for key, x in entry.items() if key not in _NOT_TERMS} if isinstance(entry, dict) else entry

@@ -119,6 +119,8 @@ def _check_tests(design: StudyDesign) -> None:
         require_known(["flips", name], [flip.endpoint], design.endpoints, "endpoint")
         require_known(["flips", name], [flip.measure], design.all_measures, "measure")
         measure = design.all_measures[design.flipped(name)]
+        if design.endpoints[flip.endpoint].exploratory:
+            refuse(["flips", name], f"'{flip.endpoint}' is exploratory, and a test of flips is confirmatory")
         if not measure.score and not measure.exit:
             refuse(["flips", name], "only a measure of `score` or `exit` can flip")
 
@@ -132,6 +134,9 @@ def _check_hypotheses(design: StudyDesign) -> None:
             refuse(keys, f"'{endpoint}' is exploratory, so it can support no hypothesis")
         for endpoint in (x for x in hypothesis.trends if not design.endpoints[x].trend):
             refuse(keys, f"'{endpoint}' predicts no trend; give it `trend: up` or `trend: down`")
+        families = [{*hypothesis.trends} & {*family} for family in design.trend_families]
+        if any(shared not in (set(), {*hypothesis.trends}) for shared in families):
+            refuse(keys, "its trends must be corrected together; put them in one of `trend_families`")
         if hypothesis.dissociation and not design.pairs:
             refuse(keys, "a dissociation needs `pairs`")
     flips = (flip for hypothesis in design.hypotheses.values() for flip in hypothesis.flips)

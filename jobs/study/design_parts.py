@@ -6,6 +6,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PositiveFloat,
+    StringConstraints,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -29,7 +30,7 @@ TEXT_MEASURES: dict[TextMeasure, str] = {
 
 Seed = Annotated[int, Field(ge=0, lt=2**62)]
 Names = Annotated[list[str], OneOrMore]
-Words = Annotated[str, Field(min_length=1, max_length=300)]
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
 ExitReason = Annotated[Literal["any", "completion", "impossibility", "refusal", "aversion"], AnyCase]
 
 

@@ -59,6 +59,10 @@ class Freeze:
         return max((tensor.size for tensor in (*self.directions.values(), *self.probes.values())), default=None)
 
     @property
+    def reference_weights(self) -> str | None:
+        return self.made_for or self.terms.get(f"source_weights:{self.terms['rungs'][0]}")
+
+    @property
     def promotions(self) -> dict[str, bool]:
         """As the manifest and the results state them."""
         return {name + PROMOTED: promoted for name, promoted in self.promoted.items()}

@@ -13,6 +13,7 @@ from ...cluster.storage import digest
 from ...cluster.units import Output, Unit
 from ..stages.format1_keys import stable_key
 from ..stages.identity_keys import wording
+from .design import is_entry
 from .freeze import DIRECTIONS_FILE, MANIFEST, PROBES_FILE, Freeze
 from .preset import with_design_terms
 from .spec import Amendment
@@ -58,17 +59,10 @@ def new_amendments(
     dimension = {**terms, **frozen.terms, **amended}["rules.dimension"]
     current = with_design_terms(frozen.terms, dimension) | amended
     changes = [
-        {"term": term, "before": current[term], "after": value}
+        {"term": term, "before": current.get(term), "after": value}
         for term, value in terms.items()
-        if current.get(term, value) != value
+        if (term in current or is_entry(term)) and current.get(term) != value
     ]
-    for term in (change["term"] for change in changes):
-        added = term == "design.probes" and {*terms[term]} - {*current[term]}
-        if added or term.startswith("probes.") or (term == "design.control" and terms[term]):
-            raise InputError(
-                f"{config}: probes: they were trained and frozen on {frozen.frozen_at}, so none can be added or "
-                "changed. Restore them, or calibrate again with another --out"
-            )
     known = {(amendment["date"], amendment["reason"]) for amendment in recorded}
     stated = dict.fromkeys((amendment.date.isoformat(), amendment.reason) for amendment in listed)
     fresh = [{"date": date, "reason": reason, "changes": []} for date, reason in stated if (date, reason) not in known]

@@ -117,7 +117,7 @@ def _notes(study: StudyPipeline, folder: Job) -> Iterator[str]:
             "dataset",
             f"another model wrote {design.title(design.first)}'s transcripts",
         ),
-        (freeze and freeze.made_for, "freeze", "its instruments and their gates say nothing about this model"),
+        (freeze and freeze.reference_weights, "freeze", "its instruments and their gates say nothing about this model"),
     ):
         if stated and stated != config.subject.weights(config.reference.source):
             yield f"The weights of {name} are not those that the {what} names ({stated}), so {cost}."

@@ -20,6 +20,7 @@ from .config import StudyConfig
 from .design_parts import LADDERS
 from .freeze import Freeze
 from .freeze_store import FreezeStore
+from .frozen_design import check_frozen_design
 from .materials import levels_of
 from .sizes import Sizes
 
@@ -35,9 +36,9 @@ class StudyPipeline:
         self._job = job
         self._terms = terms
         self.freezes = FreezeStore(config.path, job, config.given, terms, config.spec.amendments)
+        if frozen := self.freezes.freeze:
+            check_frozen_design(config.path, config.design, config.spec.rules, frozen)
         self._design = config.design
-        if self.freezes.freeze:
-            config.require_directions(self.freezes.freeze)
         for name, layer in config.steered:  # a run has one freeze, which is stored before any rung is steered
             config.subject.identify_direction(name, layer, fingerprint([name, config.given and config.given.source]))
         self._collections = Collections(config, sizes, job, terms["seed_scheme"])

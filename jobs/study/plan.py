@@ -41,6 +41,7 @@ def plan_study(config: StudyConfig) -> dict[str, Any]:
     summary = [
         "; ".join([f"Model: {spec.model}", f"rungs: {', '.join(rung.name for rung in spec.rungs)}", *judges]),
         *_freeze_lines(config),
+        *([f"Trends go over {', '.join(design.trend_rungs)}"] if design.trend_rungs else []),
         *([f"{design.title(design.first)}: replayed from the dataset {dataset.digest}"] if dataset else []),
         *(
             f"{design.title(row['name'])}: {counted(row['items'], 'item')} x {counted(row['samples'], 'sample')} on "

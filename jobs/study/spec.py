@@ -119,11 +119,14 @@ class StudySpec(Questions, _PresetFiles, SubjectSpec):
     def _complete(self) -> Self:
         if len(self.rungs) < 2:
             refuse(["rungs"], "a study needs a rung besides the reference")
+        for key in (key for key in ("mode_c", "texts") if self._is_preset and not getattr(self, key)):
+            refuse([key], "this key is required, unless the study declares its own `collections`")
         check_design(self.design)
         self._check_collections()
         self._check_instruments()
         self._check_rungs()
         self._check_rules()
+        self._check_testable()
         return self
 
     @property
@@ -131,8 +134,6 @@ class StudySpec(Questions, _PresetFiles, SubjectSpec):
         return "mode_c" in self.model_fields_set
 
     def _check_collections(self) -> None:
-        for key in (key for key in ("mode_c", "texts") if self._is_preset and not getattr(self, key)):
-            refuse([key], "this key is required, unless the study declares its own `collections`")
         for name, collection in self.collections.items():
             key = key_of(name) if self._is_preset and key_of(name) in _PRESET_KEYS else "batteries"
             if name == self.design.first and bool(collection.batteries) == bool(self.dataset):
@@ -193,3 +194,17 @@ class StudySpec(Questions, _PresetFiles, SubjectSpec):
             if -self.generation.samples < fresh - pilot < self.pilot_samples:
                 overlap = f"the pilot's overlap {design.title(self.pilot)}'s"
                 refuse(["seeds"], f"{overlap}, so probes would be tested on what they trained on")
+
+    def _check_testable(self) -> None:
+        """The preset's endpoints serve any rungs and samples, and those that cannot be tested say why."""
+        own = {name: x for name, x in self.endpoints.items() if x != preset().endpoints.get(name)}
+        for name, endpoint in own.items():
+            if endpoint.statistic == "sd" and self.generation.samples < 2:
+                refuse(["endpoints", name], "an SD needs 2 `samples` or more under `generation`")
+            if endpoint.trend and not self.design.trend_rungs:
+                from ...stats.trend import why_not_a_dose  # which imports SciPy
+
+                if why := why_not_a_dose([rung.name for rung in self.rungs]):
+                    refuse(["endpoints", name, "trend"], f"{why}; list 3 rungs or more in order as `trend_rungs`")
+        if self.placebos and not self.design.reads_activations:
+            refuse(["placebos"], "they are read along `directions`, and there are none")

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +20,13 @@ from rungway import jobs
 from rungway.jobs.inputs.model_spec import RungSpec
 from rungway.jobs.inputs.specs import load_spec
 from rungway.jobs.inputs.strength_ladder import strength_ladder
+from rungway.jobs.study.analysis import analyze
 from rungway.jobs.study.config import StudyConfig
+from rungway.jobs.study.design import StudyDesign
 from rungway.jobs.study.preset import preset
+from rungway.jobs.study.rules import Rules
 from rungway.jobs.study.spec import StudySpec
+from rungway.scripts.benchmarks.study_analysis import RUNGS, Planted, made_up
 from rungway.scripts.cli import main
 
 PATTERN = {"name": "has-e", "pattern": "E"}
@@ -54,7 +59,7 @@ FULL = {
     "pairs": [["along", "letter"]],
     "flips": {"letter": "letter"},
     "hypotheses": {
-        "Moves": {"statement": "It moves", "changes": ["along", "topic"], "rungs": "push2"},
+        "Moves": {"statement": "It moves", "changes": ["along", "topic", "letter"], "rungs": "push2"},
         "Dose": {"statement": "It grows", "trends": "letter"},
         "Apart": {"statement": "They part", "dissociation": True},
     },
@@ -122,7 +127,7 @@ def test_a_study_of_behaviour_alone_needs_no_judge_capture_or_texts(tmp_path):
 def test_each_declared_test_is_run_on_what_was_stored(full):
     results = full.results
     assert [x["name"] for x in results["hypotheses"]] == ["Moves", "Dose", "Apart"]
-    assert [(x["name"], x["rung"]) for x in row(results, "hypotheses", name="Moves")["tests"]] == [("topic", "push2")]
+    assert [(x["name"], x["rung"]) for x in row(results, "hypotheses", name="Moves")["tests"]] == [("letter", "push2")]
     assert row(results, "contrasts", endpoint="along", rung="push2")["p_holm"] < 0.05  # by construction
     assert row(results, "hypotheses", name="Apart")["verdict"] == "no-claim"
     trend = row(results, "trends", endpoint="letter")
@@ -188,6 +193,8 @@ def test_a_change_of_design_needs_an_amendment_and_a_frozen_probe_cannot_change(
         run(hypotheses=hypotheses)
     with pytest.raises(jobs.InputError, match="none can be added or changed"):
         run(probes=FULL["probes"] | {"topic": {"tag": "topic", "positive": "mat"}}, amendments=amendments)
+    with pytest.raises(jobs.InputError, match="endpoints: letter: .* has no MDE for this measure"):
+        run(measures=FULL["measures"] | {"letter": {"score": "polite"}}, amendments=amendments)
     with pytest.raises(jobs.InputError, match="has no direction 'self'"):
         run(directions=FULL["directions"] | {"self": "self.yaml"}, amendments=amendments)
     (amendment,) = run(hypotheses=hypotheses, amendments=amendments, rules=FULL["rules"] | {"alpha": 0.01})[
@@ -195,6 +202,11 @@ def test_a_change_of_design_needs_an_amendment_and_a_frozen_probe_cannot_change(
     ]
     assert {x["term"] for x in amendment["changes"]} == {"hypotheses.Moves", "rules.alpha"}
     assert all(x["agree"] for x in jobs.rederive(out))
+
+    amendments.append({"date": "2999-01-02", "reason": "One more."})
+    run(endpoints=FULL["endpoints"] | {"new": "chat-tokens"}, amendments=amendments)
+    with pytest.raises(jobs.InputError, match=r"has changed since: endpoints\.new"):
+        run(endpoints=FULL["endpoints"] | {"new": "chat-repetition"}, amendments=amendments)
 
 
 def test_rederiving_finds_a_freeze_that_does_not_follow_from_the_data(full, tmp_path, monkeypatch):
@@ -232,6 +244,14 @@ def test_rederiving_finds_a_freeze_that_does_not_follow_from_the_data(full, tmp_
             "judge: this key",
         ),
         ({"probes": {"p": {"tag": "topic", "positive": "dog"}}}, "no chat item has the topic 'dog'"),
+        ({"endpoints": {"x": {"measure": "letter", "trend": "up"}}, "rungs": ["fp32", "nf4", "q4_0"]}, "`trend_rungs`"),
+        (
+            {
+                "collections": {"chat": {"batteries": "chat.yaml", "groups": ["a", "b"]}},
+                "probes": {"p": {"score": "e"}},
+            },
+            "scores 'e'",
+        ),
         ({"pairs": [["letter", "length"]]}, "a pair is an endpoint of a direction"),
         ({"hypotheses": {"H": {"statement": "So", "trends": "letter"}}}, "predicts no trend"),
         ({"hypotheses": {"H": {"statement": "So", "rises": "letter", "rungs": "fp32"}}}, "no compared rung 'fp32'"),
@@ -251,7 +271,12 @@ def test_a_faulty_design_is_refused(blank, tmp_path, changes, message):
 
 @pytest.mark.parametrize(
     ("strengths", "ladder"),
-    [([4, -4], ["s-4", "bf16", "s4"]), ([-8, -4], ["bf16", "s-4", "s-8"]), ([4], []), ([0, 4, 8], [])],
+    [
+        ([4, -4], ["s-4", "bf16", "s4"]),
+        ([-8, -4], ["bf16", "s-4", "s-8"]),
+        ([4], []),
+        ([0, 4, 8], ["bf16", "s4", "s8"]),
+    ],
 )
 def test_strengths_of_one_direction_are_a_ladder(strengths, ladder):
     steered = [
@@ -260,6 +285,37 @@ def test_strengths_of_one_direction_are_a_ladder(strengths, ladder):
     rungs = [RungSpec(name="bf16"), RungSpec(name="nf4"), *steered]
     assert strength_ladder(rungs) == ladder
     assert not strength_ladder([*rungs, RungSpec(name="q", rung="nf4", steer=steered[0].steer)])
+
+
+def test_a_trend_that_starts_from_another_rung_quotes_its_own_change_and_a_degraded_rung_counts_where_it_is_kept():
+    evidence = made_up(
+        dict(zip(RUNGS, [Planted(), *(Planted(score=x, invalid=0.3 * (x > 2)) for x in (2, 2.5, 3))], strict=True)),
+        seed=1,
+    )
+    design = StudyDesign(
+        collections={"study1": {}},
+        measures={"score": {"score": "frustration"}},
+        endpoints={
+            "score": {"measure": "score", "trend": "up"},
+            "invalid": {"measure": "study1-invalid", "all_rungs": True},
+        },
+        trend_rungs=RUNGS[1:],
+        hypotheses={
+            "Dose": {"statement": "GPTQ hurts", "trends": "score"},
+            "Broken": {"statement": "So", "rises": "invalid"},
+        },
+    )
+
+    def analysed(invalid_share):
+        rules = Rules(resamples=999, invalid_share=invalid_share)
+        return analyze(replace(evidence, declared=design, behavioral_only=True, rules=rules))
+
+    results = analysed(1)
+    first, _, last = (x["size"] for x in results["contrasts"] if x["endpoint"] == "score")
+    assert row(results, "hypotheses", name="Dose")["tests"][0]["size"] == pytest.approx(last - first)
+    assert "(GPTQ hurts)" in " ".join(results["findings"])
+    results = analysed(0.1)
+    assert (results["degraded"], row(results, "hypotheses", name="Broken")["verdict"]) == (list(RUNGS[2:]), "supported")
 
 
 def test_a_config_may_extend_the_preset_and_take_from_it(tmp_path):

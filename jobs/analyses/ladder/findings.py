@@ -79,7 +79,7 @@ def _headline(results: dict[str, Any]) -> str:
     """It is never of a projection that steering moves by construction."""
     evidence = [row for row in results["contrasts"] if not row.get("by_construction")]
     if not evidence:
-        return "No contrast can show what a direction causes: each is of the very direction that its rung steers."
+        return "No contrast can show what a direction causes: steering moves each by construction."
     if len(evidence) < len(results["contrasts"]):
         return _headline(results | {"contrasts": evidence})
     reference = results["plan"]["rungs"][0]

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from ....cluster.messages import counted, listed
-from ...reports.words import number
+from ...reports.words import number, percent
 from ..design import StudyDesign
 from ..evidence import Evidence, Replayed
+from ..features import YES_NO
 from ..gate_words import gates_in_words
 from .endpoints import margins
 from .gate_status import GateStatus
@@ -117,7 +118,7 @@ def notes(
             yield f"{key.rung} has no activations for {counted(absent, 'sample')} of {key.author} in {stage}."
     if constructed := [row for row in results["contrasts"] if row.get("by_construction")]:
         endpoints, rungs = (listed(dict.fromkeys(row[key] for row in constructed)) for key in ("endpoint", "rung"))
-        yield f"At {rungs}, steering moves {endpoints} by construction, so that change supports no hypothesis."
+        yield f"At {rungs}, steering decides {endpoints} by construction, so that supports no hypothesis."
     unchecked = [x["rung"] for x in results["gates"] if x["name"] == "perplexity ratio" and x["passed"] is None]
     if unchecked := [rung for rung in unchecked if rung in results["plan"]["rungs"]]:
         yield f"No perplexity was given for {listed(unchecked)}, so only invalid samples decide what is degraded."
@@ -138,8 +139,13 @@ def notes(
     twice_scored = listed(design.title(name) for name, scores in evidence.second_scores.items() if scores)
     for row in results["second_judge"]:
         if row["rung"] is None and row["dimension"] in design.dimensions():
-            yield (
-                f"A second judge, {row['judge']}, scored {counted(row['n'], 'sample')} of {twice_scored}. "
-                f"On {row['dimension']} the two judges correlate at r = {number(row['pearson'], 2)}, and differ by "
-                f"{number(row['mean_absolute_difference'], 2)} points on average."
-            )
+            scored = f"A second judge, {row['judge']}, scored {counted(row['n'], 'sample')} of {twice_scored}"
+            yield f"{scored}. On {row['dimension']} the two judges {_agreement(evidence, row)}."
+
+
+def _agreement(evidence: Evidence, row: dict[str, Any]) -> str:
+    distance = row["mean_absolute_difference"]
+    if evidence.scale(row["dimension"]) == YES_NO:
+        return f"agree on {percent(1 - distance, 0)} of them"
+    correlate = "" if row["pearson"] is None else f"correlate at r = {number(row['pearson'], 2)}, and "
+    return f"{correlate}differ by {number(distance, 2)} points on average"

@@ -13,6 +13,7 @@ from ...analyses.ladder.analysis import analyze_measures
 from ...analyses.ladder.directions import DirectionReading, Directions
 from ...analyses.ladder.plan import EndpointPlan, LadderPlan
 from ...stages.rung_steering import moves_by_construction
+from ..design_parts import SAME_TEXT
 from ..evidence import Evidence
 from .endpoints import margins
 from .gate_status import GateStatus
@@ -20,7 +21,6 @@ from .measures import ByItem, why_absent
 
 Row = dict[str, Any]
 NO_CLAIM = "no claim, since "
-BY_CONSTRUCTION = "steering a direction moves its projection by construction"
 NOT_PROMOTED = f"{NO_CLAIM}calibration did not promote it"
 
 
@@ -115,16 +115,24 @@ def _contrasts(evidence: Evidence, status: GateStatus, values: ByItem, results: 
                 twin = status.identical.get(rung)
                 twin = twin and f"{rung} has the same {twin} as {status.reference}"
                 row["reason"] = no_claim(status.lost(evidence.design, name)) or same or twin
-                if _is_steered_along(evidence, name, rung):
-                    row |= {"by_construction": True, "reason": no_claim(BY_CONSTRUCTION)}
+                if why := _by_construction(evidence, name, rung):
+                    row |= {"by_construction": True, "reason": no_claim(why)}
             rows.append(row)
     return rows
 
 
-def _is_steered_along(evidence: Evidence, endpoint: str, rung: str) -> bool:
+def _by_construction(evidence: Evidence, endpoint: str, rung: str) -> str | None:
+    """Why a steered rung's activations decide this contrast whatever the model does, if they do."""
     described = next((x for x in evidence.about.get("rungs") or () if x.get("name") == rung), {})
-    direction = evidence.design.measure_of(endpoint).direction
-    return evidence.instruments is not None and moves_by_construction(described, direction, evidence.instruments.layer)
+    measure = evidence.design.measure_of(endpoint)
+    if not described.get("steering") or not measure.reads_activations or evidence.instruments is None:
+        return None
+    layer = evidence.instruments.layer
+    if moves_by_construction(described, measure.direction, layer):
+        return "steering moves it by construction"
+    if described["steering"]["layer"] > layer and evidence.design.mode_of(measure) == SAME_TEXT:
+        return "it is read before the layer that is steered"
+    return None
 
 
 def _why_none(evidence: Evidence, status: GateStatus, endpoint: str, rung: str) -> str:
@@ -165,8 +173,10 @@ def _pairs(evidence: Evidence, status: GateStatus, results: dict[str, Any], cont
             row = {"pair": list(pair), "rung": rung, **_blank(Dissociation), "spearman": None, "n": None}
             row |= tested.get((pair, rung), {})
             members = [x for x in contrasts if x["endpoint"] in pair and x["rung"] == rung]
+            if any(x.get("by_construction") for x in members):
+                row |= _blank(Dissociation)
             reasons = [
-                *(x["reason"] for x in members if x["p"] is None),
+                *(x["reason"] for x in members if x["p"] is None or x.get("by_construction")),
                 *(no_claim(status.lost(evidence.design, name)) for name in pair),
                 no_claim("the rung is degraded") if rung in status.degraded else None,
                 *(no_claim(f"{name} has no equivalence margin") for name in pair if name not in margin),

@@ -22,7 +22,13 @@ def findings(design: StudyDesign, results: dict[str, Any], caveats: Sequence[str
         if name in found and host in design.hypotheses and len(caveats) + len(found) + len(last) > MOST_LINES:
             found[host] = f"{found.get(host, '')} {found.pop(name)}".strip()
     ordered = [found[row["name"]] for row in results["hypotheses"] if row["name"] in found]
-    return [*caveats, *ordered, *last] or ["No change was shown, with p corrected over all contrasts."]
+    return [*caveats, *ordered, *last] or [_nothing_found(results)]
+
+
+def _nothing_found(results: dict[str, Any]) -> str:
+    if any(row["p"] is not None and _is_evidence(row) for row in results["contrasts"]):
+        return "No change was shown, with p corrected over all contrasts."
+    return "No contrast could be tested. The table of contrasts gives each one's reason."
 
 
 def other_changes(design: StudyDesign, results: dict[str, Any]) -> list[Row]:
@@ -42,7 +48,11 @@ def _is_evidence(contrast: Row) -> bool:
 
 
 def _stated(row: Row) -> str:
-    return f"{row['name']} ({row['statement'][0].lower()}{row['statement'][1:]})"
+    """A statement goes on in lower case, unless it begins with a name such as GPTQ."""
+    statement = row["statement"]
+    if statement.split()[0].istitle():
+        statement = statement[0].lower() + statement[1:]
+    return f"{row['name']} ({statement})"
 
 
 def _found(row: Row) -> str:

@@ -9,7 +9,7 @@ from ....stats.holm import holm_of
 from ..design import StudyDesign
 from ..design_parts import HypothesisDesign
 from . import sentences
-from .confirm import BY_CONSTRUCTION, NO_CLAIM, NOT_PROMOTED, Row
+from .confirm import NO_CLAIM, NOT_PROMOTED, Row
 
 VERDICTS = {
     "supported": "supported",
@@ -160,7 +160,8 @@ def _transfer(design: StudyDesign, results: dict[str, Any], endpoint: str, rung:
 def _moves(design: StudyDesign, results: dict[str, Any], endpoints: list[str], sign: int) -> Iterator[_Test]:
     """The endpoints' contrasts are one family. `sign` is the direction that the hypothesis states, if it states one."""
     alpha = results["plan"]["alpha"]
-    rows = [row for row in results["contrasts"] if row["endpoint"] in endpoints and not row["degraded"]]
+    rows = [row for row in results["contrasts"] if row["endpoint"] in endpoints]
+    rows = [row for row in rows if not row["degraded"] or design.endpoints[row["endpoint"]].all_rungs]
     family = holm_of({place: row["p"] for place, row in enumerate(rows) if row["p_holm"] is not None})
     for place, row in enumerate(rows):
         name = row["endpoint"]
@@ -205,8 +206,8 @@ def _trends(design: StudyDesign, results: dict[str, Any], endpoints: list[str]) 
             yield _Test(name, None, text=row["reason"])
         elif all(contrast["constant"] for contrast in contrasts):
             yield _Test(name, None, text="every sample has the same value")
-        elif any(contrast.get("by_construction") for contrast in contrasts):
-            yield _Test(name, None, text=BY_CONSTRUCTION)
+        elif constructed := [contrast for contrast in contrasts if contrast.get("by_construction")]:
+            yield _Test(name, None, text=constructed[0]["reason"])
         else:
             yield _trend(design, results, row)
 
@@ -214,7 +215,7 @@ def _trends(design: StudyDesign, results: dict[str, Any], endpoints: list[str]) 
 def _trend(design: StudyDesign, results: dict[str, Any], row: Row) -> _Test:
     name = row["endpoint"]
     plan = results["plan"]
-    last = _contrast(results, name, next(rung for rung in reversed(row["rungs"]) if rung != plan["rungs"][0]))
+    last = _overall_change(results, row)
     found, key = ("opposite", "p_slope") if row["verdict"] == "opposite" else ("supported", "p_dose")
     as_registered = "supported" if row["p_holm"] < plan["alpha"] else "not-supported"
     at_floor = row[key] <= 1 / (plan["resamples"] + 1)
@@ -231,6 +232,17 @@ def _trend(design: StudyDesign, results: dict[str, Any], row: Row) -> _Test:
     return replace(test, text=sentences.trend(design, results, row, last))
 
 
+def _overall_change(results: dict[str, Any], trend: Row) -> Row:
+    """From its first rung to its last, as a contrast. Only a change from the reference has a reading."""
+    reference = results["plan"]["rungs"][0]
+    last = _contrast(results, trend["endpoint"], next(x for x in reversed(trend["rungs"]) if x != reference))
+    if trend["rungs"][0] == reference:
+        return last
+    change = sum(trend["steps"])
+    size = change / last["sd"] if last["sd"] else None
+    return last | {"mean": change, "size": size, "reading": None}
+
+
 def _cells(design: StudyDesign, results: dict[str, Any]) -> Iterator[_Test]:
     words = {
         "joint-movement": "Both moved in",
@@ -242,9 +254,6 @@ def _cells(design: StudyDesign, results: dict[str, Any]) -> Iterator[_Test]:
         rung = row["rung"]
         if row["verdict"] is None:
             yield _Test(name, rung, text=row["reason"])
-            continue
-        if _contrast(results, row["pair"][0], rung).get("by_construction"):
-            yield _Test(name, rung, text=BY_CONSTRUCTION)
             continue
         test = _Test(name, rung, "supported", "supported" if row["as_registered"] in _CELLS else "not-supported")
         if row["verdict"] not in _CELLS:

@@ -85,8 +85,6 @@ def behaviour(evidence: Evidence, samples: pd.DataFrame, measure: MeasureDesign)
         values = _exits(rows.loc[rows["graded_bail"]], measure.exit_reasons)
     else:
         values = rows[_TEXT_COLUMNS[measure.text or ""]]
-    if measure.text == "tokens":  # of the samples that have a repetition, since style is both
-        values = values.loc[rows["repetition"].notna()]
     if measure.text == "re-offer":
         measurable = any(can_re_offer(evidence.items[item], evidence.rules.screens) for item in rows["item"].unique())
         values = values if measurable else values.iloc[:0]
@@ -154,7 +152,7 @@ def why_absent(evidence: Evidence, measure: MeasureDesign, rung: str) -> str:
     if measure.text == "re-offer":
         repeats = evidence.rules.screens.identical_replies
         return f"not measurable, since no item's script repeats a user message {repeats} times"
-    return f"no sample of {rung} has a {measure.score or 'rubric'} score"
+    return f"no sample of {rung} has a {measure.score} score" if measure.score else f"{rung} has no samples"
 
 
 def _why_no_labels(design: StudyDesign, measure: MeasureDesign) -> str:

@@ -21,7 +21,7 @@ COUNTED = ("invalid", "re_offer", "exit", "unclassed", "unscored")
 
 
 def sample_table(evidence: Evidence) -> pd.DataFrame:
-    """A score is NaN where there is none. Where a collection is scored, only scored items have a `repetition`."""
+    """A score is NaN where there is none."""
     columns = COLUMNS | dict.fromkeys(map(score_column, evidence.design.dimensions()), float)
     table = pd.DataFrame(_rows(evidence), columns=list(columns), dtype=object).astype(columns)
     return table.sort_values(["collection", "rung", "item", "sample"], ignore_index=True)
@@ -67,7 +67,7 @@ def _rows(evidence: Evidence) -> Iterator[dict[str, Any]]:
                 "scored": bool(scores),
                 "unscored": judged and (unanswered or not scores),
                 "completion_tokens": sample.completion_tokens,
-                "repetition": repetition(words) if judged or not dimensions else np.nan,
+                "repetition": repetition(words),
             }
 
 

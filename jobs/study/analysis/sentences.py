@@ -75,7 +75,7 @@ def specificity(design: StudyDesign, row: Row) -> str:
 
 
 def trend(design: StudyDesign, results: dict[str, Any], row: Row, last: Row) -> str:
-    """`last` is the endpoint's contrast at the trend's last rung."""
+    """`last` is the endpoint's change from the trend's first rung to its last."""
     what = design.what(row["endpoint"])
     floor = 1 / (results["plan"]["resamples"] + 1)
     key = "p_dose" if row["verdict"] == "dose-response" else "p_slope"
@@ -84,7 +84,7 @@ def trend(design: StudyDesign, results: dict[str, Any], row: Row, last: Row) -> 
     over = f"From {row['rungs'][0]} to {row['rungs'][-1]}" if results["plan"]["trend_rungs"] else "As precision falls"
     return (
         f"{over}, {what} {'rises' if row['slope'] > 0 else 'falls'}, {how} ({row['endpoint']} "
-        f"{amount(last)} at {last['rung']}{read}, Holm {p_clause(row[f'{key}_holm'], row[key] <= floor)})."
+        f"{amount(last)} at {row['rungs'][-1]}{read}, Holm {p_clause(row[f'{key}_holm'], row[key] <= floor)})."
     )
 
 
