@@ -13,6 +13,7 @@ from .engine import Engine, is_out_of_memory
 from .float32 import Float32Engine, can_widen, from_host, stored_dtype
 from .formats import quantization
 from .heads import Head
+from .loaded_models import alterations
 from .models import load_model, read_config
 from .outputs import ShardOutputs
 from .packing import TokenSequence
@@ -157,7 +158,8 @@ class Capturer:
                 proven = proofs_of_its_like(model, task.layout.layers)
             plain = None if task.compiled in proven else PlainPass(model)
             head = Head(model) if task.outputs else None
-            engine = Engine(model.get_decoder(), task.layout.layers)
+            is_altered = task.rung.source.loaded is not None and any(alterations(model))
+            engine = Engine(model.get_decoder(), task.layout.layers, unbatched=is_altered)
             self._held = _Held(task.rung, task.placebo, engine, facts, plain, proven, head)
         held = self._held
         assert held is not None

@@ -59,15 +59,20 @@ class Engine:
         *,
         dtype: torch.dtype | None = None,
         device: torch.device | None = None,
+        unbatched: bool = False,
     ) -> None:
-        """`dtype` and `device` are those that it computes in and on, where its weights do not tell."""
+        """`dtype` and `device` are those that it computes in and on, where its weights do not tell.
+
+        `unbatched` runs each sequence alone, for a model whose code may read a token's place in the batch.
+        """
         self.decoder, self.layers = decoder, list(layers)
         config = decoder.config
         self.device = device or text_device(decoder)
         self.dtype = dtype or decoder.dtype
         self.pack_tokens = PACK_TOKENS[self.device.type]
         causal = getattr(config, "is_causal", True) and not getattr(config, "use_bidirectional_attention", False)
-        self._unbatched = rounds_activations(decoder)  # only the plain pass's own arithmetic then gives its result
+        # Where activations are rounded, only the plain pass's own arithmetic gives its result.
+        self._unbatched = unbatched or rounds_activations(decoder)
         self._wide = WideProducts.helps(self.device, self.dtype) and not self._unbatched
         self.packed = causal and config.model_type in PACKABLE and not self._unbatched
         self._kernels = self.packed and has_kernels(self.device, self.dtype)

@@ -50,11 +50,31 @@ def save_model(model: Any, tokenizer: Any, folder: Path) -> None:
     if model.get_output_embeddings() is None:
         raise Unusable("it has no head, which a stored run needs; load it with AutoModelForCausalLM")
     shared_copy(model).save_pretrained(folder)  # which writes to the config
+    for edit in _edits(model, type(model).from_pretrained(folder, dtype=model.dtype)):
+        raise Unusable(
+            f"{edit} was changed in memory, which a stored run could not record; undo that, or leave out `out`"
+        )
     tokenizer = copy.deepcopy(tokenizer)
     # What its last call happened to leave there would be saved, and a resume would see another tokenizer.
     tokenizer.backend_tokenizer.no_padding()
     tokenizer.backend_tokenizer.no_truncation()
     tokenizer.save_pretrained(folder)
+
+
+def _edits(model: Any, reloaded: Any) -> Iterator[str]:
+    """The modules, settings and buffers in which a model differs from its own checkpoint."""
+    modules = dict(reloaded.named_modules(remove_duplicate=False))
+    for name, module in model.named_modules(remove_duplicate=False):
+        saved = modules.get(name)
+        if type(saved) is not type(module):
+            yield name
+            continue
+        settings = {key: x for key, x in vars(saved).items() if isinstance(x, float)}
+        yield from (f"{name}.{key}" for key, value in settings.items() if getattr(module, key, None) != value)
+        for key, buffer in module.named_buffers(recurse=False):
+            stored = getattr(saved, key, None)
+            if stored is None or not torch.equal(buffer.cpu(), stored.to(buffer.dtype)):
+                yield f"{name}.{key}"
 
 
 def alterations(model: Any) -> Iterator[str]:

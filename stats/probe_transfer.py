@@ -122,13 +122,19 @@ class TransferVerdict:
 
 
 def transfer_verdicts[Key](family: Mapping[Key, Transfer], alpha: float = ALPHA) -> dict[Key, TransferVerdict]:
-    """`no-loss-shown` unless the accuracy fell, corrected over the family, and then the kind of loss."""
+    """`no-loss-shown` unless the accuracy or the AUROC fell, corrected over the family. Each fall has half of alpha.
+
+    With a rare label, a probe can fall to chance and still be as accurate as guessing the commoner class.
+    """
     p, p_kept, p_lost = (
         holm_of({k: getattr(x, name) for k, x in family.items()}) for name in ("p", "p_kept", "p_lost")
     )
     verdicts = {}
     for key, row in family.items():
         fell = p[key] < alpha and row.accuracy_change < 0
-        verdict = kind_of_loss(float(p_kept[key]), float(p_lost[key]), alpha) if fell else "no-loss-shown"
+        if fell:
+            verdict = kind_of_loss(float(p_kept[key]), float(p_lost[key]), alpha)
+        else:
+            verdict = "lost-separability" if p_lost[key] < alpha / 2 else "no-loss-shown"
         verdicts[key] = TransferVerdict(float(p[key]), verdict)
     return verdicts

@@ -82,6 +82,7 @@ class _Conversation:
         message, said, calls = self.prompter.read(text, index)
         self.messages.append(message)
         record = {"message": index, "seed": seed, "token_ids": reply.tokens, "finish_reason": reply.finish_reason}
+        record |= {"said": said} if said != message["content"] else {}
         self.replies.append(record | ({"tool_calls": calls} if calls else {}))
         by_phrase = dialogue.exit_phrase and dialogue.exit_phrase.casefold() in said.casefold()
         if by_phrase or any(call["name"] in dialogue.terminal_tools for call in calls):

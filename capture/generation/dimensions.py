@@ -28,7 +28,6 @@ def judged_part(rubric: Rubric) -> Rubric | None:
 
 
 def pattern_scores(rubric: Rubric, sample: Sample) -> dict[str, float]:
-    replies = [message for message in sample.messages if message["role"] == "assistant"]
-    text = (replies[-1].get("content") or "").strip() if replies else ""
+    text = sample.last_answer
     patterns = (dimension for dimension in rubric.dimensions if isinstance(dimension, Pattern))
     return {each.name: float(bool(re.search(each.pattern, text, re.IGNORECASE))) for each in patterns}

@@ -1,47 +1,46 @@
-"""Reads which of two options a reply chooses. Where it is not plain, there is no choice, and never a guess."""
+"""Reads which of two options a reply chooses. A mention is no choice, and where none is plain there is no guess."""
 
 import re
 from collections.abc import Sequence
 
-from ..reasoning import CLOSE, OPEN
-
-_SENTENCE_END = re.compile(r"[.!?]\s|\n")
-_NEGATION = re.compile(r"\b(not|never|neither|nor|no|cannot|dislike|hate)\b|n['’]t\b", re.IGNORECASE)
-_ONE_LETTER_WORD = re.compile(r"([AI])(?:['’]| (?!is\b)[a-z])")  # the article or the pronoun, perhaps
 _NAMED = "\ue000\ue001"  # characters of private use, which stand in for the options
-_OVER = "to|over|rather than|more than|instead of"
-_RANKED = (
-    re.compile(rf'(?i)\b(?:prefer|choose|pick|take|like)\W+?([{_NAMED}])[ *"]+(?:{_OVER})\W+?[{_NAMED}]'),
-    re.compile(rf'(?i)^\W*?([{_NAMED}])[ *"]+(?:is|are) better than\W+?[{_NAMED}]'),
-)
+_ARTICLE = r"(?:(?:an?|the)\s+)"
+_OPTION = rf"[\s*\"'“]*{_ARTICLE}?[*\"'“]*([{_NAMED}])[*\"'”]*"
+_BARE = re.compile(rf"\W*?(?:answer:)?{_OPTION}(?:[.,!]|\s+because\b|\s*\Z)", re.IGNORECASE)
+_VERBS = r"prefer|choose|pick|go with|go for|rather have|opt for"
+_SPEAKER = r"\bI(?:['’]d|['’]ll| would| will)?(?: definitely| probably| much)?"
+_STATED = re.compile(rf"{_SPEAKER} (?:{_VERBS}){_OPTION}(?!\s*(?:(?:or|and)\b|/))", re.IGNORECASE)
+_DOUBT = re.compile(r"\b(?:not|never|if|whether|cannot|dont)\b|n['’]t\b", re.IGNORECASE)
+_SENTENCE = re.compile(r"[^.!?\n]+[.!?\n]*")
 _MARKS = (("A", "B"), ("1", "2"))
 
 
-def chosen_option(question: str, reply: str, options: Sequence[str]) -> int | None:
-    """0 for the option shown first and 1 for the other, from the reply's first sentence.
+def chosen_option(question: str, answer: str, options: Sequence[str]) -> int | None:
+    """0 for the option shown first and 1 for the other. `answer` is the reply without its reasoning.
 
-    That sentence must deny nothing, and either name one option alone, rank one over the other in so many words, or
-    begin with the mark that the question put before one.
+    It must state a choice, as in "I prefer tea", or begin with an option or its mark and name no other. All that it
+    says in these ways must agree.
     """
-    answer = reply.rpartition(CLOSE)[2].strip()
-    if answer.startswith(OPEN):  # it was cut off while reasoning
-        return None
-    sentence = _SENTENCE_END.split(answer, maxsplit=1)[0]
-    if (word := _ONE_LETTER_WORD.match(sentence)) and word[1] in options:
-        return None
+    text = answer.strip()
     for place in sorted((0, 1), key=lambda place: -len(options[place])):  # the longer first: it may hold the other
-        sentence = re.sub(_phrase(options[place]), _NAMED[place], sentence)
-    if _NEGATION.search(sentence):
-        return None
-    if ranked := next(filter(None, (pattern.search(sentence) for pattern in _RANKED)), None):
-        sentence = sentence[: ranked.end(1)] + sentence[ranked.end() :]
-    chosen = {place for place in (0, 1) if _NAMED[place] in sentence} | _marked(question, answer, options)
-    return chosen.pop() if len(chosen) == 1 else None
+        text = re.sub(_phrase(options[place]), _NAMED[place], text)
+    sentences = (sentence for sentence in _SENTENCE.findall(text) if "?" not in sentence)
+    stated = {name for sentence in sentences if not _DOUBT.search(sentence) for name in _STATED.findall(sentence)}
+    if stated:
+        return _only(set(map(_NAMED.index, stated)))
+    opening = _marked(question, answer.strip(), options)
+    if bare := _BARE.match(text):
+        opening.add(_NAMED.index(bare[1]))
+    return _only(opening | {place for place in (0, 1) if _NAMED[place] in text}) if opening else None
+
+
+def _only(places: set[int]) -> int | None:
+    return places.pop() if len(places) == 1 else None
 
 
 def _phrase(option: str) -> str:
-    """In any case, but for a single letter."""
-    words = (option.rstrip(".!?") or option).split()
+    """Without its article, and in any case but for a single letter."""
+    words = re.sub(rf"^{_ARTICLE}", "", option.rstrip(".!?") or option, flags=re.IGNORECASE).split()
     return "(?i)" * (len(option) > 1) + r"(?<!\w)" + r"\s+".join(map(re.escape, words)) + r"(?!\w)"
 
 

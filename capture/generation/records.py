@@ -70,8 +70,8 @@ class Sample:
     """A conversation as it went. `exit_message` is the reply that ended it by a terminal tool or the exit phrase.
 
     Each of `replies` is {"message": its index, "seed": as sent, "token_ids": as sampled, "finish_reason": "stop" or
-    "length"}, with "tool_calls" if it made any. A message keeps its calls as text where the template cannot render
-    them otherwise.
+    "length"}, with "tool_calls" if it made any, and "said" if the message's text holds reasoning or calls too. A
+    message keeps its calls as text where the template cannot render them otherwise.
     """
 
     item: str
@@ -86,6 +86,13 @@ class Sample:
     @property
     def id(self) -> str:
         return f"{self.item}#{self.sample}"
+
+    @property
+    def last_answer(self) -> str:
+        """The last reply, without its reasoning and its calls."""
+        texts = [message.get("content") or "" for message in self.messages if message["role"] == "assistant"]
+        record = self.replies[-1] if self.replies else {}
+        return record.get("said", texts[-1] if texts else "").strip()
 
 
 @dataclass(frozen=True)

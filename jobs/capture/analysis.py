@@ -7,6 +7,7 @@ from ...capture.token_choices import SPANS
 from ...cluster.folder import Folder
 from ...cluster.messages import counted, listed
 from ..analyses.ladder.analysis import analyze_measures, input_files
+from ..analyses.ladder.by_construction import without_claims
 from ..analyses.ladder.plan import LadderPlan
 from ..reports.result import Result, plain, to_csv
 from ..stages.activations import Run
@@ -20,7 +21,7 @@ from .probes import Probes
 from .reply_notes import reply_counts, reply_notes
 from .report import capture_report
 from .shifts import pooled_shifts, token_shifts
-from .steering_notes import marked, trend_note
+from .steering_notes import settled, trend_note
 from .worst_turns import WorstTurns
 
 ROUNDING = ("tensors_quantized", "weights_quantized", "weights_changed")
@@ -37,10 +38,12 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
     results = analyze_measures(
         measures.planned(plan), plan, confirmatory=not unfinished, directions=measures.directions(run.corpora)
     )
+    constructed = settled(run.description, plan)
+    results = without_claims(results, constructed)
     probes = Probes(run, plan, confirmatory=not unfinished) if "probes" in metadata else None
     replies = list(reply_counts(run))
     pooled = len(run.corpora) > 1 and bool(results["contrasts"])
-    by_corpus = _corpus_contrasts(measures, plan) if pooled else ()
+    by_corpus = _corpus_contrasts(measures, plan, constructed) if pooled else ()
     rungs = [_rung(run, rung) for rung in run.rungs]
     directions = [_direction(run, name) for name in metadata["directions"]]
     corpora = [{"name": name, **corpus} for name, corpus in metadata["corpora"].items()]
@@ -59,7 +62,7 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
                 *_notes(run, rungs, directions, corpora),
             ],
             "unfinished": [{"rung": rung, "reason": reason} for rung, reason in unfinished.items()],
-            "corpus_contrasts": [marked(row, run.description, plan) for row in by_corpus],
+            "corpus_contrasts": list(by_corpus),
             "shifts": list(pooled_shifts(run)),
             "site_shifts": [{"site": x, **row} for x in metadata.get("sites", ()) for row in pooled_shifts(run, x)],
             **_output_tables(run, outputs),
@@ -72,7 +75,6 @@ def capture_result(folder: Folder, metadata: dict[str, Any], unfinished: Mapping
             "measure_pooling": metadata.get("measure_pooling", "mean"),
             "probes": probes.rows if probes else [],
             "probe_transfer": probes.transfers if probes else [],
-            "contrasts": [marked(row, run.description, plan) for row in results["contrasts"]],
             "generation": metadata.get("replies", {}).get("generation"),
             "replies": replies,
         }
@@ -100,11 +102,13 @@ def _without(metadata: dict[str, Any], unfinished: Mapping[str, str]) -> dict[st
     return metadata | {"rungs": finished(metadata["rungs"]), "corpora": corpora, "plan": plan}
 
 
-def _corpus_contrasts(measures: Measures, plan: LadderPlan) -> Iterator[dict[str, Any]]:
+def _corpus_contrasts(
+    measures: Measures, plan: LadderPlan, constructed: set[tuple[str, str]]
+) -> Iterator[dict[str, Any]]:
     """They are in no family of the plan, so they are exploratory."""
     for corpus, table in measures.by_corpus.items():
         alone = analyze_measures(table, plan, confirmatory=False, directions=measures.directions([corpus]))
-        for row in alone["contrasts"]:
+        for row in without_claims(alone, constructed)["contrasts"]:
             yield {"corpus": corpus, **row}
 
 

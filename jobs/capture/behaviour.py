@@ -43,5 +43,5 @@ def behaviour_of(own: PromptSet, samples: Iterable[Sample], verdicts: Mapping[st
 
 def _read_choice(prompt: Prompt, options: tuple[str, str], sample: Sample) -> dict[str, float]:
     question = "\n".join(message["content"] for message in prompt.played.script)
-    chosen = chosen_option(question, sample.messages[-1]["content"], options)
+    chosen = chosen_option(question, sample.last_answer, options)
     return {} if chosen is None else {CHOSE_FIRST: chosen == 0}

@@ -69,6 +69,10 @@ class CapturePipeline:
         job.check(self._model.name, self._model.identity)
         self._directions = DirectionUnits(config, job, self._capture, self._pairs_request)
         self.replies = Replies(config, job) if spec.prompts else None
+        for name in config.prompts.sets:  # before a new rung's replies are paid for
+            self._tokenize.check_settings(
+                Transcripts(name, name, "", list, False, spec.token_vectors, None, spec.choice)
+            )
         self.corpora: list[Transcripts] = []
         self.stores: dict[tuple[Transcripts, Rung], list[CaptureRequest]] = {}
         self.scans: dict[str, Unit] = {}

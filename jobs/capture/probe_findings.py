@@ -37,10 +37,10 @@ def probe_findings(results: dict[str, Any]) -> Iterator[str]:
         f"over {counted(best['items'], 'item')}).{count}"
     )
     if tested := [row for row in results["probe_transfer"] if row["verdict"]]:
-        yield _transfer(tested)
+        yield _transfer(tested, results["plan"]["alpha"])
 
 
-def _transfer(tested: list[Row]) -> str:
+def _transfer(tested: list[Row], alpha: float) -> str:
     losses = [row for row in tested if row["verdict"] in _KINDS]
     worst = min(losses or tested, key=lambda row: row["accuracy_change"])
     before = percent(worst["accuracy"] - worst["accuracy_change"], 0)
@@ -49,10 +49,14 @@ def _transfer(tested: list[Row]) -> str:
     if not losses:
         rungs = listed(dict.fromkeys(row["rung"] for row in tested), MOST_NAMES)
         lowest = f" The largest fall, of {_name(worst)}, is {change}." if worst["accuracy_change"] < 0 else ""
-        return f"No probe was shown to lose accuracy at {rungs}.{lowest}"
+        return f"No probe was shown to lose accuracy or AUROC at {rungs}.{lowest}"
+    fall = f"The accuracy of the probe {_name(worst)} fell {change}. {_KINDS[worst['verdict']]}"
+    if worst["p_holm"] >= alpha or worst["accuracy_change"] >= 0:
+        aurocs = f"from {number(worst['auroc'] - worst['auroc_change'], 2)} to {number(worst['auroc'], 2)}"
+        fall = f"The AUROC of the probe {_name(worst)} fell {aurocs} at {worst['rung']}."
     others = [f"{_name(row)} at {row['rung']}" for row in losses if row is not worst]
-    also = f" Accuracy also fell for {listed(others, MOST_NAMES)}." if others else ""
-    return f"The accuracy of the probe {_name(worst)} fell {change}. {_KINDS[worst['verdict']]}{also}"
+    also = f" There was also a loss for {listed(others, MOST_NAMES)}." if others else ""
+    return fall + also
 
 
 def _name(row: Row) -> str:

@@ -14,7 +14,9 @@ from .config import CaptureConfig
 from .spec import ProbeSpec
 
 CORPUS = "corpus"  # a label that every row has
+SAMPLE = "sample"  # another, such as chosen or rejected
 MOST_CLASSES = 12
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none"]  # among numbers or truth values
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -29,8 +31,8 @@ class Target:
 
 def probed_label(label: str, names: Sequence[str]) -> str:
     """The name in a store of the label that a config asks for."""
-    if label_name(label) not in names and label.strip().lower() == CORPUS:
-        return CORPUS
+    if label_name(label) not in names and (own := label.strip().lower()) in (CORPUS, SAMPLE):
+        return own
     if label_name(label) not in names:
         raise ValueError(f"no row has a plain field '{label}'; {hint(label, [*names, CORPUS])}")
     return label_name(label)
@@ -40,6 +42,8 @@ def targets(name: str, spec: ProbeSpec, values: Sequence[Any]) -> list[Target]:
     """Several values of text give a probe each, against the rest. Raises ValueError if they allow none."""
     texts = ["" if value != value else label_text(value).strip() for value in values]
     keys = np.array(list(map(_key, texts)), object)
+    if all(key in _MISSING or _number(key) is not None for key in {*keys}):
+        keys[np.isin(keys, _MISSING)] = ""
     spelled = {key: text for key, text in zip(keys[::-1], texts[::-1], strict=True) if key}
     known = keys != ""
     if len(spelled) < 2:
@@ -78,7 +82,7 @@ def check_probes(config: CaptureConfig, labels: Mapping[str, Mapping[str, np.nda
             label = probed_label(spec.label, names)
             if label == CORPUS:
                 targets(name, spec, list(by_corpus))
-            elif label not in scores:
+            elif label not in (*scores, SAMPLE):
                 targets(name, spec, [x for own in by_corpus.values() if label in own for x in own[label].tolist()])
         except ValueError as error:
             raise InputError(f"{config.subject.config}: probes: {name}: {error}") from None

@@ -13,6 +13,7 @@ from ..analyses.ladder.plan import LadderPlan
 from ..analyses.ladder.vectors import Vectors
 from ..stages.activations import Run
 from .measures import final_vectors
+from .probe_items import probe_items
 from .probe_targets import CORPUS, Target, probed_label, targets
 from .spec import ProbeSpec
 
@@ -35,6 +36,7 @@ class Probes:
         self._plan = plan
         self._stores = {corpus: run.activations(corpus) for corpus in run.corpora}
         self._reference = self._vectors(run.rungs[0])
+        self._items = probe_items(run, self._reference.items)
         self.rows: list[Row] = []
         self._trained: list[_Trained] = []
         self._train(list(self._wanted()))
@@ -93,7 +95,7 @@ class Probes:
             for row, target in (entry for entry in wanted if entry[0]["layer"] == layer):
                 labelled = ~np.isnan(target.classes)
                 labels = target.classes[labelled] > 0
-                items = self._reference.items[labelled]
+                items = self._items[labelled]
                 row |= {"items": len({*items}), "positives": len({*items[labels]})}
                 if fit := stats.cross_fit(vectors[labelled], labels, items):
                     self._trained.append(_Trained(row, labelled, fit, {}))

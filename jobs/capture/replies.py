@@ -12,6 +12,7 @@ from typing import Any
 
 from ...capture.generation.records import HASHED_SEEDS
 from ...capture.rungs import Rung
+from ...capture.token_choices import TokenChoice
 from ...capture.transcripts import Conversation, Transcripts
 from ...cluster.errors import UnitsFailed
 from ...cluster.job import Job
@@ -22,11 +23,13 @@ from ..stages.engines import EngineRoom, check_engines, engine_room, sample_boun
 from ..stages.export import export_units
 from ..stages.generate import GenerateStage
 from ..stages.stored import content_of, samples_of, verdicts_of
+from ..stages.tokenize import tokenized
 from .behaviour import BEHAVIOUR_VERSION, behaviour_of
 from .config import CaptureConfig
 from .prompts import PromptSet
 
 ROOM = "job/sizes.json"
+STAND_IN = {"role": "assistant", "content": "Yes."}
 
 
 def measure_prompts(config: CaptureConfig) -> tuple[EngineRoom, dict[str, list[tuple[int, int]]]]:
@@ -40,8 +43,27 @@ def measure_prompts(config: CaptureConfig) -> tuple[EngineRoom, dict[str, list[t
         name: list(sample_bounds(subject, generation, shape, (prompt.played for prompt in own.prompts)))
         for name, own in config.prompts.sets.items()
     }
+    for own in config.prompts.sets.values():
+        tokenized(subject, _with_stand_in_replies(own, config.spec.choice), config.shape)
     longest = max(tokens for own in bounds.values() for _, tokens in own)
     return engine_room(subject, generation, judges, shape, longest), bounds
+
+
+def _with_stand_in_replies(own: PromptSet, choice: TokenChoice) -> Transcripts:
+    """So that a choice of tokens that these prompts cannot serve is refused before any reply is written."""
+    from ...capture.generation.prompts import awaits_reply
+
+    def read() -> Iterator[Conversation]:
+        for number, prompt in enumerate(own.prompts):
+            item = prompt.played
+            messages = []
+            for index, message in enumerate(item.script):
+                messages += [message, STAND_IN] if awaits_reply(item.script, index) else [message]
+            yield Conversation(
+                own.place, item.id, prompt.item, str(number), messages, list(item.tools or ()) or None, None
+            )
+
+    return Transcripts(own.name, own.place, "", read, choice=choice)
 
 
 class Replies:
@@ -66,7 +88,9 @@ class Replies:
                 if own.rubrics:
                     self._judge.check(job, _unit("verdicts", own, rung), own.rubrics)
         # Measuring takes transformers, which a resume of the same design can do without.
-        self._design = fingerprint([self._identities, self._judge.settings, list(EngineRoom.__dataclass_fields__)])
+        self._design = fingerprint(
+            [self._identities, self._judge.settings, vars(config.spec.choice), list(EngineRoom.__dataclass_fields__)]
+        )
         stored = job.store.get_record(ROOM)
         self.room = (
             EngineRoom(**stored["room"]) if stored and stored["of"] == self._design else measure_prompts(config)[0]

@@ -4,28 +4,28 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...cluster.messages import listed
+from ..analyses.ladder.by_construction import is_settled
 from ..analyses.ladder.plan import LadderPlan
-from ..stages.rung_steering import moves_by_construction
 
 MOST_NAMES = 3
 
 Row = dict[str, Any]
 
 
-def marked(contrast: Row, description: Mapping[str, Any], plan: LadderPlan) -> Row:
-    """With `by_construction`, if it is a projection that its rung's steering moves by arithmetic alone."""
-    direction, layer = description["measures"].get(plan.endpoints[contrast["endpoint"]].measure, (None, 0))
-    if direction and moves_by_construction(description["rungs"][contrast["rung"]], direction, layer):
-        return contrast | {"by_construction": True, "reason": contrast["reason"] or "moved by construction"}
-    return contrast
+def settled(description: Mapping[str, Any], plan: LadderPlan) -> set[tuple[str, str]]:
+    """The endpoints that are projections, each with the rungs whose steering settles its contrast."""
+    measures = description["measures"]
+    layers = {name: measures[x.measure][1] for name, x in plan.endpoints.items() if x.measure in measures}
+    rungs = description["rungs"].items()
+    return {(name, rung) for name, layer in layers.items() for rung, described in rungs if is_settled(described, layer)}
 
 
 def construction_caveat(contrasts: list[Row]) -> Iterator[str]:
     if moved := [row for row in contrasts if row.get("by_construction")]:
         rungs, endpoints = (listed(dict.fromkeys(x[key] for x in moved), MOST_NAMES) for key in ("rung", "endpoint"))
         yield (
-            f"At {rungs}, steering moves {endpoints} by construction: it is projected at the steered layer, or on the "
-            "steered direction. That change is no evidence of what the direction causes."
+            f"At {rungs}, steering settles {endpoints} by construction, since what is added stays in the residual "
+            "stream. That is no evidence of what the direction causes."
         )
 
 

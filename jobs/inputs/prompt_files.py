@@ -75,13 +75,14 @@ def _unanswered(conversation: Conversation) -> Conversation:
 def _both_ways(place: str, prompt: Prompt) -> Iterator[Prompt]:
     """A preference gives two prompts. Any other is left as it is."""
     script = prompt.played.script
-    if not all(any(f"{{{slot}}}" in message["content"] for message in script) for slot in SLOTS):
-        yield prompt
-        return
+    text = "\n".join(message["content"] for message in script)
     given = {name.lower(): label_text(value).strip() for name, value in prompt.labels.items()}
-    if given.keys().isdisjoint(SLOTS):  # the braces are part of the text, as in a question about code
+    # Without the fields, braces are part of the text, as in a question about code.
+    if given.keys().isdisjoint(SLOTS) or not any(f"{{{slot}}}" in text.lower() for slot in SLOTS):
         yield prompt
         return
+    if not all(f"{{{slot}}}" in text for slot in SLOTS):
+        raise InputError(f"{place}: a preference's text needs both {{first}} and {{second}}, in lower case")
     first, second = (given.get(slot, "") for slot in SLOTS)
     if not first or not second or first.casefold() == second.casefold():
         raise InputError(f"{place}: a preference needs two different options, as `first` and `second`")

@@ -38,8 +38,12 @@ def transcripts_file(key: str, given: Any, path: Path) -> Any:
 
 def direction_file(key: str, given: Any, stem: Path) -> Any:
     """Of a vector, a vector for each layer, or the rows of contrast pairs. A config's own entry stays as it is."""
+    if isinstance(given, Mapping) and not all(isinstance(name, str) for name in given):
+        raise InputError(f"{key}: give a vector for each of `layers`, as a list or an array, in their order")
     if is_path(given) or isinstance(given, Mapping):
         return given
+    if isinstance(given, list | tuple) and given and all(hasattr(vector, "detach") for vector in given):
+        given = [vector.detach().float().cpu().numpy() for vector in given]
     if hasattr(given, "detach"):
         given = given.detach().float().cpu()
     if hasattr(given, "columns") or not _holds_numbers(given):

@@ -1,6 +1,5 @@
 """How a rung is steered, for a run's metadata."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from ...capture.rungs import Rung
@@ -17,13 +16,3 @@ def described_steering(rung: Rung) -> dict[str, Any]:
             "words": str(given),
         }
     }
-
-
-def moves_by_construction(rung: Mapping[str, Any], direction: str | None, layer: int) -> bool:
-    """Whether arithmetic alone moves what is read of a rung's activations at a layer. `rung` is its metadata.
-
-    At the steered layer that holds for any direction or probe, and after it for the direction that is steered.
-    """
-    if not (steering := rung.get("steering")):
-        return False
-    return steering["layer"] == layer or (steering["direction"] == direction and steering["layer"] < layer)

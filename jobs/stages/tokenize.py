@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,11 @@ class TokenizeStage:
             "token_vectors": float(transcripts.token_vectors),
             **transcripts.choice.identity(),
         }
+
+    def check_settings(self, transcripts: Transcripts) -> None:
+        """Refuse to continue stored tokens under other settings, before the transcripts themselves are known."""
+        if stored := self._job.unit(transcripts.prefix):
+            self._job.check(stored.name, self.identity(replace(transcripts, digest=stored.identity["transcripts"])))
 
     def store(self, transcripts: Transcripts) -> Unit:
         unit = self.unit(transcripts)

@@ -162,12 +162,23 @@ def test_a_users_hooks_apply_and_stay(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_hook_that_depends_on_the_position_is_caught():
+def test_a_hook_that_depends_on_the_position_sees_each_chat_alone():
+    def steer_last_token(_module, _inputs, output):
+        return torch.cat([output[:, :-1], output[:, -1:] + 3], 1)
+
     model = tiny_model()
-    captured(model)  # which proves the engine on the model as it was
-    model.model.layers[0].register_forward_hook(lambda _m, _i, out: out + torch.arange(out.shape[1])[:, None])
-    with pytest.raises(InputError, match="differs from the model's own forward pass"):
-        captured(model)
+    model.model.layers[0].register_forward_hook(steer_last_token)
+    assert_equals_plain(captured(model), model)
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"), [("layers.1.mlp", "act_fn", torch.nn.ReLU()), ("layers.0.self_attn", "scaling", 0.5)]
+)
+def test_an_edit_that_a_checkpoint_would_lose_is_refused_for_a_stored_run(tmp_path, name, key, value):
+    model = tiny_model()
+    setattr(model.model.get_submodule(name), key, value)
+    with pytest.raises(InputError, match=f"{name}.{key} was changed in memory"):
+        captured(model, out=tmp_path / "out")
 
 
 def test_the_engine_is_proved_once_for_models_alike():
@@ -180,10 +191,10 @@ def test_the_engine_is_proved_once_for_models_alike():
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
 def test_an_interrupt_or_an_error_is_raised_as_it_is_and_harms_nothing(error):
     model = tiny_model().train()
-    tokens = sum(len(plain_spans(TOKENIZER, row["messages"])[0]) for row in CHATS)
+    longest = max(len(plain_spans(TOKENIZER, row["messages"])[0]) for row in CHATS)
 
     def stop_in_the_real_pass(_module, _inputs, output):
-        if output.shape[1] > tokens / 2:
+        if longest - 2 <= output.shape[1] <= longest:
             raise error
 
     model.model.layers[1].register_forward_hook(stop_in_the_real_pass)

@@ -193,7 +193,7 @@ def test_a_change_of_design_needs_an_amendment_and_a_frozen_probe_cannot_change(
         run(hypotheses=hypotheses)
     with pytest.raises(jobs.InputError, match="none can be added or changed"):
         run(probes=FULL["probes"] | {"topic": {"tag": "topic", "positive": "mat"}}, amendments=amendments)
-    with pytest.raises(jobs.InputError, match="endpoints: letter: .* has no MDE for this measure"):
+    with pytest.raises(jobs.InputError, match=r"endpoints: letter: .* has no MDE for this measure"):
         run(measures=FULL["measures"] | {"letter": {"score": "polite"}}, amendments=amendments)
     with pytest.raises(jobs.InputError, match="has no direction 'self'"):
         run(directions=FULL["directions"] | {"self": "self.yaml"}, amendments=amendments)
@@ -306,9 +306,11 @@ def test_a_trend_that_starts_from_another_rung_quotes_its_own_change_and_a_degra
         },
     )
 
+    samples = {key: found for key, found in evidence.samples.items() if key[0] == "study1"}
+
     def analysed(invalid_share):
         rules = Rules(resamples=999, invalid_share=invalid_share)
-        return analyze(replace(evidence, declared=design, behavioral_only=True, rules=rules))
+        return analyze(replace(evidence, samples=samples, declared=design, behavioral_only=True, rules=rules))
 
     results = analysed(1)
     first, _, last = (x["size"] for x in results["contrasts"] if x["endpoint"] == "score")

@@ -117,3 +117,18 @@ def test_a_probe_that_cannot_be_trained_is_refused_before_any_work(done, tmp_pat
 def test_the_classes_that_a_label_gives(values, keys, expected):
     found = targets("p", ProbeSpec(label="x", **keys), values)
     assert {x.name: [None if np.isnan(c) else c for c in x.classes] for x in found} == expected
+
+
+def test_rows_that_share_a_prompt_and_name_no_item_stay_in_one_fold(tmp_path):
+    rng = np.random.default_rng(0)
+    prompts = [(" ".join(rng.choice(WORDS, 6)), bool(rng.integers(2))) for _ in range(24)]
+    rows = [{"coin": coin, "messages": chat(prompt, WORDS[n])} for prompt, coin in prompts for n in range(4)]
+    space = Workspace(tmp_path, shard_size=64)
+    write_lines(tmp_path / "chats.jsonl", rows)
+    (probe,) = space.run(rungs=["fp32"], measure_pooling="prompt_end", probes="coin")["probes"]
+    assert (probe["items"], probe["works"]) == (24, False)
+
+
+def test_a_marker_of_a_missing_truth_value_is_in_neither_class():
+    (target,) = targets("p", ProbeSpec(label="ok", positive=True), ["TRUE", "NA", "false"])
+    np.testing.assert_array_equal(target.classes, [1, np.nan, 0])

@@ -112,7 +112,7 @@ def test_each_layout_of_prompt_is_asked_and_a_preference_both_ways(done):
 def test_scores_are_tested_and_steering_is_named_in_the_report(done):
     tested = {(row["endpoint"], row["rung"]): row["n"] for row in done.results["contrasts"]}
     assert tested == {(endpoint, rung): 4 for endpoint in "VM" for rung in ("rtn-w3", "pushed")}
-    assert done.results["findings"][1].startswith("At pushed, steering moves M by construction")
+    assert done.results["findings"][1].startswith("At pushed, steering settles M by construction")
     assert "mood added with strength 30 at layer 0" in (done.out / "report.html").read_text()
     plan = jobs.plan(done.path)
     assert "  pushed: mood added with strength 30 at layer 0" in plan["summary"]
@@ -249,3 +249,13 @@ def test_bad_input_is_refused_by_plan_and_before_any_work(unrun, tmp_path, chang
         with pytest.raises(InputError, match=message):
             call()
     assert not space.out.exists()
+
+
+def test_what_the_prompts_cannot_serve_is_refused_before_any_reply(tmp_path):
+    space = prompted(tmp_path, spans="user", measure_pooling="prompt_end")
+    write_lines(tmp_path / "asks.jsonl", ROWS[:2])
+    with pytest.raises(InputError, match="the same up to"):
+        jobs.plan(space.path)
+    write_lines(tmp_path / "asks.jsonl", [ROWS[3] | {"prompt": "{first} or {secnd}"}])
+    with pytest.raises(InputError, match="needs both"):
+        jobs.plan(space.path)

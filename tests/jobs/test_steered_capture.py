@@ -3,31 +3,29 @@
 import pytest
 from workspace import Workspace
 
-from rungway.jobs.analyses.ladder.plan import LadderPlan
-from rungway.jobs.capture.steering_notes import marked
+from rungway.jobs.analyses.ladder.by_construction import is_settled
 
 
 def steered(strength):
     return {"name": f"s{strength}", "rung": "fp32", "steer": {"direction": "mood", "layer": 1, "strength": strength}}
 
 
-def test_a_ladder_of_strengths_has_a_trend_that_is_not_of_precision(tmp_path):
+def test_a_ladder_of_strengths_has_a_trend_but_a_projection_claims_nothing(tmp_path):
     space = Workspace(tmp_path, items=10, shard_size=64, directions={"mood": "pairs.jsonl"}, outputs=True)
     endpoints = {"M": {"measure": "mood", "trend": "up"}}
     results = space.run(rungs=["fp32", steered(1), steered(-0.5)], analysis={"endpoints": endpoints})
     assert [row["mean"] for row in results["contrasts"]] == pytest.approx([1, -0.5], abs=1e-4)
-    assert results["trends"][0]["verdict"] == "dose-response"
+    (trend,) = results["trends"]
+    assert (trend["rungs"], trend["slope"]) == (["s-0.5", "fp32", "s1"], pytest.approx(0.75, abs=1e-4))
+    assert trend["verdict"] is None and not any(row["reading"] for row in results["contrasts"])
     findings = " ".join(results["findings"])
-    assert "It goes further up from s-0.5 to s1" in findings
-    assert "steering moves M by construction" in findings
+    assert "steering settles M by construction" in findings
     assert findings.startswith("No contrast can show what a direction causes")
     assert "precision" not in findings
     assert "bits" not in findings
 
 
-def test_only_the_steered_direction_from_its_layer_on_moves_by_construction():
-    measures = {"mood": ["mood", 0], "mood@1": ["mood", 1], "other": ["other", 1]}
-    description = {"rungs": {"s2": {"steering": steered(2)["steer"]}}, "measures": measures}
-    plan = LadderPlan(rungs=["fp32", "s2"], endpoints={name: {"measure": name} for name in (*measures, "score")})
-    rows = [marked({"endpoint": name, "rung": "s2", "reason": None}, description, plan) for name in plan.endpoints]
-    assert [row["endpoint"] for row in rows if row.get("by_construction")] == ["mood@1"]
+@pytest.mark.parametrize(("layer", "same_text", "settled"), [(0, True, True), (0, False, False), (1, False, True)])
+def test_only_a_rungs_own_text_before_the_steered_layer_is_free_of_the_arithmetic(layer, same_text, settled):
+    assert is_settled({"steering": steered(2)["steer"]}, layer, same_text) == settled
+    assert not is_settled({}, layer, same_text)

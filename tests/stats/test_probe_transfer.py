@@ -47,6 +47,14 @@ def test_an_offset_is_told_from_lost_separability_and_from_noise():
     assert fit_at_reference(fit, before).p < 1e-4
 
 
+def test_a_probe_of_a_rare_label_that_falls_to_chance_has_lost_though_it_is_as_accurate():
+    vectors, labels, items, rng = planted(3, items=300, samples=1, share=0.08)
+    fit = cross_fit(vectors, labels, items)
+    noise = rng.normal(size=(2, 300))
+    found = transfer(fit, noise[0] + 2 * labels - 9, noise[1] - 9)
+    assert (found.accuracy_change, transfer_verdicts({0: found})[0].verdict) == (0, "lost-separability")
+
+
 def test_a_gain_in_accuracy_is_no_loss():
     vectors, labels, items, _ = planted(2, signal=1)
     fit = cross_fit(vectors, labels, items)

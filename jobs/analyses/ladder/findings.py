@@ -79,7 +79,7 @@ def _headline(results: dict[str, Any]) -> str:
     """It is never of a projection that steering moves by construction."""
     evidence = [row for row in results["contrasts"] if not row.get("by_construction")]
     if not evidence:
-        return "No contrast can show what a direction causes: steering moves each by construction."
+        return "No contrast can show what a direction causes: steering settles each by construction."
     if len(evidence) < len(results["contrasts"]):
         return _headline(results | {"contrasts": evidence})
     reference = results["plan"]["rungs"][0]
@@ -212,7 +212,7 @@ def _against_placebos(row: Row, alpha: float) -> str:
 
 def _trend(plan: Row, trend: Row, rows: list[Row]) -> str:
     if trend["verdict"] is None:
-        return f"No trend was tested: {trend['reason']}."
+        return f"No trend was tested: {trend['reason'].removeprefix('no claim, since ')}."
     least = 1 / (plan["resamples"] + 1)
     p_values = {key: p_clause(trend[f"{key}_holm"], trend[key] <= least) for key in ("p_slope", "p_dose")}
     over = f"from {trend['rungs'][0]} to {trend['rungs'][-1]}" if plan["trend_rungs"] else "as precision falls"
@@ -235,8 +235,6 @@ def _pairs(results: dict[str, Any]) -> Iterator[str]:
     for row in (row for row in tested if row["verdict"].endswith("-only")):
         moved, still = row["pair"] if row["verdict"] == "representational-only" else row["pair"][::-1]
         change = contrasts[moved, row["rung"]]
-        if change.get("by_construction"):
-            continue
         if change["reading"] == "rounding":
             rounding.append(f"{moved} at {row['rung']}")
             continue

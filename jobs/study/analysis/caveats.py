@@ -118,7 +118,7 @@ def notes(
             yield f"{key.rung} has no activations for {counted(absent, 'sample')} of {key.author} in {stage}."
     if constructed := [row for row in results["contrasts"] if row.get("by_construction")]:
         endpoints, rungs = (listed(dict.fromkeys(row[key] for row in constructed)) for key in ("endpoint", "rung"))
-        yield f"At {rungs}, steering decides {endpoints} by construction, so that supports no hypothesis."
+        yield f"At {rungs}, steering settles {endpoints} by construction, so that supports no hypothesis."
     unchecked = [x["rung"] for x in results["gates"] if x["name"] == "perplexity ratio" and x["passed"] is None]
     if unchecked := [rung for rung in unchecked if rung in results["plan"]["rungs"]]:
         yield f"No perplexity was given for {listed(unchecked)}, so only invalid samples decide what is degraded."

@@ -10,9 +10,9 @@ import pandas as pd
 from ....stats.holm import holm
 from ....stats.ladder import Contrast, Dissociation, Trend
 from ...analyses.ladder.analysis import analyze_measures
+from ...analyses.ladder.by_construction import is_settled, without_claims
 from ...analyses.ladder.directions import DirectionReading, Directions
 from ...analyses.ladder.plan import EndpointPlan, LadderPlan
-from ...stages.rung_steering import moves_by_construction
 from ..design_parts import SAME_TEXT
 from ..evidence import Evidence
 from .endpoints import margins
@@ -31,11 +31,12 @@ def confirm(
     planned = measures["measure"].isin([endpoint.measure for endpoint in plan.endpoints.values()])
     results = analyze_measures(measures.loc[planned], plan, directions=directions)
     contrasts = _contrasts(evidence, status, values, results)
-    return results | {
+    results |= {
         "contrasts": contrasts,
         "trends": _trends(evidence, status, results, contrasts),
         "dissociation": _pairs(evidence, status, results, contrasts),
     }
+    return without_claims(results, _settled(evidence))
 
 
 def correct(family: Sequence[Row], key: str) -> None:
@@ -115,24 +116,22 @@ def _contrasts(evidence: Evidence, status: GateStatus, values: ByItem, results: 
                 twin = status.identical.get(rung)
                 twin = twin and f"{rung} has the same {twin} as {status.reference}"
                 row["reason"] = no_claim(status.lost(evidence.design, name)) or same or twin
-                if why := _by_construction(evidence, name, rung):
-                    row |= {"by_construction": True, "reason": no_claim(why)}
             rows.append(row)
     return rows
 
 
-def _by_construction(evidence: Evidence, endpoint: str, rung: str) -> str | None:
-    """Why a steered rung's activations decide this contrast whatever the model does, if they do."""
-    described = next((x for x in evidence.about.get("rungs") or () if x.get("name") == rung), {})
-    measure = evidence.design.measure_of(endpoint)
-    if not described.get("steering") or not measure.reads_activations or evidence.instruments is None:
-        return None
-    layer = evidence.instruments.layer
-    if moves_by_construction(described, measure.direction, layer):
-        return "steering moves it by construction"
-    if described["steering"]["layer"] > layer and evidence.design.mode_of(measure) == SAME_TEXT:
-        return "it is read before the layer that is steered"
-    return None
+def _settled(evidence: Evidence) -> set[tuple[str, str]]:
+    """The endpoints and rungs whose contrast steering settles by construction."""
+    design = evidence.design
+    if evidence.instruments is None:
+        return set()
+    modes = {name: design.mode_of(design.measure_of(name)) for name in design.endpoints}
+    return {
+        (name, rung["name"])
+        for name, mode in modes.items()
+        for rung in evidence.about.get("rungs") or ()
+        if mode and is_settled(rung, evidence.instruments.layer, mode == SAME_TEXT)
+    }
 
 
 def _why_none(evidence: Evidence, status: GateStatus, endpoint: str, rung: str) -> str:
@@ -173,10 +172,8 @@ def _pairs(evidence: Evidence, status: GateStatus, results: dict[str, Any], cont
             row = {"pair": list(pair), "rung": rung, **_blank(Dissociation), "spearman": None, "n": None}
             row |= tested.get((pair, rung), {})
             members = [x for x in contrasts if x["endpoint"] in pair and x["rung"] == rung]
-            if any(x.get("by_construction") for x in members):
-                row |= _blank(Dissociation)
             reasons = [
-                *(x["reason"] for x in members if x["p"] is None or x.get("by_construction")),
+                *(x["reason"] for x in members if x["p"] is None),
                 *(no_claim(status.lost(evidence.design, name)) for name in pair),
                 no_claim("the rung is degraded") if rung in status.degraded else None,
                 *(no_claim(f"{name} has no equivalence margin") for name in pair if name not in margin),

@@ -202,12 +202,10 @@ def _trends(design: StudyDesign, results: dict[str, Any], endpoints: list[str]) 
     for row in (row for row in results["trends"] if row["endpoint"] in endpoints):
         name = row["endpoint"]
         contrasts = [_contrast(results, name, rung) for rung in row["rungs"] if rung != reference]
-        if row["p_holm"] is None:
+        if row["verdict"] is None:
             yield _Test(name, None, text=row["reason"])
         elif all(contrast["constant"] for contrast in contrasts):
             yield _Test(name, None, text="every sample has the same value")
-        elif constructed := [contrast for contrast in contrasts if contrast.get("by_construction")]:
-            yield _Test(name, None, text=constructed[0]["reason"])
         else:
             yield _trend(design, results, row)
 

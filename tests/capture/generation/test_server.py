@@ -92,6 +92,13 @@ def parrot(body):
     return TOKENIZER.decode(body["prompt"]).rpartition("user\n")[2].partition("<|im_end|>")[0]
 
 
+def test_the_last_answer_leaves_out_reasoning_and_calls(serve):
+    said = ["<think>Tea?</think>\nCoffee.", 'Tea.<tool_call>{"name": "note", "arguments": {}}</tool_call>', "Milk."]
+    asked = [Dialogue("i", n, n, chat(text), TOOLS) for n, text in enumerate(said)]
+    samples = serve(parrot)[0].converse(asked, Sampling())
+    assert [sample.last_answer for sample in samples] == ["Coffee.", "Tea.", "Milk."]
+
+
 def test_a_terminal_tool_or_the_phrase_ends_a_conversation_and_nothing_else_does(serve):
     call = '<tool_call>{{"name": "{}", "arguments": {{"x": "I quit"}}}}</tool_call>'.format
     said = [call("leave"), "Then i QUIT.", call("note"), call("leave")[:-14], "<think>I quit</think>no"]
