@@ -42,15 +42,16 @@ def direction_file(key: str, given: Any, stem: Path) -> Any:
         raise InputError(f"{key}: give a vector for each of `layers`, as a list or an array, in their order")
     if is_path(given) or isinstance(given, Mapping):
         return given
-    if isinstance(given, list | tuple) and given and all(hasattr(vector, "detach") for vector in given):
-        given = [vector.detach().float().cpu().numpy() for vector in given]
-    if hasattr(given, "detach"):
-        given = given.detach().float().cpu()
+    given = [_off_torch(each) for each in given] if isinstance(given, list | tuple) else _off_torch(given)
     if hasattr(given, "columns") or not _holds_numbers(given):
         return transcripts_file(key, given, stem.with_suffix(".jsonl"))
     path = stem.with_suffix(".npy")
     np.save(path, np.asarray(given).astype(np.float32))
     return path
+
+
+def _off_torch(given: Any) -> Any:
+    return given.detach().float().cpu().numpy() if hasattr(given, "detach") else given
 
 
 def _holds_numbers(given: Any) -> bool:
