@@ -209,7 +209,8 @@ class Job(Folder):
         self._replace({DEVICE: record(placement.device), CORES: record(first_cores)})
         self._progress["placement"] = str(placement)
         self._save_progress()
-        placed = f"{'This process' if in_process else 'Each worker'} gets {placement}"
+        is_alone = in_process and self.needs.threads == 1
+        placed = f"{'This process' if is_alone else 'Each worker'} gets {placement}"
         if cores not in (None, first_cores):
             placed += f", and had {first_cores} when this run began, which may change the rounding"
         elif began and began.device == placement.device:

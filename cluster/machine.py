@@ -16,7 +16,7 @@ _allotment: ContextVar[tuple[int, float] | None] = ContextVar("allotment", defau
 @contextmanager
 def allotted(cpus: int, gpus: float) -> Iterator[None]:
     """Hold this thread's work to what Ray would give an actor, without hiding a GPU from the rest of the process."""
-    threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or cpus)  # Ray heeds it too
+    threads = _threads(cpus)
     token = _allotment.set((threads, gpus))
     try:
         with environment({"RUNGWAY_GPUS": str(gpus)}), threadpool_limits(threads):
@@ -35,6 +35,21 @@ def child_environment() -> dict[str, str]:
     """What a worker's child process would inherit in an actor."""
     allotment = _allotment.get()
     return {"OMP_NUM_THREADS": str(allotment[0]), **gpu_environment(allotment[1])} if allotment else {}
+
+
+def actor_environment() -> dict[str, str]:
+    """The same for an actor with one core and no GPU, before there is any worker."""
+    return {"OMP_NUM_THREADS": str(_threads(1)), **gpu_environment(0)}
+
+
+def usable_cores() -> int:
+    import joblib  # it heeds a container's limit, and is slow to import
+
+    return joblib.cpu_count()
+
+
+def _threads(cpus: int) -> int:
+    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or cpus)  # Ray heeds it too
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class Needs:
     gpu_counts: Sequence[int] = range(1, 65)  # the numbers of GPUs that it can use, from 1 up
     shards: int | None = None  # of the whole job, if known; with `most_per_node`, no core is kept for idle workers
     short: bool = False  # the whole job would be over before Ray had started a worker
+    threads: int = 1  # the workers of an in-process run, if each only waits for a process of its own
 
 
 class Beginning(NamedTuple):

@@ -23,6 +23,7 @@ from .kinds import report as report
 from .kinds import run as run
 from .kinds import summary as summary
 from .notebook.call import capture_activations as capture_activations
+from .notebook.simulation import simulate as simulate
 from .remote import cancel as cancel
 from .remote import submit as submit
 from .simulation.driver import regenerate_paper as regenerate_paper

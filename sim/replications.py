@@ -1,17 +1,18 @@
 """Running a range of replications of any model: a kernel, a batched function or a scalar one."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .contract import arguments_for, as_measures, as_numbers, copy_of, is_batched, measure_names, signature_of
+from .contract import arguments_for, as_numbers, copy_of, is_batched, measure_names, signature_of
+from .methods import Caller, Calls
+from .problems import ERROR, Problem, tallied
 from .streams import block_seeds, generators
 
 CHUNK = 8192  # replications held at once
-_UNLUCKY_WORKER = (MemoryError, ImportError)  # another worker might have succeeded, so these are not results
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,13 @@ class Chunk:
     start: int
     values: dict[str, np.ndarray]
     failed: np.ndarray
-    first_error: BaseException | None = None
+    errors: Mapping[str, BaseException] = field(default_factory=dict)  # each method's first; "" is the whole call
+    problems: Sequence[Problem] = ()
+    methods: Sequence[str] = ()
+
+    @property
+    def first_error(self) -> BaseException | None:
+        return self.errors.get("")
 
 
 Model = Callable[[int, int, int], Iterator[Chunk]]
@@ -40,46 +47,63 @@ def kernel_model(simulate: Callable[[np.ndarray], dict[str, np.ndarray]]) -> Mod
     return run
 
 
-def scalar_model(simulate: Callable[[np.random.Generator], Any], streams: Streams) -> Model:
+def scalar_model(simulate: Callable[[np.random.Generator], Any], streams: Streams, caller: Caller) -> Model:
     """Each replication is a block of its own."""
 
     def run(key: int, start: int, stop: int) -> Iterator[Chunk]:
         for first in range(start, stop, CHUNK):
             last = min(first + CHUNK, stop)
-            rows, errors = _call_each(simulate, streams(key, first, last), dict)
+            calls = caller.call_each(simulate, streams(key, first, last), None)
+            rows = calls.rows
             columns = {name: [row.get(name, np.nan) for row in rows] for name in measure_names(rows)}
             values = {name: as_numbers(name, column, len(rows), batched=False) for name, column in columns.items()}
-            failed = np.zeros(len(rows), bool)
-            failed[list(errors)] = True
-            yield Chunk(first, values, failed, next(iter(errors.values()), None))
+            yield _chunk(calls, values, first, 1, range(first, last))
 
     return run
 
 
 def batched_model(
-    simulate: Callable[[np.random.Generator, int], Any], size: int, streams: Streams = generators
+    simulate: Callable[[np.random.Generator, int], Any],
+    size: int,
+    streams: Streams = generators,
+    caller: Caller | None = None,
 ) -> Model:
     """A block is always computed whole, so that its first rows do not depend on how many are wanted."""
-
-    def copied(returned: Mapping[Any, Any]) -> dict[Any, Any]:
-        return {name: as_numbers(name, value, size, batched=True) for name, value in returned.items()}
+    call_each = (caller or Caller()).call_each
 
     def run(key: int, start: int, stop: int) -> Iterator[Chunk]:
-        blocks, together = range(start // size, -(-stop // size)), max(1, CHUNK // size)
+        blocks = range(start // size, -(-stop // size))
+        together = max(1, CHUNK // size)
+        absent = np.full(size, np.nan)
         for first in blocks[::together]:
-            each_rng = streams(key, first, min(first + together, blocks.stop))
-            rows, errors = _call_each(lambda rng: simulate(rng, size), each_rng, copied)
-            wanted, absent = slice(max(0, start - first * size), stop - first * size), np.full(size, np.nan)
-            values = {
-                name: np.concatenate([row.get(name, absent) for row in rows])[wanted] for name in measure_names(rows)
-            }
-            failed = np.repeat([block in errors for block in range(len(rows))], size)[wanted]
-            yield Chunk(max(start, first * size), values, failed, next(iter(errors.values()), None))
+            last = min(first + together, blocks.stop)
+            calls = call_each(lambda rng: simulate(rng, size), streams(key, first, last), size)
+            rows = calls.rows
+            values = {name: np.concatenate([row.get(name, absent) for row in rows]) for name in measure_names(rows)}
+            yield _chunk(calls, values, first * size, size, range(max(start, first * size), min(stop, last * size)))
 
     return run
 
 
-def function_model(function: Callable[..., Any], parameters: Mapping[str, Any], size: int, streams: Streams) -> Model:
+def _chunk(calls: Calls, values: dict[str, np.ndarray], first: int, size: int, wanted: range) -> Chunk:
+    """The wanted replications of calls that give `size` each, from replication `first` on."""
+    failed = np.zeros(len(wanted), bool)
+    problems = []
+    for incident in calls.incidents:
+        touched = first + incident.call * size + np.arange(size)
+        touched = touched if incident.rows is None else touched[incident.rows]
+        touched = touched[(touched >= wanted.start) & (touched < wanted.stop)]
+        if len(touched):
+            problems.append(Problem(int(touched[0]), incident.message, incident.kind, len(touched)))
+        if (incident.kind.method, incident.kind.type) == ("", ERROR):
+            failed[touched - wanted.start] = True
+    values = {name: column[wanted.start - first : wanted.stop - first] for name, column in values.items()}
+    return Chunk(wanted.start, values, failed, calls.errors, tallied(problems), list(calls.methods))
+
+
+def function_model(
+    function: Callable[..., Any], parameters: Mapping[str, Any], size: int, streams: Streams, caller: Caller
+) -> Model:
     """A user's function with a cell's parameters. A list or mapping is copied for each call, which may change it."""
     signature = signature_of(function)
     arguments = arguments_for(signature, parameters)
@@ -89,8 +113,9 @@ def function_model(function: Callable[..., Any], parameters: Mapping[str, Any], 
         return arguments | {name: copy_of(arguments[name]) for name in nested}
 
     if is_batched(signature):
-        return batched_model(lambda rng, size: function(rng, size=size, **fresh()), size, streams)
-    return scalar_model((lambda rng: function(rng, **fresh())) if nested else partial(function, **arguments), streams)
+        return batched_model(lambda rng, size: function(rng, size=size, **fresh()), size, streams, caller)
+    simulate = (lambda rng: function(rng, **fresh())) if nested else partial(function, **arguments)
+    return scalar_model(simulate, streams, caller)
 
 
 def difference(first: Chunk, again: Chunk) -> str | None:
@@ -104,22 +129,3 @@ def difference(first: Chunk, again: Chunk) -> str | None:
         if not np.allclose(before, again.values.get(name, absent), rtol=1e-9, atol=1e-12, equal_nan=True):
             return f"measure '{name}'"
     return None
-
-
-def _call_each(
-    simulate: Callable[[np.random.Generator], Any], streams: Iterator[np.random.Generator], keep: Callable[[Any], Any]
-) -> tuple[list[dict[Any, Any]], dict[int, BaseException | None]]:
-    """What each call returned, and which calls raised. Only the first error is held, since each pins its frames."""
-    rows: list[dict[Any, Any]] = []
-    errors: dict[int, BaseException | None] = {}
-    for rng in streams:
-        try:
-            returned = simulate(rng)
-        except _UNLUCKY_WORKER:
-            raise
-        except (Exception, SystemExit) as error:
-            errors[len(rows)] = None if errors else error
-            rows.append({})
-            continue
-        rows.append(keep(as_measures(returned)))
-    return rows, errors

@@ -1,12 +1,13 @@
 """What some replications of a cell came to. Outcomes add exactly, so shards may be cut anywhere."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from .problems import Problem, ProblemKind, tallied
 from .replications import Chunk
 from .tally import LARGEST, Tally
 
@@ -18,6 +19,8 @@ class Totals:
     measures: Mapping[str, Tally] = field(default_factory=dict)
     first_error: Mapping[str, Any] | None = None  # its replication and message
     infinite: Mapping[str, int] = field(default_factory=dict)  # values that a measure's tally leaves out
+    problems: Sequence[Problem] | None = ()  # None if any of them were stored by a release that did not count these
+    methods: Sequence[str] = ()
 
     @classmethod
     def of(cls, chunk: Chunk, describe: Callable[[BaseException], str]) -> Self:
@@ -32,15 +35,18 @@ class Totals:
                 infinite[name] = int(beyond.sum())
                 values = values[~beyond]
             measures[name] = Tally.of(values)
-        return cls(len(chunk.failed), int(chunk.failed.sum()), measures, error, infinite)
+        return cls(len(chunk.failed), int(chunk.failed.sum()), measures, error, infinite, chunk.problems, chunk.methods)
 
     def __add__(self, later: "Totals") -> "Totals":
+        counted = self.problems is not None and later.problems is not None
         return Totals(
             self.replications + later.replications,
             self.failed + later.failed,
             {name: self.tally(name) + later.tally(name) for name in {**self.measures, **later.measures}},
             self.first_error or later.first_error,
             dict(Counter(self.infinite) + Counter(later.infinite)),
+            tallied([*(self.problems or ()), *(later.problems or ())]) if counted else None,
+            list(dict.fromkeys([*self.methods, *later.methods])),
         )
 
     def tally(self, measure: str) -> Tally:
@@ -52,6 +58,13 @@ class Totals:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         measures = {name: Tally.from_json(tally) for name, tally in stored["measures"].items()}
+        problems = stored.get("problems")
         return cls(
-            stored["replications"], stored["failed"], measures, stored["first_error"], stored.get("infinite", {})
+            stored["replications"],
+            stored["failed"],
+            measures,
+            stored["first_error"],
+            stored.get("infinite", {}),
+            problems and [Problem(first, text, ProblemKind(*kind), times) for first, text, kind, times in problems],
+            stored.get("methods", ()),
         )

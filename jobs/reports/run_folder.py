@@ -44,9 +44,12 @@ def write_run_result(
 
 
 def _files(result: Result) -> dict[str, bytes]:
-    from .figures import saving_figures
+    saving = nullcontext({})
+    if result.saves_figures:
+        from .figures import saving_figures
 
-    with saving_figures() if result.saves_figures else nullcontext({}) as figures:
+        saving = saving_figures()
+    with saving as figures:
         files = {name: text.encode(errors="replace") for name, text in result.files().items()}
     return files | {f"figures/{name}.pdf": data for name, data in figures.items()}
 

@@ -48,6 +48,8 @@ class Grid(Simulation):
             known = built_in.measures(built_in.parameters(**cell.parameters)) if self.watched else ()
             for measure in (name for name in self.watched if name not in known):
                 refuse(self.watched[measure], f"{self.model} has no measure '{measure}'; {hint(measure, known)}")
+        for cell in self.cells if self.performance and isinstance(self.performance.truth, str) else ():
+            self._check_truth(cell)
         for cell in self.cells if self.search else ():
             for index in (1, self.search.last) if self.search else ():
                 self.searched(cell, index)
@@ -85,7 +87,11 @@ class Grid(Simulation):
     def searched(self, cell: Cell, index: int) -> Cell:
         """A cell moved along the searched parameter."""
         assert self.search
-        return self._cell({**cell.given, self.search.parameter: self.search.value(index)}, cell.places)
+        return self.moved(cell, self.search.value(index))
+
+    def moved(self, cell: Cell, value: float) -> Cell:
+        assert self.search
+        return self._cell({**cell.given, self.search.parameter: value}, cell.places)
 
     def on_search(self, parameters: Mapping[str, Any]) -> list[Cell]:
         """The cell of a user's model with these canonical parameters, if moving one along the search gives it."""
@@ -93,8 +99,16 @@ class Grid(Simulation):
         if self.search.parameter not in parameters:
             return []
         lowest = {**parameters, self.search.parameter: self.search.value(0)}
-        value = {self.search.parameter: parameters[self.search.parameter]}
-        return [self._cell({**cell.given, **value}, cell.places) for cell in self.cells if cell.parameters == lowest]
+        return [self.moved(cell, parameters[self.search.parameter]) for cell in self.cells if cell.parameters == lowest]
+
+    def _check_truth(self, cell: Cell) -> None:
+        assert self.performance
+        name = self.performance.truth
+        if name not in cell.given:
+            fix = hint(name, list(cell.given)) if cell.given else "give it under parameters, or give a number"
+            refuse(["performance", "truth"], f"the cell {described(cell.given)} has no parameter '{name}'; {fix}")
+        if type(cell.given[name]) not in (int, float):
+            refuse(["performance", "truth"], f"'{name}' must be a number, and is {json.dumps(cell.given[name]):.60}")
 
     def _cell(self, given: dict[str, Any], places: Mapping[str, Place]) -> Cell:
         if self.model not in BUILT_INS:

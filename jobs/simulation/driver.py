@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,17 @@ from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.messages import counted, warn
 from ...cluster.options import Options
+from ...sim.task import replay_command
 from ..inputs.paths import JobBundle
 from ..inputs.yaml_files import read_yaml
 from ..reports.result import Result, to_json
 from ..reports.run_folder import write_run_result
-from . import findings, paper
-from .experiment import load_experiment
+from . import findings, tables
+from .comparisons import compared, kept_values
+from .experiment import Experiment, load_experiment
 from .pipeline import WRITES as WRITES
 from .pipeline import Answered, checked, read_experiments, run_experiments
+from .problem_kinds import Replay, problem_lines
 from .result import results_of
 from .trial import try_cells
 
@@ -54,14 +58,16 @@ def plan(config: Path) -> dict[str, Any]:
 
 
 def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
-    return run_experiments([load_experiment(config)], out, options, _finish)
+    return run_experiments([load_experiment(config)], out, options, finish)
 
 
 def regenerate_paper(
     out: str | Path = "rungway-paper", *, workers: int | None = None, address: str | None = None, progress: bool = True
 ) -> dict[str, Any]:
     """Run the shipped configs of the feedback paper, and set each of its simulated figures beside this run's."""
-    return run_experiments(paper.experiments(), out, Options(workers, address, progress), _write)
+    from . import paper  # it needs SciPy
+
+    return run_experiments(paper.experiments(), out, Options(workers, address, progress), _write_paper)
 
 
 def bundle(config: Path) -> JobBundle:
@@ -78,35 +84,67 @@ def bundle(config: Path) -> JobBundle:
 
 
 def report(folder: Folder) -> dict[str, Any]:
-    return _write(folder, read_experiments(folder), afresh=True)
+    answered = read_experiments(folder)
+    if answered[0][0].prefix:
+        return _write_paper(folder, answered, afresh=True)
+    return _write(folder, *answered[0], afresh=True)
 
 
 def summary(results: dict[str, Any]) -> list[str]:
-    return paper.summary(results) if "figures" in results else findings.summary(results)
+    if "figures" not in results:
+        return findings.summary(results)
+    from . import paper
+
+    return paper.summary(results)
 
 
-def _write(folder: Folder, answered: Answered, *, afresh: bool = False) -> dict[str, Any]:
-    is_paper = bool(answered[0][0].prefix)
-    results = paper.results(answered) if is_paper else results_of(*answered[0])
-    place = str(folder.store)
-
-    def draw() -> str:
-        from .report import paper_page, simulation_page  # drawing takes longer than the rest of a finished resume
-
-        return paper_page(results) if is_paper else simulation_page(results, place)
-
-    write_run_result(folder, [to_json(results), place], lambda: Result(results, draw), afresh=afresh)
+def finish(folder: Folder, answered: Answered) -> dict[str, Any]:
+    results = _write(folder, *answered[0])
+    tell_problems(results, partial(replay_command, folder.store))
     return results
 
 
-def _finish(folder: Folder, answered: Answered) -> dict[str, Any]:
-    """Failed replications go to standard error, where `--json` leaves them visible."""
-    results = _write(folder, answered)
+def tell_problems(results: dict[str, Any], replay: Replay) -> None:
+    """They go to standard error, where `--json` leaves them visible."""
     failing = [cell for cell in results["cells"] if cell["failed"]]
     ruined = [cell for cell in failing if cell["failed"] == cell["replications"]]
-    lines = [findings.failure(cell, str(folder.store)) for cell in (ruined or failing)[:3]]
+    lines = [findings.failure(cell, replay) for cell in (ruined or failing)[:3]]
     if ruined:
         raise WorkFailed("\n".join([f"every replication failed in {counted(len(ruined), 'cell')}", *lines]))
-    for line in lines:
+    for line in [*lines, *problem_lines(results, replay)]:
         warn(line)
+
+
+def _write(folder: Folder, experiment: Experiment, answers: list[Any], *, afresh: bool = False) -> dict[str, Any]:
+    sums = results_of(experiment, answers)
+    place = str(folder.store)
+
+    def make() -> Result:
+        from .report import simulation_page  # drawing takes longer than the rest of a finished resume
+
+        results = compared(sums, experiment.spec, folder)
+        draw = partial(simulation_page, results, place, partial(kept_values, folder))
+        return Result(
+            results,
+            draw,
+            tables.csv_files(results),
+            saves_figures=len(results["cells"]) > 1 or "performance" in results,
+        )
+
+    asked = experiment.spec.model_dump(include={"performance", "quantiles"})
+    return write_run_result(folder, [to_json(sums), asked, place], make, afresh=afresh)
+
+
+def _write_paper(folder: Folder, answered: Answered, *, afresh: bool = False) -> dict[str, Any]:
+    from . import paper
+
+    results = paper.results(answered)
+
+    def draw() -> str:
+        from .paper_report import paper_page
+
+        return paper_page(results)
+
+    sources = [to_json(results), str(folder.store)]
+    write_run_result(folder, sources, lambda: Result(results, draw, saves_figures=True), afresh=afresh)
     return results

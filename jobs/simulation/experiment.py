@@ -28,6 +28,7 @@ class Experiment:
     prefix: str = ""  # of its units' names, where several experiments share a folder
     inputs: Inputs = field(default_factory=dict)  # what the model has been seen to read besides
     finished: bool = False  # read back from a run, whose units stand whatever the model's code is now
+    function: Mapping[str, str] = field(default_factory=dict)  # digests of a model that was given as an object
 
     @cached_property
     def model(self) -> str:
@@ -50,7 +51,9 @@ class Experiment:
         return {name: self.checksums.get(name) or digest(data) for name, data in self.shipped.items()}
 
     def unshipped(self) -> dict[str, bytes]:
-        """The data in the model's folder that would not travel."""
+        """The data in the model's folder that would not travel. A function that is an object has no such folder."""
+        if self.function:
+            return {}
         return data_files(self._folder, lambda name: name in self.shipped or self.skips(name))
 
     def fingerprint_of(self, key: str) -> str:
@@ -62,7 +65,7 @@ class Experiment:
         return name == self._config or is_skipped(self._folder / name, self._folder, self._folder)
 
     def task(self, cell: Cell) -> CellTask:
-        key = stream_key(self.spec.seed, cell.parameters)
+        key = stream_key(self.spec.seed, {} if self.spec.common_random_numbers else cell.parameters)
         if self.model in BUILT_INS:
             return CellTask(self.model, {}, cell.parameters, key, self.spec.batch_size)
         return CellTask(
@@ -81,13 +84,16 @@ class Experiment:
     def identity(self, cell: Cell) -> dict[str, Any]:
         """A user's model has `arguments` too, which the cache adds, since they depend on its signature."""
         built_in = BUILT_INS.get(self.model)
-        return {
+        identity = {
             "model": self.model,
             "seed": self.spec.seed,
             "parameters": cell.parameters,
             "simulation_version": [ENGINE, built_in and built_in.version],
             "batch_size": self.spec.batch_size,
-        } | {f"file:{name}": checksum for name, checksum in self.checksums.items()}
+        }
+        if self.spec.common_random_numbers:
+            identity["common_random_numbers"] = True
+        return identity | {f"file:{name}": checksum for name, checksum in self.checksums.items()} | dict(self.function)
 
     @cached_property
     def _folder(self) -> Path:

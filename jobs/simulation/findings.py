@@ -1,11 +1,11 @@
 """A simulation's results in words, for the terminal and the report."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from ...cluster.messages import counted, listed
 from ...sim.catalog import BUILT_INS
-from ...sim.task import replay_command
 from ..reports.words import MISSING, percent
 from .cells import described
 
@@ -13,6 +13,7 @@ Json = dict[str, Any]
 SHOWN_CELLS = 30
 SHOWN_MEASURES = 40
 COLUMNS = 4
+PERFORMANCE = ("bias", "empirical_se", "model_se", "rmse", "coverage", "power")  # the main measures of a method
 
 
 def with_error(measure: Json | None, scale: float = 1) -> str:
@@ -61,12 +62,12 @@ def headline(results: Json, most: int = 4) -> list[str]:
     ]
 
 
-def failure(cell: Json, folder: str) -> str:
+def failure(cell: Json, replay: Callable[[str, int], str]) -> str:
     error = cell["first_error"]
     return (
         f"{cell['failed']:,} of {counted(cell['replications'], 'replication')} failed with "
         f"{described(cell['parameters'])}. The first: {error['message']}\n"
-        f"Replay it: {replay_command(folder, cell['name'], error['replication'])}"
+        f"Replay it: {replay(cell['name'], error['replication'])}"
     )
 
 
@@ -105,6 +106,7 @@ def notes(results: Json) -> list[str]:
             f"{counted(failed, 'replication')} failed. Means are over the rest, and are biased if failing depends on "
             "the outcome."
         )
+    found += _method_notes(results)
     gaps = [name for name in measure_names(cells) if any(_missing(cell, name) for cell in cells)]
     if gaps:
         found.append(f"Some replications gave no value for {listed(gaps, 4)}. Each mean is over those that did.")
@@ -123,7 +125,50 @@ def notes(results: Json) -> list[str]:
 
 def _missing(cell: Json, name: str) -> bool:
     measure = cell["measures"].get(name)
-    return bool(measure) and measure["n"] + measure.get("infinite", 0) < cell["replications"] - cell["failed"]
+    failed = cell["failed"] + cell.get("methods", {}).get(name.rpartition(".")[0], {}).get("failed", 0)
+    return bool(measure) and measure["n"] + measure.get("infinite", 0) < cell["replications"] - failed
+
+
+def _method_notes(results: Json) -> list[str]:
+    cells = results["cells"]
+    names = varying(cells)
+    found = []
+    for method in {name: None for cell in cells for name in cell.get("methods", ())}:
+        failed = [cell.get("methods", {}).get(method, {}).get("failed", 0) for cell in cells]
+        shares = [count / cell["replications"] for count, cell in zip(failed, cells, strict=True)]
+        if share := max(shares):
+            where = f", at worst {percent(share)} with {label(cells[shares.index(share)], names)}" if names else ""
+            found.append(
+                f"{method} raised or did not converge in {counted(sum(failed), 'replication')}{where}. Its figures are "
+                "over the rest, and are biased if failing depends on the data."
+            )
+    rates = [
+        (rate["most"] - rate["least"], f"{method}'s {name}" + (f" with {label(cell, names)}" if names else ""), rate)
+        for cell in cells
+        for method, measures in cell.get("performance", {}).items()
+        for name, rate in measures.items()
+        if "least" in rate and name == ("coverage" if "coverage" in measures else "power")
+    ]
+    if rates:
+        _, what, rate = max(rates, key=lambda each: each[0])
+        found.append(
+            f"A rate leaves out the replications that gave no interval or p-value. Where most are missing, {what} is "
+            f"{percent(rate['value'])} of {rate['n']:,}, and could be {percent(rate['least'])} to "
+            f"{percent(rate['most'])} of all."
+        )
+    for method in cells[0].get("method_differences", ()):
+        errors = [cell["method_differences"][method].get("mse") for cell in cells]
+        if all(error and error["value"] == error["mcse"] == 0 for error in errors):
+            found.append(f"{method} and {results['performance']['reference']} gave the same estimate every time.")
+    return found
+
+
+def estimate_text(estimate: Json | None, replications: int) -> str:
+    """A `value` with its error, and its own n wherever that is not the number of replications."""
+    if not estimate:
+        return MISSING
+    text = with_error({"mean": estimate["value"], "mcse": estimate["mcse"]})
+    return text if estimate["n"] == replications else f"{text} (n = {estimate['n']:,})"
 
 
 def model_notes(results: Json) -> list[str]:
@@ -164,7 +209,12 @@ def summary(results: Json) -> list[str]:
     shown = headline(results, COLUMNS if results["model"] in BUILT_INS else SHOWN_MEASURES)
     total = sum(cell["replications"] for cell in cells)
     lines = [f"{results['model']}: {counted(total, 'replication')}; mean ± Monte Carlo error"]
-    lines += _table(cells, shown[:COLUMNS])
+    if "performance" in results:
+        judged = tuple(f"{method}." for method in results["performance"]["methods"])
+        shown = [name for name in shown if not name.startswith(judged)]
+        lines += _performance_table(cells, PERFORMANCE[:3]) + _performance_table(cells, PERFORMANCE[3:])
+    if shown or "performance" not in results:
+        lines += _table(cells, shown[:COLUMNS])
     for first in range(COLUMNS, len(shown), COLUMNS):
         lines += ["", *_table(cells, shown[first : first + COLUMNS])]
     if len(cells) > SHOWN_CELLS:
@@ -182,6 +232,20 @@ def _table(cells: list[Json], measures: list[str]) -> list[str]:
         for cell in cells[:SHOWN_CELLS]
     ]
     return aligned([["", *counts, *measures], *rows])
+
+
+def _performance_table(cells: list[Json], measures: tuple[str, ...]) -> list[str]:
+    names = varying(cells)
+    found = [(cell, *each) for cell in cells[:SHOWN_CELLS] for each in cell["performance"].items()]
+    shown = [name for name in measures if any(name in estimates for _, _, estimates in found)]
+    rows = [
+        [
+            f"{label(cell, names)}: {method}" if names else method,
+            *(estimate_text(estimates.get(name), cell["replications"]) for name in shown),
+        ]
+        for cell, method, estimates in found
+    ]
+    return [*aligned([["", *shown], *rows]), ""] if shown else []
 
 
 def aligned(rows: list[list[str]]) -> list[str]:

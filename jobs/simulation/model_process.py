@@ -65,21 +65,28 @@ class Running:
 
 
 class ModelProcess:
-    def __init__(self, task: CellTask, files: Mapping[str, bytes], source: object, import_seed: int = 0) -> None:
+    def __init__(
+        self,
+        task: CellTask,
+        files: Mapping[str, bytes],
+        source: object,
+        import_seed: int = 0,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
         """It starts at once, and imports the model when first asked. `source` is what `replay` should be given."""
         self.running: Running | None = None
         self.on_wait: Callable[[Running], None] = lambda running: None
         self._task = task
-        self._source = source
+        self.source = source
         self._signature: inspect.Signature | None = None
-        self._slowest: dict[int, float] = {}
+        self._slowest: dict[str, float] = {}
         with ExitStack() as stack:
             root = stack.enter_context(scratch_folder())
             self._code = UserCode(files, task.model, root)
             self._position = position_in(root, "w+")
             self._connection, theirs = Pipe()
             with theirs:
-                self._process = _start(theirs.fileno())
+                self._process = _start(theirs.fileno(), environment or child_environment())
             stack.callback(self._end)
             self._first_message = (task, files, root, import_seed)
             self._stack = stack.pop_all()
@@ -107,7 +114,7 @@ class ModelProcess:
         """With `keep`, the answer holds every value."""
         block = task.batch_size if is_batched(self.signature()) else 1
         computed = self._ask(task, start, block, [("run", (task, start, stop, keep, guarded))])
-        self._slowest.setdefault(task.key, 0)
+        self._slowest.setdefault(task.cell, 0)
         return computed
 
     def stack(self) -> str:
@@ -143,18 +150,18 @@ class ModelProcess:
                 raise EOFError
             if self._position[0] != position:
                 if self._position[0] > start // block:  # so one has finished
-                    self._slowest[task.key] = max(self._slowest.get(task.key, 0), time.monotonic() - since)
+                    self._slowest[task.cell] = max(self._slowest.get(task.cell, 0), time.monotonic() - since)
                 position = self._position[0]
                 since = time.monotonic()
             self.running = self._running(task, block, time.monotonic() - since)
             self.on_wait(self.running)
         if position != NO_BLOCK:
-            self._slowest[task.key] = max(self._slowest.get(task.key, 0), time.monotonic() - since)
+            self._slowest[task.cell] = max(self._slowest.get(task.cell, 0), time.monotonic() - since)
 
     def _running(self, task: CellTask, block: int, seconds: float) -> Running:
         position = self._position[0]
         replication = None if position == NO_BLOCK else position * block
-        return Running(task.cell, replication, seconds, self._slowest.get(task.key))
+        return Running(task.cell, replication, seconds, self._slowest.get(task.cell))
 
     def _crash(self, task: CellTask, block: int) -> Crashed:
         with suppress(subprocess.TimeoutExpired):
@@ -164,7 +171,7 @@ class ModelProcess:
         if code == -signal.SIGKILL:
             cause = "killed, perhaps for lack of memory"
         stack = self.stack() if (self._code.root / STACK).exists() else ""
-        return Crashed(self._running(task, block, 0).described(f"crashed its process ({cause})", self._source) + stack)
+        return Crashed(self._running(task, block, 0).described(f"crashed its process ({cause})", self.source) + stack)
 
     def _end(self) -> None:
         """An idle model may tidy up first. Then all that it started is ended too."""
@@ -179,7 +186,7 @@ class ModelProcess:
             self.running = None
 
 
-def _start(handle: int) -> subprocess.Popen[bytes]:
+def _start(handle: int, of_worker: Mapping[str, str]) -> subprocess.Popen[bytes]:
     # Ray puts the user's working directory first, where a signal.py would hide Python's own from a new process.
     entries = [sysconfig.get_path("stdlib"), *sys.path]
     environment = {
@@ -192,6 +199,6 @@ def _start(handle: int) -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,  # for its watchdog
         stdout=STANDARD_ERROR,
         pass_fds=[handle],
-        env=os.environ | child_environment() | environment,
+        env={**os.environ, **of_worker, **environment},
         start_new_session=True,
     )

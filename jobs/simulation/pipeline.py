@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...cluster.errors import WorkFailed
+from ...cluster.executor import runs_in_process
 from ...cluster.folder import Folder
 from ...cluster.job import Job
+from ...cluster.machine import usable_cores
 from ...cluster.options import Options
 from ...cluster.placement import Needs
 from ...cluster.receipts import listed_receipts
@@ -19,20 +22,31 @@ from .cells import Cell, Grid
 from .experiment import Experiment
 from .format1 import check_units
 from .known_inputs import ADOPTED, check_unchanged, stored_inputs
+from .model_process import ModelProcess
+from .questions import answer
 from .result_cache import WITH_VALUES, ResultCache
-from .stopping_rules import answer
+from .tables import TABLES
 from .worker import Replicator, code_key
 
-WRITES = ("results.json", "report.html", "values")
+WRITES = ("results.json", "report.html", "values", "figures", *(f"{name}.csv" for name in TABLES))
 PLAN = "job/simulation.json"
+SEARCH = "job/search.json"  # the method of a search that names none, so that a folder goes on as it began
 SHORT_SECONDS = 5  # about what Ray and an actor take to start
+LOCAL_SECONDS = 120  # of a user's model on one core, below which Ray's start would be felt
+PROCESS_SECONDS = 1  # of work for each model process, or it would not repay its start
 SHARD_COST = 0.003  # seconds, for its receipt
 Answered = list[tuple[Experiment, list[Any]]]
 _UNIT_SUFFIX = re.compile(rf"({re.escape(WITH_VALUES)})?(\.\d+-\d+)?$")  # what follows the name of a unit's cell
 
 
-def checked(experiment: Experiment, job: Job | None = None) -> tuple[ResultCache, dict[str, Inputs]]:
-    """Refuse all that can be refused before anything is written. Also gives the inputs of units of format 1."""
+def checked(
+    experiment: Experiment, job: Job | None = None, spare: list[ModelProcess] | None = None
+) -> tuple[ResultCache, dict[str, Inputs]]:
+    """Refuse all that can be refused before anything is written. Also gives the inputs of units of format 1.
+
+    `spare` is given the trial's process, which has imported the model already.
+    """
+    experiment = _with_search_method(experiment, job)
     cache = ResultCache(experiment, job)
     adopted = {}
     if job:
@@ -45,9 +59,27 @@ def checked(experiment: Experiment, job: Job | None = None) -> tuple[ResultCache
             read = check_units(cache.experiment, job, old) if old else {}
             cache.add_inputs(read)
             adopted = {unit.name: read for unit, _ in old if read}
-    cache.measure_paces(experiment.spec.tried)
+    cache.measure_paces(experiment.spec.tried, spare)
     cache.shards()
     return cache, adopted
+
+
+def _with_search_method(experiment: Experiment, job: Job | None) -> Experiment:
+    search = experiment.spec.search
+    if not search or search.method:
+        return experiment
+    method = "bisection" if experiment.spec.target_mcse else _usual_search(experiment, job)
+    spec = experiment.spec.model_copy(update={"search": search.model_copy(update={"method": method})})
+    return replace(experiment, spec=spec)
+
+
+def _usual_search(experiment: Experiment, job: Job | None) -> str:
+    """A search that began before its method was recorded is a bisection."""
+    if not job:
+        return "pooled"
+    plans = job.store.get_record(PLAN)
+    began = bool(_started_units(experiment, job)) and (plans is None or bool(plans[0]["spec"].get("search")))
+    return job.store.get_record(SEARCH) or ("bisection" if began else "pooled")
 
 
 def _started_units(experiment: Experiment, job: Job) -> dict[str, Cell]:
@@ -62,19 +94,53 @@ def _started_units(experiment: Experiment, job: Job) -> dict[str, Cell]:
 
 
 def run_experiments(
-    experiments: Sequence[Experiment], out: str | Path, options: Options, finish: Callable[[Folder, Answered], Any]
+    experiments: Sequence[Experiment],
+    out: str | Path,
+    options: Options,
+    finish: Callable[[Folder, Answered], Any],
+    processes: int | None = None,
 ) -> Any:
-    """Compute what is missing, then call `finish` while the folder is still held."""
-    worker = partial(Replicator, options.stall)
-    job = Job(out, "simulation", worker, Needs(), options, WRITES, KEYS)
+    """Compute what is missing, then call `finish` while the folder is still held.
+
+    `processes` is the most that a user's model gets without Ray: by default one for each core.
+    """
+    spare: list[ModelProcess] = []
+    job = Job(out, "simulation", partial(Replicator, options.stall, spare), Needs(), options, WRITES, KEYS)
+    may_stay_here = not options.for_actors and options.gpus is None
     caches = []
     adopted: dict[str, Inputs] = {}
-    for experiment in experiments:
-        cache, inputs = checked(experiment, job)
-        caches.append(cache)
-        adopted |= inputs
+    try:
+        for experiment in experiments:
+            cache, inputs = checked(experiment, job, spare if may_stay_here else None)
+            caches.append(cache)
+            adopted |= inputs
+        job.needs = _needs(caches, processes)
+        if not runs_in_process(job.needs, options):
+            _close(spare)
+        return _run_job(job, caches, adopted, finish)
+    finally:
+        _close(spare)
+
+
+def _close(processes: list[ModelProcess]) -> None:
+    while processes:
+        processes.pop().close()
+
+
+def _needs(caches: Sequence[ResultCache], processes: int | None) -> Needs:
     work = [cache.most_work() for cache in caches]
-    job.needs = Needs(short=sum(seconds + shards * SHARD_COST for _, shards, seconds in work) < SHORT_SECONDS)
+    seconds = sum(seconds + shards * SHARD_COST for _, shards, seconds in work)
+    if not all(cache.experiment.files for cache in caches):
+        return Needs(short=seconds < SHORT_SECONDS)
+    worthwhile = int(seconds / PROCESS_SECONDS)
+    threads = min(worthwhile, processes or usable_cores()) if worthwhile > 1 else 1
+    return Needs(short=seconds < LOCAL_SECONDS, threads=threads)
+
+
+def _run_job(
+    job: Job, caches: Sequence[ResultCache], adopted: dict[str, Inputs], finish: Callable[[Folder, Answered], Any]
+) -> Any:
+    experiments = [cache.experiment for cache in caches]
 
     def supply(wanted: list[tuple[ResultCache, Cell, int]]) -> None:
         for cache, cell, _ in wanted:
@@ -91,9 +157,12 @@ def run_experiments(
             job.publish("code", {code_key(own.shipped_checksums[name]): data for name, data in own.shipped.items()})
         if adopted:
             job.publish("inputs", {ADOPTED: record((job.store.get_record(ADOPTED) or {}) | adopted)})
+        if experiments[0].spec.search and not job.store.holds(SEARCH):
+            job.publish("search", {SEARCH: record(_usual_search(experiments[0], job))})
         answers = answer(caches, supply)
         plans = [
             {"spec": each.spec.model_dump(exclude_unset=True), "prefix": each.prefix, "code": each.checksums}
+            | ({"function": each.function} if each.function else {})
             for each in experiments
         ]
         job.publish("simulation", {PLAN: record(plans)})
@@ -106,7 +175,13 @@ def stored_experiments(folder: Folder) -> list[Experiment]:
     if plans is None:
         raise folder.not_finished("the simulation is not finished")
     return [
-        Experiment(Grid.model_validate(plan["spec"]), checksums=plan["code"], prefix=plan["prefix"], finished=True)
+        Experiment(
+            Grid.model_validate(plan["spec"]),
+            checksums=plan["code"],
+            prefix=plan["prefix"],
+            finished=True,
+            function=plan.get("function", {}),
+        )
         for plan in plans
     ]
 

@@ -1,14 +1,12 @@
 """One replication again."""
 
-import pdb
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
@@ -16,20 +14,23 @@ from ...cluster.messages import hint, warn
 from ...cluster.scratch import scratch_folder
 from ...cluster.units import unit_names
 from ...sim.contract import BadModel
-from ...sim.replications import Model, function_model
+from ...sim.methods import Caller
+from ...sim.problems import ERROR
+from ...sim.replications import Chunk, Model, function_model
 from ...sim.streams import generators
 from ...sim.task import CellTask
 from ...sim.user_model.code import UserCode
 from ..reports.result import plain
 from ..stages.identity_keys import KEYS
-from .experiment import load_experiment
+from .cells import Cell
+from .experiment import Experiment, load_experiment
 from .model_files import model_files
 from .model_process import Crashed, ModelProcess, Running
 from .spec import MOST_REPLICATIONS
 from .worker import built_in_model, stored_code
 
-Replayed = tuple[Mapping[str, np.ndarray], str]
-"""The values, and the traceback if it failed."""
+Replayed = tuple[Chunk, Mapping[str, str]]
+"""The replication, and the traceback of each method that raised, with that of the whole call under ""."""
 
 
 def replay(
@@ -40,8 +41,6 @@ def replay(
     `out` is a run folder, whose stored copy of a user's model is run, or a config. `code` is an edited file to run
     instead. `debug` opens pdb where it fails.
     """
-    if not 0 <= replication <= MOST_REPLICATIONS:
-        raise InputError(f"replication {replication} does not exist; they are numbered from 0")
     try:
         task, files = _configured(Path(out), cell) if Path(out).is_file() else _stored(Folder(out, KEYS), cell)
     except BadModel as problem:
@@ -51,20 +50,55 @@ def replay(
     if code:
         edited = model_files(Path("--code"), Path(code), [])
         files = {**files, **edited, task.model.rpartition(":")[0]: edited[Path(code).name]}
+    return _replay(task, files, replication, out, debug, code or task.model)
+
+
+def replay_task(
+    experiment: Experiment, cell: Cell, replication: int, function: Callable[..., Any] | None, debug: bool
+) -> dict[str, float | None]:
+    """A `function` runs in this process, where a notebook has its source."""
+    task = replace(experiment.task(cell), cell=cell.name)
+    return _replay(task, experiment.shipped, replication, experiment.config, debug, task.model, function)
+
+
+def _replay(
+    task: CellTask,
+    files: Mapping[str, bytes],
+    replication: int,
+    source: str | Path,
+    debug: bool,
+    model_name: str | Path,
+    function: Callable[..., Any] | None = None,
+) -> dict[str, float | None]:
+    if not 0 <= replication <= MOST_REPLICATIONS:
+        raise InputError(f"replication {replication} does not exist; they are numbered from 0")
     try:
-        if not files:
-            values, failure = _here(built_in_model(task), task, replication, None, debug)
+        if function:
+            model = function_model(function, task.parameters, task.batch_size, generators, Caller())
+            replayed = _here(model, task, replication, None, debug)
+        elif not files:
+            replayed = _here(built_in_model(task), task, replication, None, debug)
         elif debug:
-            values, failure = _debugged(task, files, replication)
+            replayed = _debugged(task, files, replication)
         else:
-            values, failure = _apart(task, files, replication, out)
+            replayed = _apart(task, files, replication, source)
     except Crashed as crash:
         raise WorkFailed(str(crash)) from None
     except (BadModel, ImportError, MemoryError) as problem:
-        raise InputError(f"{code or task.model}: {problem}") from None
-    if failure:
-        raise WorkFailed(f"replication {replication} of {cell} failed\n{failure.rstrip()}")
-    return plain({name: column[0] for name, column in values.items()})
+        raise InputError(f"{model_name}: {problem}") from None
+    return _measures(task.cell, *replayed)
+
+
+def _measures(cell: str, chunk: Chunk, tracebacks: Mapping[str, str]) -> dict[str, float | None]:
+    """What went wrong in a replication that still gave measures goes to standard error."""
+    for problem in chunk.problems:
+        if problem.kind.type != ERROR:
+            warn(f"{problem.kind.method or 'The model'}, {problem.kind.type}: {problem.message}")
+    for method in filter(None, tracebacks):
+        warn(f"{method} failed\n{tracebacks[method].rstrip()}")
+    if "" in tracebacks:
+        raise WorkFailed(f"replication {chunk.start} of {cell} failed\n{tracebacks[''].rstrip()}")
+    return plain({name: column[0] for name, column in chunk.values.items()})
 
 
 def _apart(task: CellTask, files: Mapping[str, bytes], replication: int, out: str | Path) -> Replayed:
@@ -79,7 +113,7 @@ def _apart(task: CellTask, files: Mapping[str, bytes], replication: int, out: st
     with ModelProcess(task, files, out) as process:
         process.on_wait = on_wait
         computed = process.run(task, replication, replication + 1, keep=True, guarded=False)
-    return computed.chunks[0].values, computed.traceback
+    return computed.chunks[0], computed.tracebacks
 
 
 def _debugged(task: CellTask, files: Mapping[str, bytes], replication: int) -> Replayed:
@@ -87,19 +121,21 @@ def _debugged(task: CellTask, files: Mapping[str, bytes], replication: int) -> R
     with scratch_folder() as root:
         code = UserCode(files, task.model, root)
         with redirect_stdout(sys.stderr), code.active():
-            model = function_model(code.load(), task.parameters, task.batch_size, generators)
+            model = function_model(code.load(), task.parameters, task.batch_size, generators, Caller())
             return _here(model, task, replication, code, debug=True)
 
 
 def _here(model: Model, task: CellTask, replication: int, code: UserCode | None, debug: bool) -> Replayed:
     (chunk,) = model(task.key, replication, replication + 1)
-    if (error := chunk.first_error) is None:
-        return chunk.values, ""
-    text = code.traceback(error) if code else "".join(traceback.format_exception(error))
-    if debug:
-        warn(text)
-        pdb.post_mortem(error.__traceback__)
-    return {}, text
+    tracebacks = {}
+    for method, error in chunk.errors.items():
+        tracebacks[method] = code.traceback(error) if code else "".join(traceback.format_exception(error))
+        if debug and error.__traceback__:
+            import pdb
+
+            warn(tracebacks[method])
+            pdb.post_mortem(error.__traceback__)
+    return chunk, tracebacks
 
 
 def _stored(folder: Folder, cell: str) -> tuple[CellTask, Mapping[str, bytes]]:

@@ -1,31 +1,30 @@
-"""report.html of a simulation, and of the regenerated paper."""
+"""report.html of a simulation."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from markupsafe import Markup
 
 from ...cluster.messages import counted
-from ...sim.tally import Z
+from ...sim.task import replay_command
 from ..reports.pages import render
 from ..reports.words import MISSING
-from . import findings, paper
+from . import findings, method_report
 from .cells import described
-from .charts import MOST_DOTS, MOST_LINES, curve_chart, curves_of, dot_chart
 from .findings import Json, figure, label, varying, with_error
+from .kept_values import KeptValues
+from .method_report import ReportTable
+from .problem_kinds import problem_kinds
 
 MOST_CELLS = 300
+MOST_PROBLEMS = 50
 COLUMNS = 5
 BANDS = "95% Monte Carlo intervals, which may be too narrow to see."
 
 
-@dataclass(frozen=True)
-class ReportTable:
-    headings: list[str]
-    rows: list[list[str]]
-
-
-def simulation_page(results: Json, folder: str) -> Markup:
+def simulation_page(results: Json, folder: str, values_of: Callable[[Json], KeptValues]) -> Markup:
+    replay = partial(replay_command, folder)
     cells = results["cells"]
     names = varying(cells)
     total = sum(cell["replications"] for cell in cells)
@@ -39,41 +38,17 @@ def simulation_page(results: Json, folder: str) -> Markup:
         Path(__file__).with_name("report.html"),
         title=f"Simulation of {results['model']}",
         subtitle=f"{counted(total, 'replication')} in {counted(len(cells), 'cell')}",
-        sentences=findings.answers(results) or _ranges(results, names),
+        sentences=findings.answers(results) or method_report.sentences(results) or _ranges(results, names),
         notes=notes,
-        charts=_charts(results),
+        charts=method_report.charts(results, values_of) or _charts(results),
+        sections=method_report.sections(results, cells[:MOST_CELLS]),
+        problems=[(kind, replay(kind.cell, kind.replication)) for kind in problem_kinds(results)[:MOST_PROBLEMS]],
         measures=_tables({name: {m: figure(cell, m) for m in cell["measures"]} for name, cell in shown.items()}),
         removed=_tables({name: _percents(cell) for name, cell in shown.items() if "lean_removed" in cell}),
         counts=ReportTable(["Cell", "#Replications", "#Failed", "Name"], counts),
-        failures=[findings.failure(cell, folder) for cell in cells if cell["failed"]][:20],
+        failures=[findings.failure(cell, replay) for cell in cells if cell["failed"]][:20],
         facts={"Seed": results["seed"], "Shared parameters": described(shared) if shared else None}
         | {f"SHA-256 of {name}": checksum for name, checksum in results.get("code", {}).items()},
-    )
-
-
-def paper_page(results: Json) -> Markup:
-    runs = results["configs"]
-    curves = curves_of(runs["curves"]["cells"])
-    labelling = runs["labelling"]["cells"][0]
-    assert curves
-    weightings = {
-        name: {
-            "share of the lean removed": _with_interval(removed),
-            "share of the data kept": labelling["measures"][f"ess.{name}"],
-        }
-        for name, removed in labelling["lean_removed"].items()
-    }
-    total = sum(cell["replications"] for run in runs.values() for cell in run["cells"])
-    return render(
-        Path(__file__).with_name("paper.html"),
-        title="The feedback-under-pressure paper, regenerated",
-        subtitle=counted(total, "replication"),
-        sentences=findings.model_notes(runs["config"]),
-        headings=[paper.HEADINGS[0], *(f"#{heading}" for heading in paper.HEADINGS[1:])],
-        tables=paper.tables(results),
-        curves=curve_chart(curves, ["significant", "confirmed"]),
-        weightings=dot_chart(weightings, list(weightings["attention"])),
-        bands=BANDS,
     )
 
 
@@ -97,6 +72,8 @@ def _charts(results: Json) -> list[tuple[Markup, str]]:
     search = results.get("search")
     if not measures or len(cells) < 2:
         return []
+    from .charts import MOST_DOTS, MOST_LINES, curve_chart, curves_of, dot_chart  # one cell needs no matplotlib
+
     if curves := curves_of(cells, search and search["parameter"]):
         cut = f" Only the first {MOST_LINES} lines are drawn." if len(curves.lines) > MOST_LINES else ""
         return [(curve_chart(curves, measures, search), f"Means by {curves.x}. Bands are {BANDS}{cut}")]
@@ -108,12 +85,6 @@ def _charts(results: Json) -> list[tuple[Markup, str]]:
 
 def _percents(cell: Json) -> dict[str, str]:
     return {weighting: with_error(share, 100) for weighting, share in cell["lean_removed"].items()}
-
-
-def _with_interval(share: Json) -> Json:
-    if share["mean"] is None:
-        return share
-    return share | {"ci_low": share["mean"] - Z * share["mcse"], "ci_high": share["mean"] + Z * share["mcse"]}
 
 
 def _tables(cells: dict[str, dict[str, str]]) -> list[ReportTable]:

@@ -16,6 +16,7 @@ from ...sim.totals import Totals
 from .cells import Cell
 from .experiment import Experiment
 from .known_inputs import agreed, check_reached
+from .model_process import ModelProcess
 from .trial import Pace, TooSlow, model_signature, refusing, try_cells
 
 SHARD_SECONDS = 0.5
@@ -74,12 +75,12 @@ class ResultCache:
     def unit_name(self, cell: Cell) -> str:
         """A cell that keeps its values is a unit of its own, which also serves once they are no longer asked for."""
         plain = self.experiment.prefix + cell.name
-        kept = self.experiment.spec.keep_values or (
+        kept = self.experiment.spec.keeps_values or (
             self._stored(cell, plain + WITH_VALUES) and not self._stored(cell, plain)
         )
         return plain + WITH_VALUES if kept else plain
 
-    def measure_paces(self, cells: Sequence[Cell]) -> None:
+    def measure_paces(self, cells: Sequence[Cell], spare: list[ModelProcess] | None = None) -> None:
         """Learn how fast these cells run. A user's model is tried, unless an earlier run has tried it."""
         built_in = BUILT_INS.get(self.experiment.model)
         untried = []
@@ -92,7 +93,7 @@ class ResultCache:
             else:
                 untried.append(cell)
         if untried:
-            tried = try_cells(self.experiment, untried)
+            tried = try_cells(self.experiment, untried, spare)
             self._paces |= tried.paces
             self._signature = tried.signature
             self.unfinished_trial = tried.unfinished

@@ -12,7 +12,7 @@ from pydantic_core import PydanticCustomError
 
 from ...cluster.messages import hint
 from ...sim.catalog import BUILT_INS
-from ..inputs.specs import Spec
+from ..inputs.specs import AnyCase, OneOrMore, Spec
 
 MOST_CELLS = 10_000
 MOST_REPLICATIONS = 10**12
@@ -70,6 +70,7 @@ class Search(Spec):
     at_most: Real | None = None
     step: Annotated[Real, Field(gt=0)] | None = None
     dropped: Real | Literal["omit"] | None = None  # what a replication without a finite value counts as
+    method: Annotated[Literal["pooled", "bisection"] | None, AnyCase] = None  # the run chooses, if it is not given
 
     @field_validator("dropped", mode="wrap")
     @classmethod
@@ -88,6 +89,10 @@ class Search(Spec):
         return self
 
     @property
+    def target(self) -> float:
+        return self.at_least if self.at_least is not None else self.at_most or 0
+
+    @property
     def stride(self) -> Decimal:
         """By default 1 between whole numbers, and otherwise a hundredth of the range."""
         low, high = (Decimal(repr(end)) for end in self.between)
@@ -100,6 +105,22 @@ class Search(Spec):
 
     def value(self, index: int) -> int | float:
         return canonical(min(float(Decimal(repr(self.between[0])) + index * self.stride), self.between[1]))
+
+
+class Performance(Spec):
+    """How to judge each method's estimates, intervals and tests."""
+
+    truth: Value = None  # a number, or a parameter's name
+    level: Annotated[Real, Field(gt=0, lt=1)] = 0.95
+    null_value: Real = 0
+    reference: str | None = None  # the method that the others are compared with; by default the first
+
+    @field_validator("truth")
+    @classmethod
+    def _number_or_name(cls, truth: Any) -> Any:
+        if truth is not None and type(truth) not in (int, float, str):
+            raise ValueError("give the true value as a number, or the name of the parameter that holds it")
+        return truth
 
 
 class Simulation(Spec):
@@ -116,6 +137,18 @@ class Simulation(Spec):
     target_mcse: dict[str, Annotated[Real, Field(gt=0)]] = Field(default_factory=dict)
     keep_values: bool = False
     search: Search | None = None
+    performance: Performance | None = None
+    quantiles: Annotated[list[Annotated[Real, Field(gt=0, lt=1)]], OneOrMore] = Field(default_factory=list)
+    common_random_numbers: bool = False
+
+    @property
+    def reads_values(self) -> bool:
+        """Whether the results need more than each measure's sums."""
+        return bool(self.performance or self.quantiles or self.common_random_numbers)
+
+    @property
+    def keeps_values(self) -> bool:
+        return self.keep_values or self.reads_values
 
     @field_validator("model")
     @classmethod
@@ -153,7 +186,11 @@ class Simulation(Spec):
             refuse(["grid", name], "this parameter is also set under parameters or cases; keep one")
         if self.search and self.search.parameter in {*fixed, *self.grid}:
             refuse(["search", "parameter"], f"the search sets '{self.search.parameter}'; remove it elsewhere")
-        for key in {"files", "batch_size"} & self.model_fields_set if self.model in BUILT_INS else ():
+        if self.search and self.common_random_numbers:
+            refuse(["common_random_numbers"], "a search needs independent replications at each step; remove either")
+        if self.search and self.search.method == "pooled" and self.target_mcse:
+            refuse(["search", "method"], "a pooled search sets its own counts; remove either this key or target_mcse")
+        for key in {"files", "batch_size", "performance"} & self.model_fields_set if self.model in BUILT_INS else ():
             refuse([key], "this key is for a model of your own; remove it")
         if (cells := math.prod(map(len, self.grid.values())) * max(1, len(self.cases))) > MOST_CELLS:
             refuse(["grid" if self.grid else "cases"], f"{cells:,} cells are more than the limit of {MOST_CELLS:,}")

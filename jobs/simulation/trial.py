@@ -3,13 +3,15 @@
 import inspect
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from ...cluster.errors import InputError
-from ...cluster.messages import hint, warn
+from ...cluster.machine import actor_environment
+from ...cluster.messages import hint, listed, warn
 from ...sim.contract import BadModel, arguments_for, is_batched
+from ...sim.performance import judged_methods
 from ...sim.replications import Chunk, difference
 from ...sim.task import CellTask, Inputs
 from ...sim.user_model.code import FILES_ADVICE
@@ -52,9 +54,12 @@ class Tried:
     unfinished: TooSlow | None = None
 
 
-def try_cells(experiment: Experiment, cells: Sequence[Cell]) -> Tried:
-    """A replication that raises is no mistake: the run will count it."""
-    with started(experiment, cells[0]) as process, started(experiment, cells[0], import_seed=1) as other:
+def try_cells(experiment: Experiment, cells: Sequence[Cell], spare: list[ModelProcess] | None = None) -> Tried:
+    """A replication that raises is no mistake: the run will count it. `spare` is left a process fit for a worker."""
+    environment = {} if spare is None else actor_environment()
+    with ExitStack() as first, ExitStack() as second:
+        process = first.enter_context(started(experiment, cells[0], 0, environment))
+        other = second.enter_context(started(experiment, cells[0], 1, environment))
         with refusing(experiment):
             tried = Tried(process.signature())
         for cell in cells:
@@ -73,6 +78,9 @@ def try_cells(experiment: Experiment, cells: Sequence[Cell]) -> Tried:
         except TooSlow as slow:
             tried.unfinished = slow
             warn(f"The trial is cut short: {slow}")
+        if spare is not None and not tried.unfinished:
+            first.pop_all()
+            spare.append(process)
     tried.paces = {cell.name: tried.paces.get(cell.name, pace) for cell in cells}
     return tried
 
@@ -82,8 +90,9 @@ def model_signature(experiment: Experiment) -> inspect.Signature:
         return process.signature()
 
 
-@contextmanager
-def started(experiment: Experiment, cell: Cell, import_seed: int = 0) -> Iterator[ModelProcess]:
+def started(
+    experiment: Experiment, cell: Cell, import_seed: int = 0, environment: Mapping[str, str] | None = None
+) -> ModelProcess:
     """The model in a process that names a block which is taking long, and raises TooSlow in the end."""
     notices = set()
 
@@ -96,9 +105,9 @@ def started(experiment: Experiment, cell: Cell, import_seed: int = 0) -> Iterato
             notices.add(notice)
             warn(f"Trying the model: {notice}")
 
-    with ModelProcess(experiment.task(cell), experiment.shipped, experiment.config, import_seed) as process:
-        process.on_wait = on_wait
-        yield process
+    process = ModelProcess(experiment.task(cell), experiment.shipped, experiment.config, import_seed, environment)
+    process.on_wait = on_wait
+    return process
 
 
 @contextmanager
@@ -189,8 +198,21 @@ def _check(experiment: Experiment, computed: Computed) -> None:
     if computed.missing_file and computed.outcome.first_error:
         raise BadModel(f"it raised {computed.outcome.first_error['message']}{FILES_ADVICE}")
     known = list(computed.outcome.measures)
+    silent = [method for method in computed.outcome.methods if not any(x.startswith(f"{method}.") for x in known)]
+    if known and experiment.spec.performance:
+        _check_methods(experiment.spec.performance.reference, [*judged_methods(known), *silent], known)
     for name in experiment.spec.watched if known else ():
-        if name not in known:
+        if name not in known and name.rpartition(".")[0] not in silent:
             raise BadModel(
                 f"it returned no measure '{name}', which {experiment.spec.watched[name][0]} needs; {hint(name, known)}"
             )
+
+
+def _check_methods(reference: str | None, methods: list[str], measures: list[str]) -> None:
+    if not methods:
+        raise BadModel(
+            "`performance` needs a method that gives `estimate`, `low` and `high`, or `p`, as in "
+            f"{{'ml': {{'estimate': b, 'se': se}}}}, and it returned {listed(measures)}"
+        )
+    if reference is not None and reference not in methods:
+        raise BadModel(f"it has no method '{reference}', the `reference` of `performance`; {hint(reference, methods)}")

@@ -50,7 +50,10 @@ class NeverFinished(BadModel):
 
 
 class Replicator:
-    def __init__(self, stall: float) -> None:
+    def __init__(self, stall: float, spare: list[ModelProcess] | None = None) -> None:
+        """`spare` holds processes that have the run's model already, for whichever worker asks first."""
+        self._spare = [] if spare is None else spare
+        self._interrupted = False
         self._most_seconds = MOST_STALLS * stall
         self._said = ""  # the latest thing logged, which is not logged again
         self._process: ModelProcess | None = None
@@ -75,6 +78,8 @@ class Replicator:
 
     def _on_wait(self, running: Running) -> None:
         """A replication counts as progress until it is far slower than those before it."""
+        if self._interrupted:
+            raise BadModel("the run was interrupted")
         if running.is_overdue:
             self._say(log.warning, running.notice(self._out))
         elif running.slowest is None:
@@ -98,7 +103,11 @@ class Replicator:
         if version != self._version:
             self.close()
         if self._process is None:
-            self._process = ModelProcess(task, stored_code(task, store), store)
+            try:
+                self._process = self._spare.pop()
+            except IndexError:
+                self._process = ModelProcess(task, stored_code(task, store), store)
+            self._process.source = store
             self._process.on_wait = self._on_wait
             self._version = version
             self._out = str(store)
@@ -113,6 +122,10 @@ class Replicator:
             self.close()  # so that no other cell inherits its state
             raise
         return self._run_own(task, start, stop, store, attempt + 1)
+
+    def interrupt(self) -> None:
+        """Another thread ends the shard that is running."""
+        self._interrupted = True
 
     def close(self) -> None:
         if self._process:

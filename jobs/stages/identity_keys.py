@@ -76,7 +76,9 @@ _WORDS = {
     "perplexities": "the perplexities",
     # A simulation
     "arguments": "the spelling of the parameters, which the model can tell (10 or 10.0, or the order of a mapping)",
+    "captured": "`{}`, which the function uses",
     "file": "the file {}",
+    "function": "the function",
     "model": "the model",
     "parameters": "the parameters",
     "seed": "the seed",

@@ -14,11 +14,14 @@ import numpy as np
 from ... import jobs
 from ...cluster.connection import connected
 from ...cluster.receipts import RECEIPTS
-from ...sim.catalog import BUILT_INS, BuiltIn
+from ...sim.built_ins import BuiltIn
+from ...sim.catalog import BUILT_INS
 from ...sim.streams import block_seeds
 from ...sim.tally import Tally
 from .measuring import rungway, usage
 from .rows import BenchmarkRow, listed
+from .simulation_joblib import joblib
+from .simulation_search import search
 
 BASELINE = Path(__file__).parents[2] / "tests" / "numpy_models.py"
 SETTINGS = [
@@ -130,4 +133,4 @@ def memory(folder: Path) -> Iterator[BenchmarkRow]:
     yield BenchmarkRow(work, f"{listed([few, many])} MB", "1.2× the size before", 1.2 * few / many)
 
 
-PARTS = {part.__name__: part for part in (kernels, overhead, workers, memory)}
+PARTS = {part.__name__: part for part in (kernels, overhead, workers, memory, joblib, search)}

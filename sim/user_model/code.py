@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from ..contract import BadModel
+from .installed import is_installed
 
 FILES_ADVICE = "; list each data file that the model reads under `files`"
 _MAIN = "rungway_model"
@@ -78,19 +79,24 @@ class UserCode:
 
     def describe(self, error: BaseException) -> str:
         """An error and its last line in the user's code, in words that are the same on every worker."""
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if str(self.folder) in frame.filename]
-        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+        lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        own = [f" ({file}, line {line})" for file, line in lines if str(self.folder) in file]
+        place = own[-1] if own else ""
         return re.sub(r" at 0x[0-9a-f]+", "", self.scrubbed(f"{type(error).__name__}: {str(error)[:2000]}{place}"))
 
     def traceback(self, error: BaseException) -> str:
         """From the first frame that is the user's own. Call it while the code is active, to get the lines' text."""
         start = error.__traceback__
-        while start and str(self.folder) not in start.tb_frame.f_code.co_filename:
+        while start and not self._is_own(start.tb_frame.f_code.co_filename):
             start = start.tb_next
         return self.scrubbed("".join(traceback.format_exception(type(error), error, start)))
 
     def scrubbed(self, text: str) -> str:
         return text.replace(f"{self.folder}/", "")
+
+    def _is_own(self, file: str) -> bool:
+        """A function that was given as an object keeps the name of the file or notebook cell that it came from."""
+        return str(self.folder) in file or not (is_installed(file) or file.startswith("<frozen"))
 
     def _take_modules(self) -> dict[str, ModuleType]:
         return {name: sys.modules.pop(name) for name in self.modules()}

@@ -57,8 +57,9 @@ class RandomnessGuard:
         self._import_entropy: random.Random | None = None
         self._globals = watch_global_generators(self._on_seed)
         self._held: kept_generators.Readers = {}
-        self._cells: dict[int, _Checked] = {}
-        self._key: int | None = None
+        self._cells: dict[str, _Checked] = {}
+        self._cell = ""  # by name, since cells may share their streams
+        self._checking: str | None = None
         self._eventful = False  # whether this block has seeded or made a generator
         self._made = False
         self._suspects: list[int] = []
@@ -86,9 +87,12 @@ class RandomnessGuard:
     def watch_modules(self, modules: Mapping[str, ModuleType]) -> None:
         self._held = kept_generators.held_by(modules)
 
+    def turn_to(self, cell: str) -> None:
+        self._cell = cell
+
     def streams(self, key: int, start: int, stop: int) -> Iterator[np.random.Generator]:
         position = self._position
-        cell = self._cells.setdefault(key, _Checked())
+        cell = self._cells.setdefault(self._cell, _Checked())
         each_rng = generators(key, start, stop)
         self._eventful = self._made = False  # making the streams is not the model's doing
         self._streams_key = key
@@ -103,9 +107,9 @@ class RandomnessGuard:
 
     def chunks(self, model: Model, key: int, start: int, stop: int, block: int) -> Iterator[tuple[Chunk, float]]:
         """The model's chunks once they are checked, each with the seconds that it took."""
-        if key != self._key:
+        if self._cell != self._checking:
             self._forget()
-            self._key = key
+            self._checking = self._cell
         chunks = model(key, start, stop)
         while True:
             self._suspects = []
@@ -119,15 +123,15 @@ class RandomnessGuard:
             try:
                 self._check(model, key, chunk, block, seconds, kept, imported=len(sys.modules) > modules)
             except NotReproducible:
-                self._key = None
-                self._cells.pop(key, None)
+                self._checking = None
+                self._cells.pop(self._cell, None)
                 raise
             yield chunk, seconds
 
     def _check(
         self, model: Model, key: int, chunk: Chunk, block: int, seconds: float, kept: dict[str, bytes], imported: bool
     ) -> None:
-        cell = self._cells[key]
+        cell = self._cells[self._cell]
         suspects = self._suspects[:1]
         fault = self._drawn_fault()
         if fault and imported and fault == self._globals[1].fault:  # libraries draw from `random` as they are imported

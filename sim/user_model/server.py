@@ -15,11 +15,13 @@ from typing import Any
 import numpy as np
 
 from ..contract import BadModel, is_batched, signature_of
+from ..methods import Caller
 from ..replications import Chunk, function_model
 from ..task import CellTask, Inputs
 from ..totals import Totals
 from .code import UserCode, advice
 from .file_watch import FileWatch
+from .installed import is_library_import
 from .randomness import RandomnessGuard
 
 POSITION = "position"  # a file with the number of the block that is running
@@ -35,8 +37,8 @@ class Computed:
     chunks: list[Chunk] = field(default_factory=list)  # if they were asked for, without their errors
     inputs: Inputs = field(default_factory=dict)
     seconds: float = 0  # in the model, without the guard's repeats
-    traceback: str = ""  # of the first error
-    missing_file: bool = False  # whether that is a FileNotFoundError
+    tracebacks: dict[str, str] = field(default_factory=dict)  # of each method's first error; "" is the whole call
+    missing_file: bool = False  # whether the first failed replication raised FileNotFoundError
     seeds: bool = False  # whether the model seeds or makes generators
 
 
@@ -51,6 +53,7 @@ class ModelServer:
         self._task = task
         self._files = FileWatch(task, self.code)
         self._guard = RandomnessGuard(position_in(root, "r+"), import_seed)
+        self._caller = Caller(self.code.describe)
         self._function: Callable[..., Any]
 
     def load(self) -> inspect.Signature:
@@ -58,23 +61,26 @@ class ModelServer:
         with self._files.watching(self.code.texts()), self._guard.importing():
             self._function = self.code.load()
         self._guard.watch_modules(self.code.modules())
+        self._caller.count_warnings(unless=is_library_import)  # which happens once in a process
         return signature_of(self._function)
 
     def run(self, task: CellTask, start: int, stop: int, keep: bool, guarded: bool) -> Computed:
-        model = function_model(self._function, task.parameters, task.batch_size, self._guard.streams)
+        model = function_model(self._function, task.parameters, task.batch_size, self._guard.streams, self._caller)
+        self._guard.turn_to(task.cell)
         block = task.batch_size if is_batched(signature_of(self._function)) else 1
         computed = Computed()
         unguarded = ((chunk, 0.0) for chunk in model(task.key, start, stop))
         with self._files.watching(_texts(task.parameters)):
             for chunk, seconds in self._guard.chunks(model, task.key, start, stop, block) if guarded else unguarded:
                 with self._files.paused():  # describing an error reads source files
-                    if chunk.first_error and not computed.traceback:
-                        computed.traceback = self.code.traceback(chunk.first_error)
-                        computed.missing_file = isinstance(chunk.first_error, FileNotFoundError)
+                    for method, error in chunk.errors.items():
+                        if method not in computed.tracebacks:
+                            computed.tracebacks[method] = self.code.traceback(error)
+                            computed.missing_file |= not method and isinstance(error, FileNotFoundError)
                     computed.outcome += Totals.of(chunk, self.code.describe)
                 computed.seconds += seconds
                 if keep:
-                    computed.chunks.append(replace(chunk, first_error=None))
+                    computed.chunks.append(replace(chunk, errors={}))
         computed.seeds = self._guard.seeds
         computed.inputs = self._files.report(task)
         return computed

@@ -51,7 +51,7 @@ def test_a_search_rests_on_dropped_replications_only_as_the_config_says(tmp_path
 
     few, some, most = study.run()["search"]["answers"]
     assert (few["value"], some["value"], most["value"]) == (needed(1), None, None)
-    assert "of 4,000 replications failed or gave no significant" in most["reason"]
+    assert "of 500 replications failed or gave no significant" in most["reason"]
 
     counted = study.run(search=search | {"dropped": 0})
     assert [answer["value"] for answer in counted["search"]["answers"]] == [needed(1), needed(0.85), None]
