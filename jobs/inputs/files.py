@@ -9,7 +9,6 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...capture.checkpoints import files_digest
 from ...cluster.errors import InputError
 from .json_array import array_items
 
@@ -41,6 +40,8 @@ def read_text(path: Path) -> str:
 
 
 def file_digest(path: Path) -> str:
+    from ...capture.checkpoints import files_digest  # a simulation needs nothing of capture's
+
     with _reading(path):
         return files_digest([path])
 

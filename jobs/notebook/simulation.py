@@ -7,14 +7,14 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from ...cluster.errors import InputError
+from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
 from ...cluster.options import Options
 from ...cluster.scratch import scratch_folder
 from ..inputs.specs import load_spec
 from ..inputs.yaml_files import DictConfig
 from ..simulation import driver
-from ..simulation.cells import Grid
+from ..simulation.cells import Grid, described
 from ..simulation.comparisons import compared
 from ..simulation.experiment import Experiment, load_experiment
 from ..simulation.pipeline import Answered, run_experiments
@@ -41,13 +41,24 @@ def simulate(model: Callable[..., Any] | str, *, out: str | Path | None = None, 
         if out is not None:
             return SimulationResult(driver.finish(folder, answered), experiment, function, folder, stays=True)
         results = compared(results_of(*answered[0]), experiment.spec, folder)
+        result = SimulationResult(results, experiment, function, folder, stays=False)
+        _raise_if_ruined(result)
         driver.tell_problems(results, replay_call)
-        return SimulationResult(results, experiment, function, folder, stays=False)
+        return result
 
     if out is not None:
         return run_experiments([experiment], out, options, finish, processes)
     with scratch_folder() as folder:
         return run_experiments([experiment], folder, options, finish, processes)
+
+
+def _raise_if_ruined(result: SimulationResult) -> None:
+    """With the traceback, since neither a result nor a folder is left to replay from."""
+    for cell in (cell for cell in result.results["cells"] if cell["failed"] == cell["replications"]):
+        try:
+            result.replay(cell["name"], 0)
+        except WorkFailed as failure:
+            raise WorkFailed(f"every replication failed with {described(cell['parameters'])}; {failure}") from None
 
 
 def _options(given: dict[str, Any], out: str | Path | None, is_function: bool) -> tuple[Options, int | None]:

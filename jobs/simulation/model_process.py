@@ -24,7 +24,8 @@ from ...sim.user_model.server import NO_BLOCK, STACK, Computed, position_in
 POLL_SECONDS = 0.2
 NOTICE_SECONDS = 10
 STANDARD_ERROR = 2
-_START = f"from {Computed.__module__} import main; main()"
+# Collections would go through NumPy's objects again and again, at its import and at the exit.
+_START = f"import gc; gc.disable(); from {Computed.__module__} import main; gc.freeze(); gc.enable(); main()"
 
 
 class Crashed(BadModel):

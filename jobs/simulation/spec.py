@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Annotated, Any, Literal, NoReturn, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from ...cluster.messages import hint
@@ -124,6 +124,8 @@ class Performance(Spec):
 
 
 class Simulation(Spec):
+    model_config = ConfigDict(defer_build=True)  # only its subclass is validated
+
     kind: Literal["simulation"]
     model: str
     replications: Annotated[Whole, Field(ge=1, le=MOST_REPLICATIONS)]  # with `target_mcse`, the most

@@ -25,7 +25,7 @@ def study(rng):
 OURS = """
 from rungway.jobs import simulate
 
-result = simulate(study, replications={count}, seed=1, workers=2)
+result = simulate(study, replications={count}, seed=1, workers=2, progress=False)
 print(result{table})
 """
 JOBLIB = """
@@ -51,7 +51,7 @@ def timed(command: list[str], folder: Path) -> tuple[float, float]:
 
 
 def joblib(folder: Path) -> Iterator[BenchmarkRow]:
-    """The median of some passes, in which the two take turns. The ratio is the worse of time and CPU time."""
+    """The median of some passes, in which the two take turns. Neither script shows progress."""
     model = MODEL.format(steps=_steps(folder, 100e-6))
     (folder / "model.py").write_text(model)
     for count, way, target in ((200, "call", 1), (200, "table", 1), (200, "command", 0.5), (100_000, "command", 1)):
@@ -65,9 +65,11 @@ def joblib(folder: Path) -> Iterator[BenchmarkRow]:
             passes.append([timed(command, folder), timed([sys.executable, "-c", peer], folder)])
         ours, theirs = np.median(passes, axis=0)
         work = {"call": "a script with `simulate`", "table": "the same as a DataFrame", "command": "whole command"}
-        words = [f"{seconds:.2f} s, {cpu:.2f} CPU-s" for seconds, cpu in (ours, theirs)]
         name = f"{count:,} replications of 100 µs, {work[way]}"
-        yield BenchmarkRow(name, words[0], f"joblib, {words[1]}", min(theirs / ours), target)
+        yield BenchmarkRow(name, f"{ours[0]:.2f} s", f"joblib, {theirs[0]:.2f} s", theirs[0] / ours[0], target)
+        yield BenchmarkRow(
+            "The same, in CPU time", f"{ours[1]:.2f} s", f"{theirs[1]:.2f} s", theirs[1] / ours[1], target
+        )
 
 
 def _steps(folder: Path, seconds: float) -> int:

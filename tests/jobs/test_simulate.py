@@ -153,6 +153,11 @@ def study(rng):
     assert found[0] == found[1]
 
 
+def test_a_function_that_always_fails_shows_where():
+    with pytest.raises(jobs.WorkFailed, match=r'(?s)every replication failed with n 0.*"<cell 1>".*ZeroDivisionError'):
+        jobs.simulate(defined("study = lambda rng, n: {'x': 1 / n}"), grid={"n": [1, 0]}, replications=3)
+
+
 def test_a_generator_of_the_notebooks_is_refused():
     study = defined(
         "import numpy as np\nown = np.random.default_rng(1)\nstudy = lambda rng: {'x': own.random() < 1e-9}"
