@@ -34,6 +34,7 @@ SEARCH = "job/search.json"  # the method of a search that names none, so that a 
 SHORT_SECONDS = 5  # about what Ray and an actor take to start
 LOCAL_SECONDS = 120  # of a user's model on one core, below which Ray's start would be felt
 PROCESS_SECONDS = 1  # of work for each model process, or it would not repay its start
+LEAST_POOLED = 200  # replications; with fewer, a pooled search's range misses the answer too often
 SHARD_COST = 0.003  # seconds, for its receipt
 Answered = list[tuple[Experiment, list[Any]]]
 _UNIT_SUFFIX = re.compile(rf"({re.escape(WITH_VALUES)})?(\.\d+-\d+)?$")  # what follows the name of a unit's cell
@@ -68,7 +69,8 @@ def _with_search_method(experiment: Experiment, job: Job | None) -> Experiment:
     search = experiment.spec.search
     if not search or search.method:
         return experiment
-    method = "bisection" if experiment.spec.target_mcse else _usual_search(experiment, job)
+    cannot_pool = experiment.spec.target_mcse or experiment.spec.replications < LEAST_POOLED
+    method = "bisection" if cannot_pool else _usual_search(experiment, job)
     spec = experiment.spec.model_copy(update={"search": search.model_copy(update={"method": method})})
     return replace(experiment, spec=spec)
 
