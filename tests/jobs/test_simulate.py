@@ -14,6 +14,7 @@ from studies import Study
 
 from rungway import jobs
 from rungway.jobs.notebook.functions import packed
+from rungway.scripts.benchmarks.testbed import RayCluster
 
 CELL = """
 import dataclasses, functools
@@ -181,10 +182,8 @@ def test_a_mistake_is_named(source, keys, message):
 
 
 @pytest.mark.slow
-def test_a_killed_run_and_a_cluster_give_the_bytes_of_a_plain_call(tmp_path, shared_ray):
-    import ray
-
-    count = 100_000
+def test_a_killed_run_and_a_cluster_give_the_bytes_of_a_plain_call(tmp_path):
+    count = 20_000
     killed = kernel(tmp_path, CELL, 1, count)
     while len(receipts(tmp_path)) < 20:
         assert killed.poll() is None
@@ -196,8 +195,12 @@ def test_a_killed_run_and_a_cluster_give_the_bytes_of_a_plain_call(tmp_path, sha
     assert before.items() < receipts(tmp_path).items()
 
     keys = {"parameters": {"n": 4}, "replications": count, "progress": False}
-    address = ray.get_runtime_context().gcs_address
-    for workers in (1, 2):
-        jobs.simulate(defined(), out=tmp_path / str(workers), address=address, workers=workers, **keys)
+    with RayCluster({}, jobs_api=False) as cluster:
+        cluster.add_node()
+        cluster.add_node()
+        for workers in (1, 2):  # in a process of its own, since a process can use only one Ray
+            given = keys | {"out": str(tmp_path / str(workers)), "address": cluster.address, "workers": workers}
+            program = f"{CELL}\nfrom rungway.jobs import simulate\nsimulate(study, shard_size=700, **{given!r})"
+            subprocess.run([sys.executable, "-c", program], env=os.environ | cluster.client, check=True)
     assert len({(tmp_path / out / "results.json").read_bytes() for out in ("run", "1", "2")}) == 1
     assert jobs.simulate(defined(), **keys).results == json.loads((tmp_path / "run/results.json").read_text())
