@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+CONVERGED = "converged"
 MOST_MEASURES = 1000
 RESERVED: tuple[str, ...] = ("replication", "replication_failed")
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .contract import BadModel, as_measures, as_numbers
+from .contract import CONVERGED, BadModel, as_measures, as_numbers
 from .problems import ERROR, NOT_CONVERGED, WARNING, ProblemKind
 
-CONVERGED = "converged"
 MOST_DEPTH = 10
 _UNLUCKY_WORKER = (MemoryError, ImportError)  # another worker might have succeeded, so these are not results
 _PLAIN = {float, int, bool, np.float64, np.int64, np.bool_, np.ndarray, type(None)}
@@ -91,6 +90,7 @@ class Caller:
         flat = {}
         for key, value in nested.items():
             name = f"{method}.{key}" if method else key
+            value = _as_mapping(value, size)
             is_method = type(value) not in _PLAIN and (callable(value) or isinstance(value, Mapping | Exception))
             measures = self._of_method(str(name), value, size) if is_method else {name: value}
             for repeated in measures.keys() & flat.keys():
@@ -103,7 +103,7 @@ class Caller:
         if callable(value):
             self._method = method
             try:
-                value = value()
+                value = _as_mapping(value(), size)
             except _UNLUCKY_WORKER:
                 raise
             except (Exception, SystemExit) as error:
@@ -134,3 +134,10 @@ class Caller:
         message = self._describe(error)
         self._calls.errors.setdefault(method, error)
         self._calls.incidents.append(Incident(len(self._calls.rows), ProblemKind.of(method, ERROR, message), message))
+
+
+def _as_mapping(value: Any, size: int | None) -> Any:
+    """Of a named tuple or a pandas Series, unless the Series is a batch's column. Any other value stays as it is."""
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    return value.to_dict() if not size and type(value).__name__ == "Series" else value

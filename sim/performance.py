@@ -4,8 +4,9 @@ Each is a function of exact sums over replications, so it takes one block of val
 """
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -13,12 +14,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .contract import CONVERGED
 from .tally import Tally
 
 UNNAMED = "model"  # the method of a result that is not nested
 AVERAGES = ("bias", "mse", "coverage", "power")  # each is a mean over replications, so it has paired differences
 RATES = ("coverage", "bias_eliminated_coverage", "power")
 LARGEST = 1e60  # beyond it an estimate or SE counts as infinite, since its fourth power must be summed
+_SPELLINGS = {
+    "estimate": r"est(imate)?",
+    "se": r"b?se|sem|(std|standard)_?err(or)?",
+    "low": r"(ci|conf)?_?(lo|low|lower|lwr|lb|lcl)(_(ci|bound|limit))?",
+    "high": r"(ci|conf)?_?(hi|high|upper|upr|ub|ucl)(_(ci|bound|limit))?",
+    "p": r"p(_?val(ue)?)?",
+}
 
 Columns = Mapping[str, np.ndarray]
 
@@ -58,12 +67,22 @@ def judged_methods(measures: Collection[str], order: Iterable[str] = ()) -> list
     return list(dict.fromkeys([*(method for method in order if method in found), *found]))
 
 
+def misnamed(measures: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each measure that would be passed over, though its method seems to mean it as another, and that other's name."""
+    for name in measures:
+        method, dot, last = name.rpartition(".")
+        for proper, spellings in _SPELLINGS.items():
+            if f"{method}{dot}{proper}" not in measures and re.fullmatch(spellings, last, re.IGNORECASE):
+                yield name, proper
+
+
 def given_by(method: str, block: Columns) -> dict[str, np.ndarray]:
     """A method's `estimate`, `se`, `low`, `high` and `p`, of those that it gives, with NaN for what cannot be used."""
     names = ("estimate", "se", "low", "high", "p")
     given = {name: block[f"{method}.{name}"] for name in names if f"{method}.{name}" in block}
     if not given and method == UNNAMED:
-        given = {name: block[name] for name in names if name in block}
+        usable = block.get(CONVERGED, 1) != 0
+        given = {name: np.where(usable, block[name], np.nan) for name in names if name in block}
     for name, least, most in (("estimate", -LARGEST, LARGEST), ("se", 0, LARGEST), ("p", 0, 1)):
         if name in given:
             given[name] = np.where((given[name] >= least) & (given[name] <= most), given[name], np.nan)

@@ -76,7 +76,7 @@ def _experiment(model: Any, keys: dict[str, Any]) -> Experiment:
         raise InputError(f"{NAME}: kind: the call runs a simulation; for any other job, give `run` a dict")
     keys = {key: value for key, value in keys.items() if value is not None}
     if hasattr(cases := keys.get("cases"), "columns"):
-        keys["cases"] = _rows(cases)
+        keys["cases"] = _rows(cases, keys.get("parameters"))
     if isinstance(model, str | os.PathLike):
         return load_experiment(DictConfig.holding({"kind": "simulation", "model": model, **keys}, NAME))
     if not callable(model):
@@ -84,7 +84,7 @@ def _experiment(model: Any, keys: dict[str, Any]) -> Experiment:
     if "files" in keys:
         raise InputError(f"{NAME}: files: read the data before the call and let the function use it, and remove this")
     name = getattr(model, "__name__", "")
-    name = name if name.isidentifier() and name != "captured" else "model"
+    name = name if name.isidentifier() and name not in functions.TAKEN_NAMES else "model"
     config = DictConfig.holding({"kind": "simulation", "model": f"{functions.FILE}:{name}", **keys}, NAME)
     spec = load_spec(config, Grid)
     try:
@@ -97,10 +97,14 @@ def _experiment(model: Any, keys: dict[str, Any]) -> Experiment:
     return Experiment(spec, config, files, function=digests)
 
 
-def _rows(cases: Any) -> list[Mapping[str, Any]]:
+def _rows(cases: Any, parameters: Any) -> list[Mapping[str, Any]]:
     """An empty entry leaves that parameter to `parameters`, or to the function's default."""
+    cases = cases.reset_index([name for name in cases.index.names if name is not None and name not in cases.columns])
     if cases.columns.has_duplicates:
         raise InputError(f"{NAME}: cases: two columns have one name; keep one")
+    for name, usual in parameters.items() if isinstance(parameters, Mapping) else ():
+        if type(usual) is int and name in cases and cases[name].hasnans:  # pandas has made floats of whole numbers
+            cases[name] = cases[name].convert_dtypes()
     present = cases.notna().to_dict("records")
     return [
         {name: value for name, value in row.items() if has[name]}

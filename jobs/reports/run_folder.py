@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from importlib.metadata import version
+from pathlib import PurePosixPath
 from typing import Any
 
 from ...cluster.folder import Folder
-from ...cluster.messages import counted
+from ...cluster.messages import counted, warn
 from ...cluster.receipts import checksums, damaged_files
-from ...cluster.storage import fingerprint, record
+from ...cluster.storage import digest, fingerprint, record
 from .result import PartialResults, Result
 
 WRITTEN = "job/results.json"
@@ -32,6 +33,8 @@ def write_run_result(
         result = make()
         values = result.values
         files = _files(result)
+        if written["files"] or store.holds(WRITTEN_BY_0_1):
+            _keep_users_files(folder, {name: files[name] for name in files.keys() - written["files"].keys()})
         list(store.map(lambda name: store.put(name, files[name]), files))
         list(store.map(store.delete, written["files"].keys() - files.keys()))
         store.put(WRITTEN, record({"from": made_from, "files": checksums(files)}))
@@ -41,6 +44,16 @@ def write_run_result(
     if lacking:
         raise PartialResults(lacking, values)
     return values
+
+
+def _keep_users_files(folder: Folder, new_files: dict[str, bytes]) -> None:
+    """A name that this run has not written before may be one that its user gave to a file."""
+    for name in sorted(new_files.keys() - {"results.json", "report.html"}):
+        if (theirs := folder.store.get(name)) not in (None, new_files[name]):
+            path = PurePosixPath(name)
+            kept = path.with_stem(f"{path.stem}-{digest(theirs)[:8]}")
+            folder.store.put(str(kept), theirs)
+            warn(f"rungway writes {name} now, so the file that had this name is kept as {kept}")
 
 
 def _files(result: Result) -> dict[str, bytes]:

@@ -146,7 +146,7 @@ def _draw_methods(axes: Axes, cells: list[Json], factor: str | None, methods: li
 
 
 def _zip_figure(settings: Json, rows: list[tuple[str, Json, Columns]], methods: list[str]) -> Figure:
-    figure = Figure(figsize=(WIDTH, 0.3 + 2.2 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 0.3 + 2.35 * len(rows)), layout="constrained")
     grid = figure.subplots(len(rows), len(methods), sharex="row", sharey=True, squeeze=False)
     for (words, cell, block), row in zip(rows, grid, strict=True):
         criteria = criteria_of(settings, cell)
@@ -155,7 +155,7 @@ def _zip_figure(settings: Json, rows: list[tuple[str, Json, Columns]], methods: 
             extents += _draw_zip(axes, given_by(method, block), criteria)
             coverage = cell["performance"][method].get("coverage", {"value": None, "n": 0})
             count = f" of {coverage['n']:,}" if coverage["n"] < cell["replications"] else ""
-            axes.set_title(f"{figures.label(method, 22)}: {percent(coverage['value'])}{count}")
+            axes.set_title(f"{figures.label(method, 22)}\n{percent(coverage['value'])}{count}")
         if extents and min(extents) < max(extents):
             row[0].set_xlim(min(extents), max(extents))
         row[0].set_ylabel(f"{figures.label(words, 30)}\ncentile".strip())

@@ -1,4 +1,4 @@
-"""The search that spends its replications near the answer, and fits one line through the values there.
+"""The search that spends its replications near the answer, and fits lines through the values there.
 
 A few replications at a time first find the window in which the measure is not clearly off the target. The rest go
 where the line through that window crosses it. If no line serves, the search is left to bisection.
@@ -9,7 +9,7 @@ from dataclasses import replace
 from statistics import NormalDist
 
 from ...sim.tally import Tally
-from ...stats.crossing import Crossing, Point, crossing
+from ...stats.crossing import Crossing, Point, crossing, curved_crossing
 from .bisection import Boundary, Visited, bisected, countings, meets_target, undecided
 from .cells import Cell
 from .result_cache import ResultCache
@@ -128,9 +128,10 @@ class _PooledSearch:
         """A rate is fitted by its probit, in which power is nearly straight."""
         tallies = {step: self._tally(step, counting) for step in sorted(self.visited) if step in window}
         is_rate = all(map(self._is_rate, tallies.values()))
+        stride = float(self._search.stride)
         points = []
         for step, tally in tallies.items():
-            place = (self._search.value(step) - self._search.between[0]) / float(self._search.stride)
+            place = self._search.value(step) / stride
             if is_rate:
                 rate = float(tally.total + 0.5) / (tally.n + 1)
                 probit = _NORMAL.inv_cdf(rate)
@@ -140,9 +141,12 @@ class _PooledSearch:
                 points.append(Point(place, tally.mean - self._search.target, tally.mcse**-2))
             else:
                 raise _NoLine
-        if line := crossing(points):
-            return line
-        raise _NoLine
+        line = curved_crossing(points) if points[0].x > 0 else crossing(points)
+        if not line:
+            raise _NoLine
+        first = self._search.between[0] / stride
+        interval = line.interval and (line.interval[0] - first, line.interval[1] - first)
+        return line._replace(at=line.at - first, centre=line.centre - first, interval=interval)
 
     def _is_rate(self, tally: Tally) -> bool:
         return tally.binary and tally.n > 0 and 0 < self._search.target < 1

@@ -1,7 +1,6 @@
 """One replication again."""
 
 import sys
-import traceback
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
@@ -19,7 +18,7 @@ from ...sim.problems import ERROR
 from ...sim.replications import Chunk, Model, function_model
 from ...sim.streams import generators
 from ...sim.task import CellTask
-from ...sim.user_model.code import UserCode
+from ...sim.user_model.code import UserCode, traceback_text
 from ..reports.result import plain
 from ..stages.identity_keys import KEYS
 from .cells import Cell
@@ -129,7 +128,7 @@ def _here(model: Model, task: CellTask, replication: int, code: UserCode | None,
     (chunk,) = model(task.key, replication, replication + 1)
     tracebacks = {}
     for method, error in chunk.errors.items():
-        tracebacks[method] = code.traceback(error) if code else "".join(traceback.format_exception(error))
+        tracebacks[method] = code.traceback(error) if code else traceback_text(error, error.__traceback__)
         if debug and error.__traceback__:
             import pdb
 

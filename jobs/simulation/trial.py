@@ -11,7 +11,7 @@ from ...cluster.errors import InputError
 from ...cluster.machine import actor_environment
 from ...cluster.messages import hint, listed, warn
 from ...sim.contract import BadModel, arguments_for, is_batched
-from ...sim.performance import judged_methods
+from ...sim.performance import UNNAMED, judged_methods, misnamed
 from ...sim.replications import Chunk, difference
 from ...sim.task import CellTask, Inputs
 from ...sim.user_model.code import FILES_ADVICE
@@ -209,6 +209,11 @@ def _check(experiment: Experiment, computed: Computed) -> None:
 
 
 def _check_methods(reference: str | None, methods: list[str], measures: list[str]) -> None:
+    for name, proper in misnamed(measures):
+        if (name.rpartition(".")[0] or UNNAMED) in methods:
+            raise BadModel(
+                f"`performance` would pass over its measure '{name}'; call it `{proper}` if that is what it is"
+            )
     if not methods:
         raise BadModel(
             "`performance` needs a method that gives `estimate`, `low` and `high`, or `p`, as in "

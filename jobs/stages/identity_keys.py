@@ -83,6 +83,7 @@ _WORDS = {
     "parameters": "the parameters",
     "seed": "the seed",
     "simulation_version": "the version of rungway's simulation engine",
+    "warnings": "which warnings are errors, by `warnings` filters or `np.seterr`",
 }
 
 

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import Any
 
 from ..contract import BadModel
@@ -89,7 +89,7 @@ class UserCode:
         start = error.__traceback__
         while start and not self._is_own(start.tb_frame.f_code.co_filename):
             start = start.tb_next
-        return self.scrubbed("".join(traceback.format_exception(type(error), error, start)))
+        return self.scrubbed(traceback_text(error, start))
 
     def scrubbed(self, text: str) -> str:
         return text.replace(f"{self.folder}/", "")
@@ -100,6 +100,13 @@ class UserCode:
 
     def _take_modules(self) -> dict[str, ModuleType]:
         return {name: sys.modules.pop(name) for name in self.modules()}
+
+
+def traceback_text(error: BaseException, start: TracebackType | None) -> str:
+    try:
+        return "".join(traceback.format_exception(type(error), error, start))
+    except KeyError:  # Python's hint for a NameError lists the frame's locals, which those of a patsy formula refuse
+        return "".join([*traceback.format_tb(start), f"{type(error).__name__}: {error}\n"])
 
 
 def _is_script_block(statement: ast.stmt) -> bool:

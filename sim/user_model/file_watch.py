@@ -25,6 +25,7 @@ from .installed import is_installed, is_library_import
 MOST_MISSES = 1000  # a model may look for a new name in every replication
 _READ_BY_C = (".arrow", ".feather", ".h5", ".hdf5", ".nc", ".orc", ".parquet", ".safetensors")  # with no audit event
 _TEXT_TABLES = (".csv", ".json", ".jsonl", ".ndjson", ".tsv")
+DATA_SUFFIXES = _READ_BY_C + _TEXT_TABLES
 _TEXT_READERS = ("duckdb", "polars", "pyarrow.csv", "pyarrow.json")  # which read those from C too
 _PATH_MODULES = (__name__, "genericpath", "pathlib")
 _WRITING = os.O_WRONLY | os.O_RDWR

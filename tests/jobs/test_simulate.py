@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -98,13 +99,70 @@ def test_a_distribution_of_scipys_does_not_change_with_the_global_generator():
 
 
 def test_a_module_of_the_users_travels_as_it_is_in_memory(tmp_path, monkeypatch):
-    (tmp_path / "own_helpers.py").write_text("SCALE = 1\ndef draw(rng):\n    return SCALE + 0 * rng.random()\n")
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/helpers.py").write_text("SCALE = 1\ndef draw(rng):\n    return SCALE + 0 * rng.random()\n")
     monkeypatch.syspath_prepend(tmp_path)
-    study = defined("import own_helpers\nstudy = lambda rng: {'x': own_helpers.draw(rng)}")
+    study = defined("import own.helpers\nstudy = lambda rng: {'x': own.helpers.draw(rng)}")
     _, before = packed(study, "study")
-    sys.modules["own_helpers"].SCALE = 7
+    sys.modules["own.helpers"].SCALE = 7
     assert packed(study, "study")[1] != before
     assert jobs.simulate(study, replications=3, progress=False).summary["mean"].tolist() == [7]
+
+
+def test_the_callers_warning_filters_and_numpy_errors_hold():
+    study = defined("""
+import warnings, numpy as np
+def study(rng):
+    said = {"user": lambda: warnings.warn("shaky") or 1, "spared": lambda: warnings.warn("fine") or 1}
+    return said | {"numpy": lambda: np.float64(1) / 0}
+""")
+    _, before = packed(study, "study")
+    with warnings.catch_warnings(), np.errstate(divide="raise"):
+        warnings.simplefilter("error", UserWarning)
+        warnings.filterwarnings("ignore", "fine")
+        assert packed(study, "study")[1] != before
+        result = jobs.simulate(study, replications=3, progress=False)
+    assert result.problems[["method", "type"]].values.tolist() == [["numpy", "error"], ["user", "error"]]
+
+
+def test_a_file_that_c_code_reads_is_never_mixed_into_an_old_run(tmp_path):
+    study = defined(f"""
+import pathlib, pyarrow.parquet as pq
+PATH = pathlib.Path({str(tmp_path)!r}) / "pilot.parquet"
+study = lambda rng: {{"x": pq.read_table(PATH)["x"][0].as_py()}}
+""")
+    pd.DataFrame({"x": [1]}).to_parquet(tmp_path / "pilot.parquet")
+    jobs.simulate(study, replications=3, out=tmp_path / "run", progress=False)
+    pd.DataFrame({"x": [2]}).to_parquet(tmp_path / "pilot.parquet")
+    with pytest.raises(jobs.InputError, match=r"has changed since: the file .*pilot\.parquet"):
+        jobs.simulate(study, replications=6, out=tmp_path / "run", progress=False)
+
+
+def test_a_data_frame_is_known_by_its_content():
+    source = "import pandas as pd\ndf = pd.DataFrame({'a': [1.0]})\ndf['b'] = 2.0\nstudy = lambda rng: df\n"
+    edits = ["", "df = df.copy()", "df.loc[0, 'b'] = 3", "df.columns = ['b', 'a']", "df.index += 1"]
+    digests = [packed(defined(source + edit), "study")[1] for edit in edits]
+    assert [each == digests[0] for each in digests] == [True, True, False, False, False]
+
+
+def test_what_methods_and_tables_of_cases_really_look_like():
+    study = defined("""
+import collections, numpy as np, pandas as pd, patsy
+Fit = collections.namedtuple("Fit", "estimate se")
+def study(rng, n, sd):
+    x = rng.normal(0, sd, n)
+    return {
+        "formula": lambda: Fit(patsy.dmatrix("~ np.abs(x)", {"x": x})[0, 1], 1),
+        "series": pd.Series({"estimate": abs(x[0]), "se": 1}),
+        "mistyped": lambda: patsy.dmatrix("~ y", {"x": x}),
+    }
+""")
+    cases = pd.DataFrame({"n": [3, None], "sd": [1, 2]}).set_index("sd")
+    result = jobs.simulate(study, cases=cases, parameters={"n": 5}, replications=4, performance={}, progress=False)
+    found = result.performance.query("measure == 'empirical_se'")
+    assert found[["n", "sd", "n_"]].values.tolist() == [[3, 1, 4], [3, 1, 4], [5, 2, 4], [5, 2, 4]]
+    assert found["value"].nunique() == 2
+    assert all("name 'y' is not defined" in message for message in result.problems["message"])
 
 
 KERNEL = """
@@ -173,6 +231,7 @@ def test_a_generator_of_the_notebooks_is_refused():
         (CELL, {"address": "auto"}, "address: it needs `out`"),
         (CELL, {"gird": {}}, "simulate: gird: unknown key; did you mean 'grid'"),
         ("import threading\nlock = threading.Lock()\nstudy = lambda rng: lock", {}, "cannot be sent to a worker"),
+        ("study = lambda rng: {'estimate': 1, 'CI_lower': 0}", {"performance": {}}, "'CI_lower'; call it `low`"),
         ("study = {'x': 1}", {}, "give the function itself"),
     ],
 )

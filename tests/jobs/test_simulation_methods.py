@@ -183,3 +183,13 @@ def test_no_cut_of_shards_or_blocks_changes_a_byte(study, monkeypatch):
 def test_a_mistake_is_named_before_any_work(tmp_path, keys, message):
     with pytest.raises(jobs.InputError, match=message):
         jobs.plan(Study(tmp_path, METHODS, parameters={"n": 5, "beta": 0}, **keys).path)
+
+
+def test_a_file_of_the_users_is_kept_when_the_run_comes_to_need_its_name(tmp_path):
+    study = Study(tmp_path, replications=20)
+    study.run()
+    (study.out / "quantiles.csv").write_text("mine")
+    study.run(quantiles=[0.5])
+    study.run(quantiles=[0.25])
+    assert [path.read_text() for path in study.out.glob("quantiles-*.csv")] == ["mine"]
+    assert set(pd.read_csv(study.out / "quantiles.csv")["quantile"]) == {0.25}

@@ -16,7 +16,11 @@ def test_it_needs_a_third_of_bisections_fits_and_its_range_holds_the_answer():
     assert ours.fits < peer.fits / 3
     assert ours.error < 1.1 * peer.error
     assert ours.coverage > 0.88
-    assert ours.width < 5 * ours.error
+    assert ours.width < peer.width
+
+
+def test_its_range_holds_the_answer_where_few_replications_leave_a_wide_and_curved_window():
+    assert record(Question(t_power(0.5), replications=100), pooled, 120).coverage > 0.92
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,11 @@ def test_quantiles_are_numpys_whether_or_not_the_values_fit_in_memory(monkeypatc
     assert [error is None for _, error in found] == [True, False, False, False, False]
 
 
+def test_a_result_that_is_not_nested_is_left_out_where_it_did_not_converge():
+    block = {"estimate": np.array([1.0, 99, 3]), "converged": np.array([1, 0, np.nan])}
+    np.testing.assert_array_equal(performance.given_by("model", block)["estimate"], [1, np.nan, 3])
+
+
 def totals(function, cuts, size=7):
     model = function_model(function, {}, size, generators, Caller(str))
     chunks = [chunk for start, stop in zip(cuts, cuts[1:], strict=False) for chunk in model(1, start, stop)]  # noqa: RUF007
