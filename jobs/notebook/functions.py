@@ -58,6 +58,10 @@ class _Found:
     modules: set[ModuleType] = field(default_factory=set)  # the user's own
     data_files: set[str] = field(default_factory=set)
 
+    def note_if_data_file(self, value: object) -> None:
+        if isinstance(value, str | PurePath) and str(value).endswith(DATA_SUFFIXES):
+            self.data_files.add(str(value))
+
 
 def packed(function: Callable[..., Any], name: str) -> tuple[dict[str, bytes], dict[str, str]]:
     """The files, from which `FILE` loads it as `name`; and a digest of its code, and of each value that it captures."""
@@ -129,8 +133,7 @@ class _Hasher(cloudpickle.Pickler):
         self.hash.update(pickle.PickleBuffer(data).raw())
 
     def persistent_id(self, obj: Any) -> Any:
-        if isinstance(obj, str | PurePath) and str(obj).endswith(DATA_SUFFIXES):
-            self._found.data_files.add(str(obj))
+        self._found.note_if_data_file(obj)
         if type(obj) is str:  # pickle writes a string that it has met before in another way
             return b"text " + obj.encode(errors="surrogatepass")
         if id(obj) in _GLOBAL_GENERATORS:
