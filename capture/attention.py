@@ -86,19 +86,24 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, scale: float, window: int
     window = window or length
     if not past and not softcap and window >= length:
         return fused(q, k, v, is_causal=True).transpose(1, 2)
-    position = torch.arange(length, device=query.device)
     blocks = []
     for start in range(past, length, QUERY_BLOCK):  # in blocks, so that the mask stays small
         rows, seen = slice(start, start + QUERY_BLOCK), slice(max(0, start - window + 1), start + QUERY_BLOCK)
-        distance = position[rows, None] - position[seen]
-        visible = (distance >= 0) & (distance < window)
         asking, keys, values = q[:, :, start - past : rows.stop - past], k[:, :, seen], v[:, :, seen]
+        visible = _visible(asking.shape[2], keys.shape[2], window, query.device)
         if softcap:
             scores = torch.tanh(asking @ keys.mT * (scale / softcap)) * softcap
             blocks.append(scores.masked_fill(~visible, -torch.inf).softmax(-1) @ values)
         else:
             blocks.append(fused(asking, keys, values, visible))
-    return torch.cat(blocks, 2).transpose(1, 2)
+    return (torch.cat(blocks, 2) if len(blocks) > 1 else blocks[0]).transpose(1, 2)
+
+
+def _visible(queries: int, keys: int, window: int, device: torch.device) -> Tensor:
+    """The queries are the last of the keys' positions."""
+    past = keys - queries
+    visible = torch.ones(queries, keys, dtype=torch.bool, device=device).tril_(past)
+    return visible.triu_(past - window + 1) if window < keys else visible
 
 
 def _for_transformers(

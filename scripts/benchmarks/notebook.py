@@ -67,5 +67,5 @@ def measure(count: int, layer: int, passes: int, folder: Path) -> Iterator[Bench
 
 PARTS = {
     "36-chats": partial(measure, 36, LAYER, 7),
-    "3600-chats": partial(measure, 3_600, LAYER if ON_GPU else CPU_LAYER, 1),
+    "3600-chats": partial(measure, 3_600, LAYER if ON_GPU else CPU_LAYER, 3),
 }
