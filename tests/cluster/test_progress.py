@@ -86,8 +86,9 @@ def test_the_log_has_all_that_the_last_shard_logged(run, tmp_path):
 def test_only_the_shard_that_kills_its_worker_is_struck(run, tmp_path, monkeypatch):
     monkeypatch.setattr(backlog, "ATTEMPTS", 2)
     monkeypatch.setattr("rungway.cluster.pool.ATTEMPTS", 2)
+    # An actor may start two queued calls in either order. Both ways, one of b's shards waits behind a's.
     with pytest.raises(jobs.WorkFailed, match=r"1 of 2 units failed.*\na: shard 0: its worker was lost 2 times"):
-        run(a=(1, {0: "time.sleep(0.2); os.kill(os.getpid(), signal.SIGKILL)"}), b=(2, {}))
+        run(a=(1, {0: "time.sleep(0.5); os.kill(os.getpid(), signal.SIGKILL)"}), b=(2, {0: "time.sleep(0.5)"}))
     assert [unit["state"] for unit in jobs.status(tmp_path / "out")["units"]] == ["failed", "complete"]
     assert re.findall(r"shard \d of b \((\d) of", stored_log(tmp_path)) == ["0"]
 
