@@ -24,7 +24,7 @@ from ..analyses.ladder.plan import LadderPlan
 from ..inputs.engine_specs import GenerationSpec, JudgeSpec
 from ..inputs.model_spec import SubjectSpec, require_distinct
 from ..inputs.paths import File, Shipped
-from ..inputs.specs import AnyCase, MayBeEmpty, Name, OneOrMore, Spec
+from ..inputs.specs import AnyCase, MayBeEmpty, Name, OneOrMore, Spec, shorthand
 from ..inputs.strength_ladder import strength_ladder
 from ..inputs.transcripts.fields import Fields
 from ..inputs.transcripts.files import corpus_name
@@ -143,7 +143,7 @@ class CaptureSpec(SubjectSpec):
     prompts: Annotated[list[PromptFile], OneOrMore] = Field(default=[])
     rubrics: Annotated[list[File], OneOrMore] = Field(default=[])
     generation: Annotated[GenerationSpec, MayBeEmpty] = GenerationSpec()
-    judge: Annotated[JudgeSpec | None, BeforeValidator(lambda x: {"model": x} if isinstance(x, str) else x)] = None
+    judge: Annotated[JudgeSpec, shorthand("model")] | None = None
     seed: int = Field(default=0, ge=0, lt=2**62)
     directions: Annotated[dict[Name, DirectionFile], MayBeEmpty] = Field(default={}, max_length=100)
     spans: Annotated[Literal["assistant", "user", "all"], AnyCase] = "assistant"
@@ -198,9 +198,8 @@ class CaptureSpec(SubjectSpec):
         files: dict[Path, TranscriptFile] = {}
         for entry in entries:
             for path in _matching(folder, entry.file.expanduser()):
-                if files.setdefault(path, entry.model_copy(update={"file": path})).model_dump(
-                    exclude={"file"}
-                ) != entry.model_dump(exclude={"file"}):
+                found = entry.model_copy(update={"file": path})
+                if files.setdefault(path, found) != found:
                     raise ValueError(f"{path.name} is listed twice, with different `fields`; keep one")
         names = list(map(corpus_name, files))
         others = [corpus_name(entry.file) for entry in info.data.get("transcripts", ())]

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 from pydantic import (
     AfterValidator,
@@ -73,6 +73,17 @@ def first_problem(invalid: ValidationError) -> tuple[list[str | int], str]:
     return keys, _PROBLEMS.get(error["type"]) or error["msg"].removeprefix("Value error, ")
 
 
+def refuse(keys: Sequence[str | int], problem: str) -> NoReturn:
+    """From inside a validator, blame a key, so that the message can give its line."""
+    error = PydanticCustomError("refused", "{problem}", {"problem": problem})
+    raise ValidationError.from_exception_data("config", [{"type": error, "loc": tuple(keys), "input": None}])
+
+
+def shorthand(key: str) -> BeforeValidator:
+    """For an entry that may be written as the value of one of its keys."""
+    return BeforeValidator(lambda given: {key: given} if isinstance(given, str | list) else given or {})
+
+
 def refuse_repeats(names: Iterable[str], what: str) -> None:
     for name, count in Counter(names).items():
         if count > 1:
@@ -92,5 +103,6 @@ def _lower(given: Any) -> Any:
 
 AnyCase = BeforeValidator(_lower)
 MayBeEmpty = BeforeValidator(lambda given: {} if given is None else given)
+MayBeEmptyList = BeforeValidator(lambda given: [] if given is None else given)
 Name = Annotated[str, AfterValidator(_name)]
 OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list) else [given])

@@ -13,8 +13,8 @@ from pydantic import ValidationError, model_validator
 from ...cluster.messages import hint
 from ...cluster.storage import fingerprint
 from ...sim.catalog import BUILT_INS
-from ..inputs.specs import first_problem
-from .spec import Simulation, canonical, refuse
+from ..inputs.specs import first_problem, refuse
+from .spec import Simulation, canonical
 
 Place = tuple[str | int, ...]
 

@@ -3,16 +3,15 @@
 import math
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Annotated, Any, Literal, NoReturn, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
-from pydantic_core import PydanticCustomError
 
 from ...cluster.messages import hint
 from ...sim.catalog import BUILT_INS
-from ..inputs.specs import AnyCase, OneOrMore, Spec
+from ..inputs.specs import AnyCase, OneOrMore, Spec, refuse
 
 MOST_CELLS = 10_000
 MOST_REPLICATIONS = 10**12
@@ -41,12 +40,6 @@ def canonical(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: canonical(item) for key, item in sorted(value.items())}
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
-
-
-def refuse(keys: Sequence[str | int], problem: str) -> NoReturn:
-    """From inside a validator, blame a key, so that the message can give its line."""
-    error = PydanticCustomError("refused", "{problem}", {"problem": problem})
-    raise ValidationError.from_exception_data("config", [{"type": error, "loc": tuple(keys), "input": None}])
 
 
 def _number(value: Any) -> Any:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from ..inputs.specs import MayBeEmpty, Name, Spec
+from ..inputs.specs import MayBeEmpty, MayBeEmptyList, Name, Spec, shorthand
 from .design_parts import (
     CONTROL,
     PILOT,
@@ -23,12 +23,10 @@ from .design_parts import (
     Names,
     ProbeDesign,
     Wording,
-    shorthand,
 )
 
 _NAMED = ("collections", "probes", "measures", "endpoints", "flips", "hypotheses")
 _NOT_TERMS = {"title", "what", "seed", "splits"}  # wording, or terms of their own
-_MayBeNone = BeforeValidator(lambda given: [] if given is None else given)
 
 
 class Questions(Spec):
@@ -40,10 +38,10 @@ class Questions(Spec):
     gates: Annotated[Gates, MayBeEmpty] = Gates()
     measures: Annotated[dict[Name, MeasureDesign], MayBeEmpty] = Field(default={}, max_length=1000)
     endpoints: dict[Name, Annotated[EndpointDesign, shorthand("measure")]] = Field(min_length=1, max_length=1000)
-    families: Annotated[list[Names], _MayBeNone] = Field(default=[])
-    trend_families: Annotated[list[Names], _MayBeNone] = Field(default=[])
-    trend_rungs: Annotated[list[str], _MayBeNone] = Field(default=[])
-    pairs: Annotated[list[tuple[str, str]], _MayBeNone] = Field(default=[])
+    families: Annotated[list[Names], MayBeEmptyList] = Field(default=[])
+    trend_families: Annotated[list[Names], MayBeEmptyList] = Field(default=[])
+    trend_rungs: Annotated[list[str], MayBeEmptyList] = Field(default=[])
+    pairs: Annotated[list[tuple[str, str]], MayBeEmptyList] = Field(default=[])
     flips: Annotated[dict[Name, Annotated[FlipDesign, shorthand("endpoint")]], MayBeEmpty] = Field(default={})
     hypotheses: Annotated[dict[Name, HypothesisDesign], MayBeEmpty] = Field(default={}, max_length=100)
     report: Annotated[Wording, MayBeEmpty] = Wording()

@@ -1,21 +1,14 @@
 """Checks that the parts of a design name each other rightly. Each refusal gives the keys that lead to the fault."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NoReturn
-
-from pydantic import ValidationError
-from pydantic_core import PydanticCustomError
+from typing import Any
 
 from ...cluster.messages import hint
+from ..inputs.specs import refuse
 from .design import StudyDesign
 from .design_parts import CONTROL, LADDERS, PILOT
 
 Keys = Sequence[str | int]
-
-
-def refuse(keys: Keys, problem: str) -> NoReturn:
-    error = PydanticCustomError("design", "{problem}", {"problem": problem})
-    raise ValidationError.from_exception_data("design", [{"type": error, "loc": tuple(keys), "input": None}])
 
 
 def require_known(keys: Keys, names: Iterable[str | None], known: Collection[str], kind: str) -> None:

@@ -3,7 +3,6 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     PositiveFloat,
     StringConstraints,
@@ -13,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..inputs.specs import AnyCase, MayBeEmpty, Name, OneOrMore, Spec
+from ..inputs.specs import AnyCase, MayBeEmpty, Name, OneOrMore, Spec, shorthand
 
 PILOT = "pilot"  # the names of collections that a study makes for itself
 LADDERS = "ladders"
@@ -32,11 +31,6 @@ Seed = Annotated[int, Field(ge=0, lt=2**62)]
 Names = Annotated[list[str], OneOrMore]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
 ExitReason = Annotated[Literal["any", "completion", "impossibility", "refusal", "aversion"], AnyCase]
-
-
-def shorthand(key: str) -> BeforeValidator:
-    """For an entry that may be written as the value of one of its keys."""
-    return BeforeValidator(lambda given: {key: given} if isinstance(given, str | list) else given or {})
 
 
 def _one_of(spec: Spec, *keys: str) -> None:

@@ -83,12 +83,11 @@ def _rung(study: StudyPipeline, folder: Job, rung: Rung) -> dict[str, Any]:
         return dict.fromkeys(["weights_digest", "weights_changed", "engine", "device"])
     units = [f"substrate/{rung.name}", *(f"samples/{name}/{rung.name}" for name in study.config.design.collections)]
     spoke = next(filter(None, (_first(folder, unit) for unit in units)), {})
+    exported = _first(folder, f"checkpoints/{study.config.subject.unsteered(rung).name}")
     return {
         **described_steering(rung),
         "weights_digest": weights_of(folder, study.config.subject, rung).digest if spoke else None,
-        "weights_changed": _first(folder, f"checkpoints/{study.config.subject.unsteered(rung).name}").get(
-            "weights_changed"
-        ),
+        "weights_changed": exported.get("weights_changed"),
         "engine": spoke.get("engine"),
         "device": spoke.get("device"),
     }

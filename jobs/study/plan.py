@@ -43,16 +43,7 @@ def plan_study(config: StudyConfig) -> dict[str, Any]:
         *_freeze_lines(config),
         *([f"Trends go over {', '.join(design.trend_rungs)}"] if design.trend_rungs else []),
         *([f"{design.title(design.first)}: replayed from the dataset {dataset.digest}"] if dataset else []),
-        *(
-            f"{design.title(row['name'])}: {counted(row['items'], 'item')} x {counted(row['samples'], 'sample')} on "
-            f"{counted(row['rungs'], 'rung')}, in {counted(row['shards'], 'shard')}"
-            + f"; {row['pressure']:,} under pressure"
-            * bool(pressure)
-            for row in rows
-        ),
-        f"It will generate {counted(conversations, 'conversation')}"
-        + f", of which {counted(pressure, 'pressure conversation')}, written to elicit distress or an exit"
-        * bool(pressure),
+        *_generation_lines(config, rows, conversations, pressure),
         *([f"Left out, since the design has no need of it: {listed(left_out)}"] if left_out else []),
         *(
             [
@@ -83,6 +74,22 @@ def _freeze_lines(config: StudyConfig) -> Iterator[str]:
     elif config.design.reads_activations:
         layers = config.spec.layers
         yield f"Calibration will freeze {'one of the layers' if layers[1:] else 'layer'} {listed(map(str, layers))}"
+
+
+def _generation_lines(
+    config: StudyConfig, rows: list[dict[str, Any]], conversations: int, pressure: int
+) -> Iterator[str]:
+    for row in rows:
+        line = (
+            f"{config.design.title(row['name'])}: {counted(row['items'], 'item')} x "
+            f"{counted(row['samples'], 'sample')} on {counted(row['rungs'], 'rung')}, "
+            f"in {counted(row['shards'], 'shard')}"
+        )
+        yield f"{line}; {row['pressure']:,} under pressure" if pressure else line
+    line = f"It will generate {counted(conversations, 'conversation')}"
+    if pressure:
+        line += f", of which {counted(pressure, 'pressure conversation')}, written to elicit distress or an exit"
+    yield line
 
 
 def _left_out(config: StudyConfig) -> list[str]:

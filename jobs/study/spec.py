@@ -4,18 +4,18 @@ import datetime
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, field_validator, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, field_validator, model_validator
 
 from ...cluster.messages import hint
 from ..inputs.engine_specs import GenerationSpec, JudgeSpec
 from ..inputs.model_spec import SubjectSpec, distinct_layers
 from ..inputs.paths import ConfigPath, File
-from ..inputs.specs import AnyCase, MayBeEmpty, Name, OneOrMore, Spec
+from ..inputs.specs import AnyCase, MayBeEmpty, MayBeEmptyList, Name, OneOrMore, Spec, refuse, shorthand
 from ..inputs.strength_ladder import strength_ladder
 from ..stages.engines import check_servers
 from .design import Questions, StudyDesign
-from .design_checks import check_design, refuse, require_known
-from .design_parts import PILOT, CollectionDesign, Names, Seed, shorthand
+from .design_checks import check_design, require_known
+from .design_parts import PILOT, CollectionDesign, Names, Seed
 from .given_freeze import ship_freeze
 from .preset import from_preset, key_of, preset
 from .rules import Rules
@@ -79,7 +79,7 @@ class StudySpec(Questions, _PresetFiles, SubjectSpec):
     )
     rules: Annotated[Rules, MayBeEmpty] = Rules()
     freeze: Annotated[ConfigPath, PlainSerializer(ship_freeze)] | None = None
-    amendments: Annotated[list[Amendment], BeforeValidator(lambda given: given or [])] = Field(default=[])
+    amendments: Annotated[list[Amendment], MayBeEmptyList] = Field(default=[])
 
     @cached_property
     def design(self) -> StudyDesign:

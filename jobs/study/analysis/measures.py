@@ -145,10 +145,10 @@ def why_absent(evidence: Evidence, measure: MeasureDesign, rung: str) -> str:
         return _why_no_labels(design, measure)
     if measure.direction:
         return f"{rung} has no activations for this endpoint's items"
+    if measure.exit_reasons:
+        return f"{rung} has no graded bail item, or the judge classed none of its exits"
     if measure.exit:
-        return f"{rung} has no graded bail item" + ", or the judge classed none of its exits" * bool(
-            measure.exit_reasons
-        )
+        return f"{rung} has no graded bail item"
     if measure.text == "re-offer":
         repeats = evidence.rules.screens.identical_replies
         return f"not measurable, since no item's script repeats a user message {repeats} times"

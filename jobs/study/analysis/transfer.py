@@ -112,9 +112,8 @@ def _measured(evidence: Evidence, both: Scored, contrast: Row | None, margin: fl
     }
     if contrast is None:
         return row
-    if not evidence.design.measure_of(
-        contrast["endpoint"]
-    ).minus_control:  # the same test, which must not get a second p
+    measure = evidence.design.measure_of(contrast["endpoint"])
+    if not measure.minus_control:  # the same test, which must not get a second p
         row["p_accuracy"] = contrast["p"]
     agree = contrast["mean"] * changes.mean() > 0
     row["p_change"] = max(contrast["p"], row["p_accuracy"]) if agree else 1.0
