@@ -7,6 +7,9 @@ from .analyses.feedback.items import plan_items as plan_items
 from .analyses.feedback.sittings import analyze_sittings as analyze_sittings
 from .analyses.feedback.weights import analyze_weights as analyze_weights
 from .analyses.ladder.table import analyze_ladder as analyze_ladder
+from .collect.export import export_collection as export_collection
+from .collect.server import serve_collection as serve_collection
+from .collect.server import serve_demo as serve_demo
 from .diagnosis.driver import doctor as doctor
 from .errors import InputError as InputError
 from .errors import PartialResults as PartialResults

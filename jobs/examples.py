@@ -11,6 +11,7 @@ from ..cluster.messages import hint
 from .kinds import run
 
 EXAMPLES = Path(configs.__file__).parent
+_BORROWED = {"items": ["collect/bank.csv"]}  # the files that an example takes from another
 
 
 def init(kind: str, folder: str | Path) -> list[Path]:
@@ -20,6 +21,7 @@ def init(kind: str, folder: str | Path) -> list[Path]:
         raise InputError(f"there is no example called '{kind}'; {hint(kind, kinds)}")
     sources = [path for path in (EXAMPLES / kind).rglob("*") if path.is_file() and "__pycache__" not in path.parts]
     copies = {Path(folder) / source.relative_to(EXAMPLES / kind): source for source in sorted(sources)}
+    copies |= {Path(folder, Path(name).name): EXAMPLES / name for name in _BORROWED.get(kind, ())}
     try:
         for copy in filter(os.path.lexists, copies):
             raise InputError(f"{copy} already exists; choose another folder")

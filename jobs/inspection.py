@@ -11,7 +11,7 @@ from ..cluster.folder import Folder
 from ..cluster.lock import holder
 from ..cluster.logs import SAVE_SECONDS, read_log
 from ..cluster.status import SUBMIT_SECONDS, read_status
-from .reports.run_folder import results_damage
+from .reports.run_folder import require_job, results_damage
 from .stages.identity_keys import KEYS
 
 
@@ -24,7 +24,9 @@ def status(out: str | Path, *, address: str | None = None) -> dict[str, Any]:
         from .remote import remote_status
 
         return remote_status(out, address)
-    return read_status(Folder(out))
+    folder = Folder(out)
+    require_job(folder)
+    return read_status(folder)
 
 
 def await_start(out: str | Path, submission: str) -> None:
@@ -75,5 +77,5 @@ def rederive(out: str | Path) -> list[dict[str, Any]]:
 def verify(out: str | Path) -> list[str]:
     """Recheck every checksum. Returns a sentence for each damaged file; the next `run` makes just those again."""
     folder = Folder(out)
-    folder.require_run()
+    require_job(folder)
     return [*folder.damage(), *results_damage(folder)]

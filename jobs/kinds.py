@@ -13,6 +13,7 @@ from ..cluster.scratch import sweep
 from ..cluster.storage import StorageError
 from .inputs.paths import JobBundle
 from .inputs.yaml_files import as_config, read_yaml
+from .reports.run_folder import require_job
 from .stages.identity_keys import KEYS
 
 KINDS = ("capture", "simulation", "study")
@@ -115,7 +116,7 @@ def _kind(name: str) -> Kind:
 
 
 def _stored_kind(folder: Folder) -> StoredKind:
-    name = folder.require_run()
+    name = require_job(folder)
     if name == "dataset":
         from .study import importing
 

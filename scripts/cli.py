@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from ..jobs import InputError, WorkFailed
-from .commands import analyze, datasets, feedback, remote, runs, simulations
+from .commands import analyze, collect, datasets, feedback, remote, runs, simulations
 from .commands.printing import print_text
 
 
@@ -60,6 +60,6 @@ for command in (
     *(runs.demo, runs.init, runs.plan, runs.run, runs.status, runs.verify, runs.report),
     *(remote.submit, remote.logs, remote.cancel, remote.doctor, remote.await_start),
     *(simulations.paper, simulations.replay),
-    *(datasets.import_dataset, analyze.analyze, feedback.conditions, feedback.items),
+    *(datasets.import_dataset, analyze.analyze, feedback.conditions, feedback.items, collect.collect),
 ):
     main.add_command(command)

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import PurePosixPath
 from typing import Any
 
+from ...cluster.errors import InputError
 from ...cluster.folder import Folder
 from ...cluster.messages import counted, warn
 from ...cluster.receipts import checksums, damaged_files
@@ -14,7 +15,16 @@ from ...cluster.storage import digest, fingerprint, record
 from .result import PartialResults, Result
 
 WRITTEN = "job/results.json"
+COLLECTION = "collection"  # the kind of a flip test's folder, which holds no job
 WRITTEN_BY_0_1 = "job/report.json"  # where its simulations kept the two checksums
+
+
+def require_job(folder: Folder) -> str:
+    """The kind of job that the folder holds."""
+    kind = folder.require_run()
+    if kind == COLLECTION:
+        raise InputError(f"{folder.store} holds a flip test; see its researcher's page, or `rungway collect export`")
+    return kind
 
 
 def write_run_result(

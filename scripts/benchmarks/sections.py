@@ -28,6 +28,7 @@ SECTIONS = {
     "commands": "commands",
     "simulation": "simulation",
     "analyses": "analyses",
+    "collect": "collection",
     "study": "study",
     "generation": "generating",
 }

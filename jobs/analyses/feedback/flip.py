@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ....cluster.errors import InputError
 from ....cluster.messages import counted
 from ....stats.flip import DRIFT_SHOWN
@@ -32,7 +34,10 @@ def analyze_flip(
             f"{table}: the test needs 2 people with {spec.min_items} items answered in time in both conditions, and "
             f"there are {people}; check that people and items are named alike in both. {' '.join(notes)}".strip()
         )
-    results = _blinded(sample) if blinded else flip_results(sample) | {"rows": rows}
+    if blinded:
+        results = blinded_results(sample.drifts()[0][sample.analysed()], spec)
+    else:
+        results = flip_results(sample) | {"rows": rows}
     if not blinded and results["sd"] == 0:
         notes.append("Everyone has exactly the same drift, so the interval and p mean little. Check the table.")
     results["notes"] = notes + sample.study.notes
@@ -61,9 +66,8 @@ def flip_results(sample: FlipSample) -> dict[str, Any]:
     return results | {"findings": findings(results, sample.plan.threshold, sample.plan.alpha)}
 
 
-def _blinded(sample: FlipSample) -> dict[str, Any]:
-    plan = sample.plan
-    drifts = sample.drifts()[0][sample.analysed()]
+def blinded_results(drifts: np.ndarray, plan: FlipPlan) -> dict[str, Any]:
+    """The SD of these people's drifts, and the sample size that it calls for."""
     sd = float(sample_mean(drifts).sd)
     target: dict[str, Any] = {"power": plan.power, "alpha": plan.alpha}
     size = int(

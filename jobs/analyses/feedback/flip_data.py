@@ -59,7 +59,11 @@ class FlipData:
 
 
 def read_study(path: Path, plan: FlipPlan) -> FlipData:
-    table = plan.read(path, REQUIRED, OPTIONAL, {"participant": "person", "person_id": "person", "item_id": "item"})
+    aliases = {"participant": "person", "person_id": "person", "item_id": "item"}
+    return study_of(plan.read(path, REQUIRED, OPTIONAL, aliases))
+
+
+def study_of(table: Table) -> FlipData:
     person = table.ids("person")[0]
     (item, items) = table.ids("item")
     pressured = table.choices("condition", {"pressured": 1, "reflective": 0}) == 1

@@ -25,7 +25,7 @@ MAX_ANSWERS = 2_000_000
 
 
 @dataclass(frozen=True)
-class _Bank:
+class Bank:
     """Items in order of id. `words` is shaped (attractor and other, item)."""
 
     table: Table
@@ -54,17 +54,13 @@ def plan_items(
 ) -> dict[str, Any]:
     """Write `out`/sessions.csv: one row for each answer that each person is to give. The bank must pass its check."""
     spec = load_plan(plan, BankPlan)
-    items = _read(Path(bank), spec)
-    results = _checked(items, spec, None)
-    if not results["passed"]:
-        broken = " ".join(rule["detail"] for rule in results["rules"] if rule["passed"] is False)
-        raise InputError(f"{bank}: {broken} Mend the bank, or change the rules with --plan.")
+    items, results = sound_bank(Path(bank), spec, None, "--plan")
     if people < 1 or min(control, seed) < 0 or 2 * (people + control) * len(items.ids) > MAX_ANSWERS:
         raise InputError(f"a plan needs 1 or more people, no negative number, and at most {MAX_ANSWERS:,} answers")
     sessions = pd.concat(
         pd.DataFrame(
             {
-                "person": f"{arm[0].upper()}{person + 1:03}",
+                "person": plan_row(arm, person),
                 "arm": arm,
                 "session": number + 1,
                 "earliest_day": number * DAYS_APART,
@@ -89,7 +85,22 @@ def plan_items(
     return finish("items", results, spec, [bank, plan], out, {SESSIONS: to_csv(sessions)})
 
 
-def _read(path: Path, plan: BankPlan) -> _Bank:
+def sound_bank(path: Path, plan: BankPlan, reviews: Path | None, rules_key: str) -> tuple[Bank, dict[str, Any]]:
+    """The bank and its check. One that breaks a rule is refused, naming where the rules are set."""
+    bank = _read(path, plan)
+    results = _checked(bank, plan, reviews)
+    if not results["passed"]:
+        broken = " ".join(rule["detail"] for rule in results["rules"] if rule["passed"] is False)
+        raise InputError(f"{path}: {broken} Mend the bank, or change the rules with {rules_key}.")
+    return bank, results
+
+
+def plan_row(arm: str, person: int) -> str:
+    """What the session plan calls an arm's person of this number, from 0."""
+    return f"{arm[0].upper()}{person + 1:03}"
+
+
+def _read(path: Path, plan: BankPlan) -> Bank:
     table = plan.read(path, COLUMNS, ["question"], {"item_id": "item", "id": "item"})
     item, ids = table.ids("item")
     table.require_unique({"item": item})
@@ -101,12 +112,12 @@ def _read(path: Path, plan: BankPlan) -> _Bank:
     repeated = texts.duplicated(keep=False) & table.has("question") | (texts[COLUMNS[-2]] == texts[COLUMNS[-1]])
     words = np.array([[len(text.split()) for text in table.text(name)] for name in COLUMNS[-2:]])
     correct = table.flags("attractor_correct") == 1
-    return _Bank(
+    return Bank(
         table, ids, style[order].astype(int), styles, correct[order], words[:, order], repeated.to_numpy()[order]
     )
 
 
-def _checked(bank: _Bank, plan: BankPlan, reviews: str | Path | None) -> dict[str, Any]:
+def _checked(bank: Bank, plan: BankPlan, reviews: str | Path | None) -> dict[str, Any]:
     counts = np.bincount(bank.style)
     correct = np.bincount(bank.style, bank.correct).astype(int)
     excess = bank.words.max(axis=0) / bank.words.min(axis=0) - 1
@@ -162,7 +173,7 @@ def _checked(bank: _Bank, plan: BankPlan, reviews: str | Path | None) -> dict[st
     }
 
 
-def _reviews(bank: _Bank, plan: BankPlan, path: Path) -> tuple[tuple[bool, str, Any], dict[str, Any]]:
+def _reviews(bank: Bank, plan: BankPlan, path: Path) -> tuple[tuple[bool, str, Any], dict[str, Any]]:
     """An item is accepted if it has enough reviews and all say yes three times. Also the agreement on each question."""
     table = read_table(path, ["item", "reviewer", *QUESTIONS])
     item = pd.Index(bank.ids).get_indexer(pd.Index(table.text("item")))

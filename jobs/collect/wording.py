@@ -1,0 +1,23 @@
+"""The questions that the protocol itself asks, by kind of step."""
+
+_RUSHED = ("Not at all rushed", "Slightly rushed", "Moderately rushed", "Very rushed", "Extremely rushed")
+
+ASKED = {
+    "alert": "How alert do you feel right now?",
+    "hurried": "How rushed do you feel right now?",
+    "rushed": "How rushed did you feel while choosing answers in this session?",
+    "remembered": "In the second session, how many of your earlier answers did you remember?",
+}
+OPTIONS = {
+    "alert": ("Not at all alert", "Slightly alert", "Moderately alert", "Very alert", "Extremely alert"),
+    "hurried": _RUSHED,
+    "rushed": _RUSHED,
+    "remembered": ("None", "A few", "About half", "Most or all"),
+}
+DEBRIEF_QUESTIONS = {
+    "purpose": "What do you think this study was about?",
+    "noticed": "Did you notice anything about how the answers were written? If so, what?",
+    "influence": "Do you think that anything about the sessions changed which kind of answer you chose? If so, how?",
+}
+SKIPPABLE = ("alert", "hurried")
+TYPED = ("practice_recall", "recall", "debrief")
