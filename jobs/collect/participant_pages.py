@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
+from functools import partial
 from sqlite3 import Row
 from typing import Any
 
@@ -12,6 +13,7 @@ from starlette.routing import Route
 
 from . import participants
 from .folder import ServedStudy
+from .group_commit import GroupCommit
 from .keys import tidy_code
 from .pages import cookie_name, form_of, message, page, redirect, set_cookie
 from .screens import completion, screen_page, shown_answers
@@ -27,6 +29,7 @@ class ParticipantPages:
     def __init__(self, study: ServedStudy) -> None:
         self._study = study
         self._cookie = cookie_name(study, "participant")
+        self._commits = GroupCommit(study.database)
 
     def routes(self) -> list[Route]:
         return [
@@ -45,10 +48,10 @@ class ParticipantPages:
         return participants.by_code(self._study, code) if code else None
 
     async def home(self, request: Request) -> Response:
-        participant = self.participant(request)
         platform_id = self._linked_id(request)
         if platform_id is None:
-            return self._current(request, participant) if participant else self._stranger()
+            return await self._commits.run(partial(self._current, request))
+        participant = self.participant(request)
         if participant and participant["id_hash"] == self._study.keys.id_hash(platform_id):
             return redirect("./")
         return self._refusal(platform_id) or page(
@@ -69,12 +72,7 @@ class ParticipantPages:
         if not form.get("hour"):
             return message(study, "This study needs JavaScript", "Please turn it on, and open your link again.", 400)
         code = study.keys.return_code(f"{form['nonce']} {study.keys.id_hash(platform_id)}")
-        with study.database.transaction():
-            if not participants.by_code(study, code):
-                if refusal := self._refusal(platform_id):
-                    return refusal
-                participants.enrol(study, platform_id, code)
-        return self._signed_in(request, code)
+        return await self._commits.run(partial(self._enrolled, request, platform_id, code))
 
     async def declined(self, _request: Request) -> Response:
         return message(self._study, "Thank you for your time", "Nothing about you was stored. You can close this page.")
@@ -89,15 +87,13 @@ class ParticipantPages:
 
     async def answer(self, request: Request) -> Response:
         """The reply is the next page, and is sent only once the answer is on disk."""
-        fields = await form_of(request)
-        participant = self.participant(request)  # after the wait for the form, in which they may have been deleted
-        if request.method != "POST" or participant is None:
+        if request.method != "POST":
             return redirect("./")
         try:
-            form = Submission.model_validate(fields)
+            form = Submission.model_validate(await form_of(request))
         except ValidationError:
             return message(self._study, "That answer could not be read", "Please reload the page.", 400)
-        return self._current(request, participant, form)
+        return await self._commits.run(partial(self._current, request, form))
 
     async def stop(self, request: Request) -> Response:
         is_confirmed, participant = await self._confirmation(request)
@@ -126,8 +122,18 @@ class ParticipantPages:
             return redirect("./")
         return page(self._study, "records", rows=list(self._answers(participant)), participant=participant)
 
-    def _current(self, request: Request, participant: Row, form: Submission | None = None) -> Response:
+    def _enrolled(self, request: Request, platform_id: str, code: str) -> Response:
+        if not participants.by_code(self._study, code):
+            if refusal := self._refusal(platform_id):
+                return refusal
+            participants.enrol(self._study, platform_id, code)
+        return self._signed_in(request, code)
+
+    def _current(self, request: Request, form: Submission | None = None) -> Response:
         study = self._study
+        participant = self.participant(request)
+        if participant is None:
+            return self._stranger(403 if form else 200)
         if participant["stopped_at"]:
             return page(study, "stopped")
         screen = visit(study, participant, form)

@@ -2,7 +2,6 @@
 
 import secrets
 import time
-from dataclasses import asdict
 from sqlite3 import Row
 
 import numpy as np
@@ -43,12 +42,10 @@ def enrol(study: ServedStudy, platform_id: str, code: str) -> None:
     database = study.database
     arm = _next_arm(study)
     person = database.row("SELECT count(*) FROM assignments WHERE arm = ?", arm)[0]
-    pseudonym = study.keys.keyed_hash("pseudonym", code)[:12]
+    pseudonym = f"p{secrets.token_hex(6)}"  # a spreadsheet would take some strings of hex digits for numbers
     id_hash = study.keys.id_hash(platform_id)
     database.execute("INSERT INTO enrolled_ids VALUES (?)", (id_hash,))
     database.execute("INSERT INTO assignments VALUES (?, ?)", (arm, person))
-    # A spreadsheet would take some strings of hex digits for numbers.
-    pseudonym = f"p{pseudonym}"
     database.execute(
         "INSERT INTO participants (pseudonym, id_hash, code_hash, arm, person, enrolled_at) VALUES (?, ?, ?, ?, ?, ?)",
         (pseudonym, id_hash, code_hash(code), arm, person, time.time()),
@@ -57,7 +54,7 @@ def enrol(study: ServedStudy, platform_id: str, code: str) -> None:
         """INSERT INTO steps (pseudonym, session, pressured, kind, subject, keyed_first, ask_reason, position)
         VALUES (:pseudonym, :session, :pressured, :kind, :subject, :keyed_first, :ask_reason, :position)""",
         (
-            {"pseudonym": pseudonym, "session": session, "pressured": pressured, **asdict(step)}
+            {"pseudonym": pseudonym, "session": session, "pressured": pressured, **vars(step)}
             for session, pressured, step in schedule(study.protocol, arm, person)
         ),
     )

@@ -60,17 +60,18 @@ def opens_at(protocol: FlipProtocol, first_session_ended: float) -> float:
 
 
 def visit(study: ServedStudy, participant: Row, form: Submission | None = None) -> Screen:
-    """Record the form, if it answers the current step, and start the clock of what comes next: all or nothing."""
-    with study.database.transaction():
-        step = current_step(study, participant["pseudonym"])
-        problem = None
-        is_own = form is not None and step is not None and form.step == step["id"]
-        if form and step and step["shown_at"] is not None:
-            if is_own and not form.ready:
-                problem = _record(study, participant, step, form)
-            elif form.resent and _limit(study, participant, step):  # the page that started its clock was lost
-                _end(study, step, Timing(INTERRUPTED, time.time() - step["shown_at"]))
-        return _show(study, participant, problem, is_ready=bool(is_own and form and form.ready))
+    """Record the form, if it answers the current step, and start the clock of what comes next. In a transaction."""
+    step = current_step(study, participant["pseudonym"])
+    if form is None or step is None:
+        return _show(study, participant)
+    is_own = form.step == step["id"]
+    if step["shown_at"] is None:
+        return _show(study, participant, is_ready=is_own and form.ready)
+    if is_own and not form.ready:
+        return _show(study, participant, problem=_record(study, participant, step, form))
+    if form.resent and _limit(study, participant, step):  # the page that started its clock was lost
+        _end(study, step, Timing(INTERRUPTED, max(0, time.time() - step["shown_at"])))
+    return _show(study, participant)
 
 
 def _limit(study: ServedStudy, participant: Row, step: Row) -> float | None:
@@ -79,7 +80,7 @@ def _limit(study: ServedStudy, participant: Row, step: Row) -> float | None:
     return time_limit(study.protocol.question(step["kind"], step["subject"]).words, participant["words_per_second"])
 
 
-def _show(study: ServedStudy, participant: Row, problem: str | None, is_ready: bool) -> Screen:
+def _show(study: ServedStudy, participant: Row, problem: str | None = None, is_ready: bool = False) -> Screen:
     database = study.database
     step = current_step(study, participant["pseudonym"])
     if step is None:
@@ -99,7 +100,7 @@ def _show(study: ServedStudy, participant: Row, problem: str | None, is_ready: b
     restarted = step["shown_by"] != study.server_run
     if limit and (restarted or elapsed > limit + MOST_LAG):
         _end(study, step, Timing(INTERRUPTED if restarted else TIMEOUT, elapsed))
-        return _show(study, participant, None, is_ready=False)
+        return _show(study, participant)
     return Screen(step, limit, elapsed, problem=problem)
 
 
