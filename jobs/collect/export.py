@@ -54,10 +54,8 @@ def export_collection(out: str | Path, *, unblind: bool = False) -> dict[str, An
                 raise InputError(f"{out}: somebody's records were deleted during the export; run it again")
             write_exports(folder, files)
     answers = len(tables.answers)
-    interrupted = people["interrupted_items"].sum()
-    written = (
-        f"Wrote {counted(answers, 'answer')} from {counted(tables.answers['person'].nunique(), 'person', 'people')}"
-    )
+    interrupted = sum(row.interrupted for row in tables.progress)
+    written = f"Wrote {counted(answers, 'answer')} from {counted(len({*tables.answers['person']}), 'person', 'people')}"
     return plain(
         {
             "answers": answers,

@@ -1,11 +1,12 @@
 """How long an answer takes to be saved and followed by its next page, while 100 people take a flip test at once.
 
 The participants run on the same machine, and the server is killed and restarted twice. A form that met the outage is
-not timed.
+not timed. People who never pause only queue behind each other, so that row has no target.
 """
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +32,8 @@ def saving(think_seconds: float, folder: Path) -> Iterator[BenchmarkRow]:
     milliseconds = 1000 * np.concatenate([person.latencies for person in people])
     pace = f"an answer every {think_seconds:g} s" if think_seconds else "no pause between answers"
     work = f"{PEOPLE} people with {pace}: median and 99th percentile of {len(milliseconds):,}"
-    yield within(work, np.percentile(milliseconds, [50, 99]).tolist(), LIMIT, "ms")
+    row = within(work, np.percentile(milliseconds, [50, 99]).tolist(), LIMIT, "ms")
+    yield row if think_seconds else replace(row, target=None)
 
 
 PARTS = {"fast-readers": partial(saving, 0.5), "no-pause": partial(saving, 0)}
