@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+WAIT_SECONDS = 30  # for another connection to end its writing
+
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS log (at REAL NOT NULL, event TEXT NOT NULL, detail TEXT NOT NULL);
@@ -53,7 +55,7 @@ class Database:
     """For one thread."""
 
     def __init__(self, path: Path | str) -> None:
-        self._connection = sqlite3.connect(path, timeout=30, autocommit=True)
+        self._connection = sqlite3.connect(path, timeout=WAIT_SECONDS, autocommit=True)
         self._connection.row_factory = sqlite3.Row
         pragmas = (
             "journal_mode = WAL",
@@ -93,6 +95,9 @@ class Database:
     def log(self, event: str, detail: str = "") -> None:
         self.execute("INSERT INTO log VALUES (?, ?, ?)", (time.time(), event, detail))
 
-    def erase_deleted(self) -> None:
-        """The write-ahead log holds earlier copies of pages until it is emptied."""
-        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    def erase_deleted(self) -> bool:
+        """Empty the write-ahead log, which holds earlier copies of pages. While another reads, it cannot be done."""
+        self.execute("PRAGMA busy_timeout = 0")
+        is_busy = self.row("PRAGMA wal_checkpoint(TRUNCATE)")[0]
+        self.execute(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
+        return not is_busy

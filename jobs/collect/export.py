@@ -1,5 +1,6 @@
 """`rungway collect export`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from ..reports.result import plain, to_csv
 from .export_files import note_exports, require_replaceable, write_exports
 from .folder import stored_study
 from .protocol import FlipProtocol
-from .sample_size import SampleStatus, sample_status
-from .tables import CollectedTables, log_table
+from .sample_size import SampleStatus, analysable_drifts, sample_status
+from .tables import CollectedTables, log_table, read_tables
 
 
 def export_collection(out: str | Path, *, unblind: bool = False) -> dict[str, Any]:
@@ -24,8 +25,7 @@ def export_collection(out: str | Path, *, unblind: bool = False) -> dict[str, An
     folder = Path(out)
     with stored_study(folder) as (database, protocol):
         require_replaceable(database, folder)
-        with database.transaction(writes=False):
-            tables = CollectedTables(database, protocol)
+        tables = read_tables(database, protocol)
         status = sample_status(database, tables, protocol.analysis)
         standing = _standing(status, protocol)
         if not status.is_reached and not unblind:
@@ -36,6 +36,7 @@ def export_collection(out: str | Path, *, unblind: bool = False) -> dict[str, An
         if tables.answers.empty:
             raise InputError(f"{out}: nobody has answered an item yet")
         people = tables.participants()
+        is_second_look = database.fact("exported_answers") not in (None, len(tables.answers))
         texts = {
             "answers.csv": to_csv(tables.answers),
             "conditions.jsonl": tables.conditions(),
@@ -48,6 +49,7 @@ def export_collection(out: str | Path, *, unblind: bool = False) -> dict[str, An
             database.log(event, f"{counted(len(tables.answers), 'answer')}; {standing}")
             files = {name: text.encode() for name, text in (texts | {"log.csv": to_csv(log_table(database))}).items()}
             note_exports(database, files)
+            database.set_fact("exported_answers", len(tables.answers))
         with database.transaction():  # which a deletion waits for, so that it finds the files
             present = {row["pseudonym"] for row in database.execute("SELECT pseudonym FROM participants")}
             if not present.issuperset(people["person"]):
@@ -65,7 +67,7 @@ def export_collection(out: str | Path, *, unblind: bool = False) -> dict[str, An
             "unblinded": not status.is_reached,
             "files": [str(folder / name) for name in files],
             "findings": [f"{written} to {folder / 'answers.csv'}; {standing}."],
-            "notes": _notes(protocol, interrupted, int((tables.days_between < DAYS_APART).sum())),
+            "notes": [*_sample_notes(protocol, tables, status, is_second_look), *_notes(protocol, tables, interrupted)],
         }
     )
 
@@ -77,8 +79,20 @@ def _standing(status: SampleStatus, protocol: FlipProtocol) -> str:
     return f"{finished}, and the planned number is set at {protocol.analysis.pilot_people}"
 
 
-def _notes(protocol: FlipProtocol, interrupted: int, early: int) -> list[str]:
+def _sample_notes(
+    protocol: FlipProtocol, tables: CollectedTables, status: SampleStatus, is_second_look: bool
+) -> Iterator[str]:
+    analysed = len(analysable_drifts(tables.answers, [row.pseudonym for row in tables.progress], protocol.analysis))
+    if analysed != status.analysable:
+        used = counted(analysed, "person", "people")
+        yield f"`analyze flip` will use {used}, since it keeps those who have not finished if they have enough items."
+    if is_second_look:
+        yield "The data have changed since an earlier export. If you looked at that one, report both looks."
+
+
+def _notes(protocol: FlipProtocol, tables: CollectedTables, interrupted: int) -> list[str]:
     notes = []
+    early = int((tables.days_between < DAYS_APART).sum())
     if interrupted:
         notes.append(f"Left out: {counted(interrupted, 'item')} that an outage interrupted.")
     if early:

@@ -9,10 +9,13 @@ from .database import Database
 from .folder import EXPORTS
 
 
+def edited_exports(database: Database, folder: Path) -> list[str]:
+    return [name for name in EXPORTS if (folder / name).exists() and not _is_own(database, folder / name)]
+
+
 def require_replaceable(database: Database, folder: Path) -> None:
-    for name in EXPORTS:
-        if (folder / name).exists() and not _is_own(database, folder / name):
-            raise InputError(f"{folder / name} was changed after it was exported; move it out of {folder}")
+    for name in edited_exports(database, folder):
+        raise InputError(f"{folder / name} was changed after it was exported; move it out of {folder}")
 
 
 def note_exports(database: Database, files: Mapping[str, bytes]) -> None:

@@ -50,6 +50,7 @@ def served_study(config: Path, protocol: FlipProtocol, out: Path, key_file: Path
         with database.transaction():
             keys = _own_keys(database, key_file)
             _adopt(database, config, protocol)
+        database.erase_deleted()  # in case the last server ended before it could
         yield ServedStudy(protocol, database, keys, out)
 
 

@@ -7,6 +7,7 @@ from sqlite3 import Row
 from typing import Any
 
 from pydantic import ValidationError
+from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -16,6 +17,7 @@ from .folder import ServedStudy
 from .group_commit import GroupCommit
 from .keys import tidy_code
 from .pages import cookie_name, form_of, message, page, redirect, set_cookie
+from .sample_size import decide_sample_size, is_decision_due
 from .screens import completion, screen_page, shown_answers
 from .steps import DAY, QUESTIONS, Submission, current_step, visit
 from .timing import ANSWERED
@@ -39,6 +41,7 @@ class ParticipantPages:
             Route("/declined", self.declined),
             Route("/return", self.come_back, methods=["GET", "POST"]),
             Route("/stop", self.stop, methods=["GET", "POST"]),
+            Route("/leave", self.leave, methods=["POST"]),
             Route("/records", self.records),
             Route("/delete", self.delete, methods=["GET", "POST"]),
         ]
@@ -54,9 +57,9 @@ class ParticipantPages:
         participant = self.participant(request)
         if participant and participant["id_hash"] == self._study.keys.id_hash(platform_id):
             return redirect("./")
-        return self._refusal(platform_id) or page(
-            self._study, "consent", platform_id=platform_id, nonce=secrets.token_hex(16)
-        )
+        nonce = secrets.token_hex(16)
+        response = self._refusal(platform_id) or page(self._study, "consent", platform_id=platform_id, nonce=nonce)
+        return self._signed_out(response) if participant else response  # somebody else is at this browser now
 
     async def join(self, request: Request) -> Response:
         """The code follows from the form, so that the same form can be sent again if its reply was lost."""
@@ -111,9 +114,14 @@ class ParticipantPages:
         if not is_confirmed:
             return page(self._study, "delete", who=participant["pseudonym"])
         participants.delete(self._study, participant["pseudonym"], "participant")
-        response = message(self._study, "Your records are deleted", "You can close this page.")
-        response.delete_cookie(self._cookie)
-        return response
+        response = message(
+            self._study, "Your records are deleted", "The researcher is told to remove them from any copy."
+        )
+        return self._signed_out(response)
+
+    async def leave(self, _request: Request) -> Response:
+        response = message(self._study, "This browser has forgotten you", "To come back, you need your return code.")
+        return self._signed_out(response)
 
     async def records(self, request: Request) -> Response:
         """Not before the end, since seeing the first session's answers would change the second's."""
@@ -143,7 +151,10 @@ class ParticipantPages:
         return screen_page(study, screen, request.cookies[self._cookie], typed)
 
     def _finished(self, participant: Row) -> Response:
-        return page(self._study, "finished", completion=completion(self._study, 2))
+        response = page(self._study, "finished", completion=completion(self._study, 2))
+        if self._study.folder and is_decision_due(self._study.database, self._study.protocol.analysis):
+            response.background = BackgroundTask(decide_sample_size, self._study.folder)
+        return response
 
     def _stranger(self, status: int = 200) -> Response:
         return page(self._study, "welcome", status)
@@ -165,6 +176,10 @@ class ParticipantPages:
         """The cookie must come with a link from the recruiting platform, so it cannot be strict."""
         seconds = None if self._study.protocol.is_demo else COOKIE_SECONDS
         return set_cookie(request, redirect("./"), self._cookie, code, seconds, "lax")
+
+    def _signed_out(self, response: Response) -> Response:
+        response.delete_cookie(self._cookie)
+        return response
 
     async def _confirmation(self, request: Request) -> tuple[bool, Row | None]:
         """A form names whom it was made for, since somebody else may have signed in on this browser since."""

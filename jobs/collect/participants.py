@@ -1,12 +1,14 @@
 """Enrolling, finding and deleting participants. A participant is a row of the table of that name."""
 
+import asyncio
 import secrets
 import time
 from sqlite3 import Row
 
 import numpy as np
 
-from .export_files import remove_exports
+from .database import Database
+from .export_files import edited_exports, remove_exports
 from .folder import ServedStudy
 from .keys import code_hash
 from .schedule import schedule
@@ -66,14 +68,16 @@ def stop(study: ServedStudy, pseudonym: str) -> None:
 
 
 def delete(study: ServedStudy, pseudonym: str, by: str) -> None:
-    """The log names the pseudonym, so that copies of an export can be mended."""
+    """In the server's loop. The log names the pseudonym, so that copies of an export can be mended."""
     database = study.database
     with database.transaction():
         database.execute("DELETE FROM participants WHERE pseudonym = ?", (pseudonym,))
         database.log(f"deleted by the {by}", pseudonym)
         if study.folder:
             remove_exports(database, study.folder)
-    database.erase_deleted()
+            for name in edited_exports(database, study.folder):
+                database.log("edited export kept", f"{name} may still hold records of {pseudonym}")
+    _erase_when_free(database)
 
 
 def issue_code(study: ServedStudy, pseudonym: str) -> str:
@@ -90,6 +94,11 @@ def flag(study: ServedStudy, pseudonym: str, suspicious: bool) -> None:
     with study.database.transaction():
         study.database.execute("UPDATE participants SET suspicious = ? WHERE pseudonym = ?", (suspicious, pseudonym))
         study.database.log("flagged" if suspicious else "flag removed", pseudonym)
+
+
+def _erase_when_free(database: Database) -> None:
+    if not database.erase_deleted():
+        asyncio.get_running_loop().call_later(1, _erase_when_free, database)
 
 
 def _next_arm(study: ServedStudy) -> str:

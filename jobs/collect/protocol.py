@@ -53,7 +53,7 @@ def read_protocol(config: Path) -> FlipProtocol:
     spec = load_spec(config, CollectSpec)
     if spec.analysis.columns:
         raise InputError(f"{config}: analysis: the export names its own columns; remove `columns`")
-    consent = [" ".join(part.split()) for part in re.split(r"\n\s*\n", read_text(spec.consent)) if part.strip()]
+    consent = [part.strip() for part in re.split(r"\n\s*\n", read_text(spec.consent)) if part.strip()]
     if not consent:
         raise InputError(f"{spec.consent}: it is empty; write what participants agree to")
     return FlipProtocol(

@@ -11,13 +11,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from . import participants
+from .export_files import edited_exports
 from .folder import ServedStudy, stored_study
 from .pages import cookie_name, form_of, page, redirect, set_cookie
 from .progress import DROPPED_OUT, STATUSES
 from .sample_size import sample_status
 from .schedule import DEBRIEF
 from .screens import completion
-from .tables import CollectedTables
+from .tables import read_tables
 from .wording import DEBRIEF_QUESTIONS
 
 SHOWN_EVENTS = 200
@@ -80,9 +81,9 @@ class ResearcherPages:
 
     def _overview(self) -> Response:
         with stored_study(self._folder) as (database, protocol):
-            with database.transaction(writes=False):
-                tables = CollectedTables(database, protocol)
+            tables = read_tables(database, protocol)
             sample = sample_status(database, tables, protocol.analysis)
+            edited = edited_exports(database, self._folder)
             log = database.execute("SELECT * FROM log ORDER BY rowid DESC LIMIT ?", (SHOWN_EVENTS,)).fetchall()
         people = tables.participants()
         debriefed = people.dropna(subset=DEBRIEF[0]).fillna(dict.fromkeys(DEBRIEF, ""))
@@ -98,6 +99,7 @@ class ResearcherPages:
             questions=DEBRIEF_QUESTIONS,
             completions=[completion(self._study, session) for session in (1, 2)],
             log=log,
+            edited=edited,
         )
 
 

@@ -1,5 +1,6 @@
 """The blinded sample size. It is decided once, from the first analysable people to finish, and shows no mean."""
 
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,11 @@ from ..analyses.feedback.flip_sample import select
 from ..analyses.feedback.plans import FlipPlan
 from ..inputs.tables.columns import Table
 from .database import Database
+from .folder import stored_study
 from .progress import FINISHED
-from .tables import CollectedTables
+from .tables import CollectedTables, read_tables
+
+_DECIDING = threading.Lock()  # people who finish together would each have every answer read
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,19 @@ def sample_status(database: Database, tables: CollectedTables, plan: FlipPlan) -
             database.set_fact("sample_size", decision)
             database.log("sample size decided", " ".join(decision["findings"]))
     return SampleStatus(len(drifts), decision)
+
+
+def is_decision_due(database: Database, plan: FlipPlan) -> bool:
+    """Whether enough people may have finished. It is quick, since it does not ask who is analysable."""
+    query = """SELECT count(*) FROM participants WHERE arm = 'main'
+    AND pseudonym NOT IN (SELECT pseudonym FROM steps WHERE outcome IS NULL)"""
+    return database.fact("sample_size") is None and database.row(query)[0] >= plan.pilot_people
+
+
+def decide_sample_size(folder: Path) -> None:
+    with _DECIDING, stored_study(folder) as (database, protocol):
+        if is_decision_due(database, protocol.analysis):
+            sample_status(database, read_tables(database, protocol), protocol.analysis)
 
 
 def analysable_drifts(answers: pd.DataFrame, people: list[str], plan: FlipPlan) -> np.ndarray:

@@ -54,7 +54,7 @@ def _closing(protocol: FlipProtocol, number: int) -> list[PlannedStep]:
     if protocol.is_demo:
         return []
     if number == 1:
-        return [PlannedStep("rushed"), PlannedStep("between")]
+        return list(map(PlannedStep, ["rushed", "language", "age_group", "between"]))
     return [PlannedStep("rushed"), *(PlannedStep("debrief", name) for name in DEBRIEF), PlannedStep("remembered")]
 
 

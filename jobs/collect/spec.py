@@ -1,15 +1,15 @@
 """The config of a flip test that is to be collected."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from ..analyses.feedback.conditions import PayModel
 from ..analyses.feedback.items import DAYS_APART
 from ..analyses.feedback.plans import BankPlan, FlipPlan
 from ..inputs.paths import File
-from ..inputs.specs import AnyCase, MayBeEmpty, OneOrMore, Spec
+from ..inputs.specs import AnyCase, MayBeEmpty, OneOrMore, Spec, refuse_repeats
 
 MOST_PEOPLE = 10_000
 
@@ -36,6 +36,11 @@ class ReadingTest(Spec):
     question: Text
     right_answer: Text
     wrong_answers: Annotated[list[Text], OneOrMore] = Field(min_length=1, max_length=8)
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        refuse_repeats(self.options, "answer")
+        return self
 
     @property
     def options(self) -> list[str]:

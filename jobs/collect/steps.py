@@ -45,7 +45,7 @@ class Screen:
 
     step: Row | None
     limit: float | None = None
-    elapsed: float = 0  # since it was first shown
+    elapsed: float = 0  # of its limit
     paused_after: str | None = None  # the outcome of the step before, if this one waits for them to be ready
     problem: str | None = None
 
@@ -101,7 +101,7 @@ def _show(study: ServedStudy, participant: Row, problem: str | None = None, is_r
     if limit and (restarted or elapsed > limit + MOST_LAG):
         _end(study, step, Timing(INTERRUPTED if restarted else TIMEOUT, elapsed))
         return _show(study, participant)
-    return Screen(step, limit, elapsed, problem=problem)
+    return Screen(step, limit, elapsed if limit else 0, problem=problem)
 
 
 def _record(study: ServedStudy, participant: Row, step: Row, form: Submission) -> str | None:
@@ -109,7 +109,7 @@ def _record(study: ServedStudy, participant: Row, step: Row, form: Submission) -
     protocol = study.protocol
     elapsed = time.time() - step["shown_at"]
     restarted = step["shown_by"] != study.server_run
-    timing = timed(_limit(study, participant, step), elapsed, form.seconds, restarted=restarted, resent=form.resent)
+    timing = timed(_limit(study, participant, step), elapsed, form.seconds, restarted=restarted)
     if timing.outcome == ANSWERED and (problem := _problem(protocol, step, form)):
         return problem
     is_typed = step["kind"] in TYPED or step["ask_reason"]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..analyses.feedback.conditions import ConditionsRecord, ConsentFlags
+from ..analyses.feedback.flip_data import GROUPS
 from ..analyses.feedback.items import plan_row
 from .database import Database
 from .progress import progress_rows
@@ -21,8 +22,6 @@ _NUMBERS = dict.fromkeys(["shown_at", "ended_at", "choice", "seconds"], float)
 
 
 class CollectedTables:
-    """Create it in a transaction, so that the tables agree."""
-
     def __init__(self, database: Database, protocol: FlipProtocol) -> None:
         self._protocol = protocol
         self.progress = progress_rows(database, protocol)
@@ -57,6 +56,7 @@ class CollectedTables:
             "rushed": self._rating("rushed"),
             "failed_checks": self._failed_checks.loc[items["pseudonym"]].to_numpy(),
             "suspicious": people["suspicious"].to_numpy(bool),
+            **{kind: self._option(kind).reindex(items["pseudonym"]).to_numpy() for kind in GROUPS},
         }
         return pd.DataFrame(columns)
 
@@ -78,7 +78,6 @@ class CollectedTables:
         items = self._of_kind("item")
         debrief = self._of_kind("debrief")
         understood = self._by_person("passage_question", "choice") == reading.options.index(reading.right_answer) + 1
-        remembered = self._by_person("remembered", "choice").map(dict(enumerate(OPTIONS["remembered"], 1)))
         columns = {
             "plan_row": pd.Series(list(map(plan_row, people["arm"], people["person"])), people.index),
             "arm": people["arm"],
@@ -92,7 +91,7 @@ class CollectedTables:
             "interrupted_items": self._count(items.loc[items["outcome"] == INTERRUPTED]),
             "suspicious": people["suspicious"].astype(bool),
             **{name: debrief.loc[debrief["subject"] == name].set_index("pseudonym")["text"] for name in DEBRIEF},
-            "remembered": remembered,
+            "remembered": self._option("remembered"),
         }
         return pd.DataFrame(columns, people.index).rename_axis("person").reset_index()
 
@@ -131,6 +130,9 @@ class CollectedTables:
     def _by_person(self, kind: str, column: str) -> pd.Series:
         return pd.Series(self._of_kind(kind).set_index("pseudonym")[column])
 
+    def _option(self, kind: str) -> pd.Series:
+        return self._by_person(kind, "choice").map(dict(enumerate(OPTIONS[kind], 1)))
+
     def _count(self, steps: pd.DataFrame) -> pd.Series:
         return pd.Series(steps["pseudonym"].value_counts().reindex(self._people.index, fill_value=0))
 
@@ -139,6 +141,12 @@ class CollectedTables:
         keys = ["pseudonym", "session"]
         ratings = self._of_kind(kind).set_index(keys)["choice"]
         return ratings.reindex(pd.MultiIndex.from_frame(self._items.loc[:, keys])).astype("Int64").array
+
+
+def read_tables(database: Database, protocol: FlipProtocol) -> CollectedTables:
+    """All of one moment, though the study may be served meanwhile."""
+    with database.transaction(writes=False):
+        return CollectedTables(database, protocol)
 
 
 def log_table(database: Database) -> pd.DataFrame:

@@ -26,18 +26,15 @@ def time_limit(words: int, words_per_second: float) -> float:
     return max(LEAST_LIMIT, words / words_per_second / 2)
 
 
-def timed(limit: float | None, elapsed: float, claimed: float | None, *, restarted: bool, resent: bool) -> Timing:
-    """`elapsed` is by the server's clock since it first sent the page, and `claimed` by the browser's.
-
-    The server has `restarted` in between, or the browser has `resent` an answer that did not get through.
-    """
-    is_delayed = claimed is None or elapsed - claimed > MOST_LAG
-    had_outage = restarted or (resent and is_delayed)
-    seconds = max(elapsed, 0)
-    if claimed is not None and claimed <= elapsed + CLOCK_SLACK and (had_outage or not is_delayed):
-        seconds = claimed
+def timed(limit: float | None, elapsed: float, claimed: float | None, *, restarted: bool) -> Timing:
+    """`elapsed` is by the server's clock since it first sent the page, and `claimed` by the browser's."""
+    seconds = claimed if claimed is not None and claimed <= elapsed + CLOCK_SLACK else max(elapsed, 0)
     if limit is None:
         return Timing(ANSWERED, seconds)
-    if had_outage:
+    if restarted:
         return Timing(INTERRUPTED, seconds)
-    return Timing(ANSWERED if seconds < limit else TIMEOUT, seconds)
+    if seconds >= limit:
+        return Timing(TIMEOUT, seconds)
+    # The server cannot vouch for an answer that was on its way for so long.
+    is_held_up = elapsed >= limit and elapsed - seconds > MOST_LAG
+    return Timing(INTERRUPTED if is_held_up else ANSWERED, seconds)

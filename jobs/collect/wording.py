@@ -6,18 +6,22 @@ ASKED = {
     "alert": "How alert do you feel right now?",
     "hurried": "How rushed do you feel right now?",
     "rushed": "How rushed did you feel while choosing answers in this session?",
+    "language": "What is your first language?",
+    "age_group": "How old are you?",
     "remembered": "In the second session, how many of your earlier answers did you remember?",
 }
 OPTIONS = {
     "alert": ("Not at all alert", "Slightly alert", "Moderately alert", "Very alert", "Extremely alert"),
     "hurried": _RUSHED,
     "rushed": _RUSHED,
-    "remembered": ("None", "A few", "About half", "Most or all"),
+    "language": ("English", "Another language"),
+    "age_group": ("18 to 29", "30 to 44", "45 to 59", "60 or over"),
+    "remembered": ("None of them", "A few", "About half", "Most or all"),
 }
 DEBRIEF_QUESTIONS = {
     "purpose": "What do you think this study was about?",
     "noticed": "Did you notice anything about how the answers were written? If so, what?",
     "influence": "Do you think that anything about the sessions changed which kind of answer you chose? If so, how?",
 }
-SKIPPABLE = ("alert", "hurried")
+SKIPPABLE = ("alert", "hurried", "language", "age_group")
 TYPED = ("practice_recall", "recall", "debrief")

@@ -152,8 +152,8 @@ class SimulatedParticipant:
 def simulated_participants(bank: Path, count: int, drift: float, think_seconds: float) -> list[SimulatedParticipant]:
     rows = {row["question"]: row for row in pd.read_csv(bank).to_dict("records")}
     return [
-        SimulatedParticipant(f"person{number}", rows, drift, np.random.default_rng(number), think_seconds)
-        for number in range(count)
+        SimulatedParticipant(f"person{number}", rows, drift, random, think_seconds)
+        for number, random in enumerate(np.random.default_rng(0).spawn(count))
     ]
 
 

@@ -66,11 +66,11 @@ class Person:
         self.page.keyboard.press("Enter")
 
     def go_on(self, act):
-        self.page.wait_for_timeout(320)
+        """Once the page has settled. Taps that come sooner would count as a double click."""
+        self.page.wait_for_timeout(max(0, (620 if self.is_phone else 320) - self.page.evaluate("shownMs()")))
         old = self.page.query_selector("#page")
         act()
-        while self.page.evaluate("old => old.isConnected", old):
-            self.page.wait_for_timeout(20)
+        old.wait_for_element_state("hidden")
 
     def follow(self, selector):
         with self.page.expect_navigation():
@@ -110,6 +110,16 @@ class Person:
         self.go_on(lambda: self.use(".actions button"))
 
 
+def click_twice_slowly(person):
+    """The page's clock is held, so that the second click comes 400 ms after the display on any machine."""
+    page = person.page
+    page.evaluate("() => { performance.now = () => shownAt + 400 }")
+    old = page.query_selector("#page")
+    page.locator(".answer").first.dispatch_event("click", {"detail": 2})
+    assert page.evaluate("old => old.isConnected && !sending", old)
+    page.evaluate("delete performance.now")
+
+
 def take_session(person, items, mishaps):
     """The choices that were taken without a pause after them. Each mishap befalls the next item that it suits."""
     given = {}
@@ -144,7 +154,9 @@ def reload_and_run_out_of_time(person):
 def reload_while_typing(person):
     question = person.heading
     person.page.fill("#text", "half a thought")
+    person.page.wait_for_timeout(500)
     person.page.reload()
+    assert float(person.page.get_attribute("form", "data-elapsed")) >= 0.5
     assert (person.heading, person.page.input_value("#text")) == (question, "half a thought")
 
 
@@ -170,7 +182,11 @@ def test_a_participant_goes_through_both_sessions(browser, device, tmp_path):
         person.go_on(act)
         return choice
 
-    mishaps = {"timed": [reload_and_run_out_of_time], "reason": [reload_while_typing], "plain": [lose_the_connection]}
+    mishaps = {
+        "timed": [reload_and_run_out_of_time],
+        "reason": [reload_while_typing],
+        "plain": [click_twice_slowly, lose_the_connection],
+    }
     with served(tmp_path) as server:
         link = f"{server.address}/?PROLIFIC_PID=5f3c2a1b"
         page.goto(link)

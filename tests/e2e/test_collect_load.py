@@ -3,10 +3,11 @@ import json
 
 import jsonschema
 import pandas as pd
-from flip_study import Visitor, edit_config, served, token
+from flip_study import Visitor, edit_config, query, served, token
 
 from rungway import jobs
 from rungway.scripts.benchmarks.participants import simulated_participants, take_part_at_once
+from rungway.scripts.benchmarks.testbed import wait_until
 
 
 def test_a_planted_drift_is_recovered_through_a_server_that_is_killed_twice(rungway, tmp_path):
@@ -15,6 +16,8 @@ def test_a_planted_drift_is_recovered_through_a_server_that_is_killed_twice(rung
     people = simulated_participants(tmp_path / "bank.csv", 100, drift=0.1, think_seconds=0)
     with served(tmp_path) as server:
         asyncio.run(take_part_at_once(server, people, kills=2))
+        decisions = "SELECT count(*) FROM log WHERE event = 'sample size decided'"
+        assert wait_until(lambda: query(tmp_path, decisions) == [(1,)], seconds=30)
         researcher = Visitor(server)
         overview = researcher.post("/researcher-sign-in", token=token(tmp_path)).text
         assert Visitor(server).get("/?PROLIFIC_PID=late").heading == "This study is full"
@@ -44,4 +47,4 @@ def test_a_planted_drift_is_recovered_through_a_server_that_is_killed_twice(rung
     assert [record["label_id"] for record in records] == answers["label_id"].tolist()
     assert jobs.check_conditions(study / "conditions.jsonl")["valid"]
     assert all(map(jsonschema.Draft202012Validator(jobs.conditions_schema()).is_valid, records[::50]))
-    assert pd.read_csv(study / "log.csv")["event"].tolist()[-2:] == ["sample size decided", "export"]
+    assert pd.read_csv(study / "log.csv")["event"].iloc[-1] == "export"

@@ -2,6 +2,9 @@
 
 import json
 import re
+import sqlite3
+import time
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -101,6 +104,9 @@ def test_one_participant_cannot_read_or_change_anothers(server, folder, visitor)
     assert step_row(folder, step) == (None, None, None)
     assert visitor.get().hidden["step"] == step
     assert visitor.get("/?PROLIFIC_PID=next at this computer").heading == "Would you like to take part?"
+    assert visitor.get().heading == "Please use the link that you were given"
+    other.post("/leave")
+    assert other.get().heading == "Please use the link that you were given"
 
 
 def test_a_second_tab_and_a_repeated_form_repeat_nothing(folder, visitor):
@@ -118,9 +124,11 @@ def test_a_second_tab_and_a_repeated_form_repeat_nothing(folder, visitor):
         (5.5, {"seconds": 4.9}, "answered"),
         (5.2, {"seconds": 5.1}, "timeout"),
         (5.2, {"seconds": 5.0, "choice": ""}, "timeout"),
-        (20, {"seconds": 1}, "timeout"),
+        (4, {"seconds": 1, "resent": 1}, "answered"),
+        (20, {"seconds": 1}, "interrupted"),
+        (20, {"seconds": 6, "resent": 1}, "timeout"),
+        (20, {"seconds": 30}, "timeout"),
         (20, {}, "timeout"),
-        (20, {"seconds": 1, "resent": 1}, "interrupted"),
     ],
 )
 def test_both_clocks_decide_a_timed_answer(folder, visitor, waited, form, outcome):
@@ -154,7 +162,8 @@ def test_an_item_whose_page_was_lost_is_interrupted(folder, visitor):
 
 def test_a_slow_reader_gets_half_their_own_reading_time(folder, visitor):
     step = visitor.until("Read this at your usual pace").hidden["step"]
-    shown_earlier(folder, step, 66.5)
+    shown_earlier(folder, step, 600)  # after a break
+    assert visitor.get().find(r'data-elapsed="([^"]*)') == "0"
     visitor.answer(seconds=66)  # for 132 words
     at_timed_item(visitor, folder)
     words = len(" ".join([visitor.page.heading, *visitor.page.options]).split())
@@ -210,6 +219,16 @@ def test_deletion_leaves_nothing_in_the_folder(server, folder, researcher, by):
     assert query(folder, "SELECT event FROM log WHERE detail = ?", pseudonym) == [(f"deleted by the {by}",)]
     assert visitor.post("/return", code=visitor.code).heading == "Welcome back"
     assert visitor.get(params={"PROLIFIC_PID": f"deleted by the {by}"}).heading == "You have joined already"
+
+
+def test_a_deletion_is_erased_once_a_reader_has_gone(folder, visitor):
+    visitor.until(lambda page: "<textarea" in page.text)
+    visitor.answer(text="while somebody reads")
+    with closing(sqlite3.connect(folder / "study/study.sqlite", autocommit=False)) as reader:
+        reader.execute("SELECT * FROM steps").fetchone()
+        assert visitor.post("/delete", who=visitor.pseudonym).heading == "Your records are deleted"
+    while b"while somebody reads" in stored_bytes(folder):
+        time.sleep(0.1)
 
 
 def test_the_researchers_page_needs_the_token(server, folder, researcher):
@@ -286,7 +305,9 @@ def test_the_export_follows_the_session_plan_and_what_was_answered(folder, visit
     planned["choice"] = planned["attractor_side"].map({"left": "attractor", "right": "other"})  # it takes the first
     columns = ["arm", "session", "condition", "item", "style", "attractor_correct", "gave_reason", "choice"]
     assert answers[columns].values.tolist() == planned[columns].values.tolist()
-    assert set(answers["failed_checks"]) == {1}
+    assert answers[["failed_checks", "language", "age_group"]].drop_duplicates().values.tolist() == [
+        [1, "English", "18 to 29"]
+    ]
     records = map(json.loads, (folder / "study/conditions.jsonl").read_text().splitlines())
     records = pd.DataFrame(records).set_index("label_id").loc[answers["label_id"]]
     assert records["position_in_session"].tolist() == planned["position"].tolist()
@@ -295,7 +316,7 @@ def test_the_export_follows_the_session_plan_and_what_was_answered(folder, visit
     assert pd.read_csv(folder / "study/log.csv")["event"].iloc[-1] == "unblinded export"
 
 
-def test_an_export_that_was_edited_is_never_overwritten(folder, visitor):
+def test_an_export_that_was_edited_is_never_overwritten(folder, visitor, researcher):
     at_timed_item(visitor, folder)
     visitor.answer()
     jobs.export_collection(folder / "study", unblind=True)
@@ -305,4 +326,5 @@ def test_an_export_that_was_edited_is_never_overwritten(folder, visitor):
         jobs.export_collection(folder / "study", unblind=True)
     visitor.post("/delete", who=visitor.pseudonym)
     assert edited.read_text() == "mine"
+    assert "answers.csv may still hold records of" in researcher.get("/researcher").text
     edited.unlink()

@@ -63,12 +63,12 @@ def test_a_schedule_follows_the_protocol(tmp_path, arm, person):
 
 
 @settings(derandomize=True)
-@given(st.floats(0, 100), st.none() | st.floats(0, 100), st.booleans(), st.booleans())
-def test_no_claim_buys_more_than_the_networks_allowance(elapsed, claimed, restarted, resent):
-    outcome, seconds = timed(5, elapsed, claimed, restarted=restarted, resent=resent)
+@given(st.floats(0, 100), st.none() | st.floats(0, 100), st.booleans())
+def test_no_claim_buys_more_than_the_networks_allowance(elapsed, claimed, restarted):
+    outcome, seconds = timed(5, elapsed, claimed, restarted=restarted)
     assert seconds <= elapsed + 0.25
     assert outcome != "answered" or (elapsed < 7 and seconds < 5 and not restarted)
-    assert timed(None, elapsed, claimed, restarted=restarted, resent=resent).outcome == "answered"
+    assert timed(None, elapsed, claimed, restarted=restarted).outcome == "answered"
 
 
 def test_reading_speed_is_held_to_its_range():

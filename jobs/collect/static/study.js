@@ -2,6 +2,7 @@
 "use strict";
 
 const SETTLE_MS = 300; // a second click or a held key must not answer the next page
+const DOUBLE_CLICK_MS = 600;
 const WAIT_MS = 10000; // for a reply, before the form is sent again
 const RETRY_MS = 1000;
 
@@ -10,7 +11,8 @@ let ticker = 0;
 let sending = false;
 
 const stepForm = () => document.querySelector("form[data-step]");
-const seconds = (form) => Number(form.dataset.elapsed ?? 0) + (performance.now() - shownAt) / 1000;
+const shownMs = () => performance.now() - shownAt;
+const seconds = (form) => Number(form.dataset.elapsed ?? 0) + shownMs() / 1000;
 
 // What was typed or is being sent outlasts a reload of this tab. A browser may refuse storage.
 function keep(name, form, fields) {
@@ -30,8 +32,7 @@ function kept(name, form) {
 
 function forget() {
   try {
-    sessionStorage.removeItem("draft");
-    sessionStorage.removeItem("unsent");
+    for (const name of ["draft", "unsent", "spent"]) sessionStorage.removeItem(name);
   } catch {}
 }
 
@@ -45,7 +46,9 @@ function begin() {
   for (const [name, value] of kept("draft", form) ?? []) {
     if (name === "choice" || name === "text") form.elements[name].value = value;
   }
+  // The server says how much of a limit is gone. Without one, only the time on display counts.
   if (form.dataset.limit) tick(form);
+  else form.dataset.elapsed = kept("spent", form)?.get("seconds") ?? 0;
 }
 
 function tick(form) {
@@ -108,7 +111,17 @@ async function reply(form, fields) {
 addEventListener("submit", (event) => {
   if (event.target !== stepForm()) return;
   event.preventDefault();
-  if (!sending && performance.now() - shownAt >= SETTLE_MS) submit(event.target, event.submitter);
+  if (!sending && shownMs() >= SETTLE_MS) submit(event.target, event.submitter);
+});
+
+addEventListener("click", (event) => {
+  const isTooSoon = shownMs() < (event.detail > 1 ? DOUBLE_CLICK_MS : SETTLE_MS);
+  if (isTooSoon && event.target.closest("form[data-step]")) event.preventDefault();
+});
+
+addEventListener("pagehide", () => {
+  const form = stepForm();
+  if (form) keep("spent", form, new URLSearchParams({ seconds: seconds(form) }));
 });
 
 addEventListener("input", () => {
