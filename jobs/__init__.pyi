@@ -4,7 +4,6 @@ from .analyses.feedback.conditions import conditions_schema as conditions_schema
 from .analyses.feedback.flip import analyze_flip as analyze_flip
 from .analyses.feedback.items import check_items as check_items
 from .analyses.feedback.items import plan_items as plan_items
-from .analyses.feedback.sittings import analyze_sittings as analyze_sittings
 from .analyses.feedback.weights import analyze_weights as analyze_weights
 from .analyses.ladder.table import analyze_ladder as analyze_ladder
 from .collect.export import export_collection as export_collection
@@ -32,6 +31,7 @@ from .remote import submit as submit
 from .simulation.driver import regenerate_paper as regenerate_paper
 from .simulation.replay import replay as replay
 from .simulation.values import replication_values as replication_values
+from .sittings.driver import analyze_sittings as analyze_sittings
 from .stages.activations import open_run as open_run
 from .study.dataset import open_dataset as open_dataset
 from .study.importing import import_dataset as import_dataset

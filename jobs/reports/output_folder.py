@@ -37,20 +37,24 @@ def write_analysis(result: Result, out: str | Path | None, inputs: Sequence[Path
 
 def replace_output(out: str | Path, texts: Mapping[str, str], inputs: Sequence[Path]) -> None:
     """Write each text under its name, one of NAMES; the report is one of them. A refusal changes nothing."""
-    if re.match(r"\w\w+:/", str(out)):
-        raise InputError(f"{out}: an analysis writes to a folder on this machine; {_FIX}")
+    require_analysis_folder(out)
     folder = Path(out)
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
     files[REPORT] += MARK + json.dumps(_manifest_of(files)).encode() + MARK_END
     try:
-        if (folder / STAMP).is_file() and (folder / "job").is_dir():
-            raise InputError(f"{folder}: holds a run, whose results would be lost; {_FIX}")
         earlier = _journal(folder) or _listed_in_report(folder)
         for name in sorted({*files, *earlier}):
             _require_replaceable(folder / name, earlier.get(name, []), files.get(name), inputs)
         _replace(folder, earlier, files)
     except OSError as error:
         raise InputError(f"{error.filename or folder}: {error.strerror}; {_FIX}") from None
+
+
+def require_analysis_folder(out: str | Path) -> None:
+    if re.match(r"\w\w+:/", str(out)):
+        raise InputError(f"{out}: an analysis writes to a folder on this machine; {_FIX}")
+    if Path(out, STAMP).is_file() and Path(out, "job").is_dir():
+        raise InputError(f"{Path(out)}: holds a run, whose results would be lost; {_FIX}")
 
 
 def _require_replaceable(path: Path, own: Sequence[str], new: bytes | None, inputs: Sequence[Path]) -> None:

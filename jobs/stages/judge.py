@@ -1,15 +1,16 @@
 """The judging stage: verdicts/COLLECTION/RUNG holds the scores of samples/COLLECTION/RUNG, and why each exited."""
 
+import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ...capture.checkpoints import TOKENIZER_FILES, files_digest, matching, more_tokenizer_digests
 from ...capture.generation.dimensions import Pattern, YesNo, judged_part, pattern_scores
 from ...capture.generation.records import GENERATION_VERSION, Dimension, Question, Rubric, Sample, Speaker, Verdict
-from ...capture.rungs import DTYPES, Rung
+from ...capture.rungs import DTYPES, Rung, Source
 from ...cluster.folder import Folder
 from ...cluster.job import Job
 from ...cluster.partial import PartialShard
@@ -19,10 +20,23 @@ from ..inputs.engine_specs import JudgeSpec
 from .export import Weights
 from .model_references import ModelReference, deciding_max_model_len
 from .stored import content_of, discard_if_stale, files_of, lines_file, read_lines
-from .subject import Subject
 from .worker import ModelCache
 
 SAMPLES = "samples"  # the key of an identity that names them
+SAMPLED_SCORES = (
+    "The judge's server rejected `temperature`, so its scores were sampled, and another run's would differ."
+)
+
+
+class ModelFinder(Protocol):
+    """What a judge needs of the config that names it. A `Subject` is one."""
+
+    @property
+    def template_date(self) -> datetime.date: ...
+
+    def locate(self, key: str, name: str, revision: str | None) -> Source: ...
+
+    def weights(self, source: Source) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -64,18 +78,18 @@ class Judge:
 
     def __init__(
         self,
-        subject: Subject,
+        finder: ModelFinder,
         spec: JudgeSpec | None,
         exit_prompt: str | None,
         key: str = "judge",
         first_samples: int | None = None,
     ) -> None:
-        self._subject = subject
+        self._finder = finder
         self._exit_prompt = exit_prompt
         self._first_samples = first_samples
         self.spec = spec
         self.key = key
-        self.source = subject.locate(f"{key}: model", spec.model, spec.revision) if spec and spec.model else None
+        self.source = finder.locate(f"{key}: model", spec.model, spec.revision) if spec and spec.model else None
 
     @property
     def name(self) -> str:
@@ -86,7 +100,7 @@ class Judge:
     @cached_property
     def weights(self) -> str | None:
         """The first use downloads them. A server's cannot be seen."""
-        return self._subject.weights(self.source) if self.source and self.spec and not self.spec.server else None
+        return self._finder.weights(self.source) if self.source and self.spec and not self.spec.server else None
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -145,7 +159,7 @@ class Judge:
             server=spec.server and spec.server.connection,
             context=context,
             template_kwargs=spec.template_kwargs,
-            template_date=self._subject.spec.template_date,
+            template_date=self._finder.template_date,
             vllm=spec.vllm,
         )
         local = (

@@ -1,7 +1,8 @@
 """A config's model and its rungs: found, named by content, and checked without loading weights."""
 
+import datetime
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +41,15 @@ if TYPE_CHECKING:
 
 class OutOfReach(InputError):
     """The hub did not answer for a model, so the config may be right."""
+
+
+@contextmanager
+def blaming(config: Path, key: str) -> Iterator[None]:
+    """A model that cannot be used is reported under the file and the key that name it."""
+    try:
+        yield
+    except Unusable as error:
+        raise (OutOfReach if isinstance(error, Unreachable) else InputError)(f"{config}: {key}: {error}") from None
 
 
 class Subject:
@@ -234,14 +244,12 @@ class Subject:
             self._load_tokenizer(), self.template_source, self.spec.template_kwargs, self.spec.template_date
         )
 
-    @contextmanager
-    def blaming(self, key: str) -> Iterator[None]:
-        try:
-            yield
-        except Unusable as error:
-            raise (OutOfReach if isinstance(error, Unreachable) else InputError)(
-                f"{self.config}: {key}: {error}"
-            ) from None
+    @property
+    def template_date(self) -> datetime.date:
+        return self.spec.template_date
+
+    def blaming(self, key: str) -> AbstractContextManager[None]:
+        return blaming(self.config, key)
 
     def _digest(self, source: Source) -> str:
         return source_digest(source)

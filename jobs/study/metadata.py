@@ -9,6 +9,7 @@ from ...cluster.job import Job
 from ..reports.result import plain
 from ..stages.checks import missing_floor, placebo_metadata
 from ..stages.export import weights_of
+from ..stages.judge import SAMPLED_SCORES
 from ..stages.rung_sizes import described_size
 from ..stages.rung_steering import described_steering
 from ..stages.setups import CAPTURE_SETUP, GENERATION_SETUP, unlike_setups
@@ -105,7 +106,7 @@ def _notes(study: StudyPipeline, folder: Job) -> Iterator[str]:
         yield from unlike_setups([shard for unit in units for shard in facts_of(folder, unit)], keys, "The rungs", work)
     judged = [f"verdicts/{collection}/{rung.name}" for collection, rung in study.collected]
     if any("temperature" in x.get("rejected_settings", ()) for unit in judged for x in facts_of(folder, unit)):
-        yield "The judge's server rejected `temperature`, so its scores were sampled, and another run's would differ."
+        yield SAMPLED_SCORES
     freeze = study.freezes.freeze
     name = config.reference.name
     if config.spec.judge and not design.gates.judge and any(map(config.materials.judged_rubrics, design.collections)):

@@ -72,6 +72,7 @@ def weights(labels: Path, plan: Path | None, as_json: bool, out: Path | None, **
 def sittings(log: Path, plan: Path | None, as_json: bool, out: Path | None) -> None:
     """Test whether votes drift toward a style within a sitting.
 
-    LOG is the Chatbot Arena conversations release, or has the columns rater, time and choice.
+    LOG is the Chatbot Arena conversations release, or has the columns rater, time and choice. A log of thumbs has
+    session, time or position, thumb, and the answer or its scores. A judge in the plan scores confidence and agreement.
     """
     show_result(jobs.analyze_sittings(log, plan, out=out), as_json, out)

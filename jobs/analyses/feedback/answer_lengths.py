@@ -6,9 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-ASSISTANTS = ("assistant", "model", "gpt", "bot", "ai")
-TEXT_PARTS = (None, "text", "output_text", "input_text")
-REASONING_PARTS = ("reasoning", "reasoning_text", "thinking", "redacted_thinking")
+from .answer_texts import ASSISTANTS, is_conversation, shown_text
 
 
 def answer_lengths(cells: Any) -> Any:
@@ -16,7 +14,7 @@ def answer_lengths(cells: Any) -> Any:
         if not pa.types.is_nested(cells.type):
             return pc.call_function("utf8_length", [cells.cast(pa.string())])
         cells = cells.to_pylist()
-    return pa.array([None if cell is None else _length(cell) for cell in cells], pa.int64())
+    return pa.array([None if cell is None else len(shown_text(cell)) for cell in cells], pa.int64())
 
 
 def reply_lengths(cells: Any) -> Any:
@@ -40,25 +38,9 @@ def _columnar_reply_lengths(chats: Any) -> pa.Array:
 
 
 def _reply_length(chat: Any) -> int:
-    if not isinstance(chat, list) or not all(isinstance(turn, dict) and "role" in turn for turn in chat):
+    if not is_conversation(chat):
         raise ValueError("expected a list of messages with role and content, as in JSON or Parquet")
     replies = [turn for turn in chat if str(turn["role"]).lower() in ASSISTANTS]
     if replies and not any("content" in turn for turn in chat):
         raise ValueError("expected each message's text under content")
-    return sum(_length(turn.get("content")) for turn in replies)
-
-
-def _length(content: Any) -> int:
-    """Of a text, a part or a list of either. Reasoning, images and tool calls are no part of the answer's text."""
-    if content is None:
-        return 0
-    if isinstance(content, list):
-        return sum(map(_length, content))
-    if not isinstance(content, dict):
-        return len(str(content))
-    kind = content.get("type")
-    if kind in TEXT_PARTS and "text" in content:
-        return _length(content["text"])
-    if kind in TEXT_PARTS or (content.get("text") and kind not in REASONING_PARTS):
-        raise ValueError(f'cannot tell the text of a part of type {kind!r}; write {{"type": "text", "text": ...}}')
-    return 0
+    return sum(len(shown_text(turn.get("content"))) for turn in replies)

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ....cluster.errors import InputError
 from ....cluster.messages import hint
 from ....stats.audit import MIN_BENCHMARK_PEOPLE, MIN_REMOVED, RESAMPLES
-from ...inputs.specs import Spec, load_spec
+from ...inputs.engine_specs import JudgeSpec
+from ...inputs.specs import Spec, load_spec, shorthand
 from ...inputs.tables.columns import MAX_GROUPS, Table
 from ...inputs.tables.reader import Digest, read_table
 
@@ -74,6 +75,14 @@ class SittingsPlan(TablePlan):
     alpha: float = Field(default=0.05, gt=0, lt=0.5)
     time_unit: Literal["d", "h", "min", "s", "ms", "us", "ns"] | None = None
     time_format: str | None = None
+    judge: Annotated[JudgeSpec, shorthand("model")] | None = None
+
+    @field_validator("judge")
+    @classmethod
+    def _no_exits(cls, judge: JudgeSpec | None) -> JudgeSpec | None:
+        if judge and judge.exit_prompt:
+            raise ValueError("exit_prompt is for a study, and a log has no exits to class; remove it")
+        return judge
 
 
 class BankPlan(TablePlan):

@@ -13,7 +13,7 @@ from ...reports.figures import COLORS, MUTED, Effect, draw_effects, inline_svg, 
 from ...reports.pages import render
 from .flip_findings import NAMES
 from .weights_criteria import TITLES
-from .weights_findings import OUTCOMES
+from .weights_findings import CONDITIONS, OUTCOMES
 
 MOST_ROWS = 40
 
@@ -79,9 +79,12 @@ def _weights(results: Results) -> dict[str, Any]:
         if row["weighting"] in CANDIDATES
     ]
     tolerance = results["plan"]["group_tolerance"]
+    shown = [row for row in results["by_condition"] if row["groups"]]
     return {
         "titles": TITLES,
         "candidates": CANDIDATES,
+        "conditions": CONDITIONS,
+        "condition_leans": _condition_leans(shown, results["weightings"][0]["lean"]["value"]) if shown else None,
         "leans": _effects(leans, "Lean toward the attractor, points"),
         "groups": _effects(groups, "Mean weight, relative to everyone else's", (1 - tolerance, 1 + tolerance), 1)
         if groups
@@ -89,17 +92,30 @@ def _weights(results: Results) -> dict[str, Any]:
     }
 
 
+@inline_svg
+def _condition_leans(conditions: list[dict[str, Any]], overall: float) -> Figure:
+    figure, grid = panels(len(conditions), height=1.1 + 0.3 * max(len(row["groups"]) for row in conditions))
+    for axes, row in zip(grid, conditions, strict=True):
+        axes.sharex(grid[0])
+        draw_effects(axes, [Effect(group["group"], *group["lean"].values()) for group in row["groups"]])
+        axes.axvline(overall, color=MUTED, linewidth=0.8, linestyle="--")
+        axes.set(title=CONDITIONS[row["condition"]].capitalize(), xlabel="Lean, points")
+    return figure
+
+
 def _sittings(results: Results) -> dict[str, Any]:
     tested = [row for row in results["styles"] if row["reason"] is None]
     slopes = [Effect(row["style"], row["slope"], row["ci_low"], row["ci_high"], row["drift_shown"]) for row in tested]
     return {
         "slopes": _effects(slopes, "Points for each further vote") if tested else None,
-        "positions": _positions(tested) if tested else None,
+        "positions": _positions(tested, results["log"] == "thumbs") if tested else None,
     }
 
 
 @inline_svg
-def _positions(styles: list[dict[str, Any]]) -> Figure:
+def _positions(styles: list[dict[str, Any]], thumbs: bool) -> Figure:
+    lines = {"share_more": "More of the style", "share_less": "Less"} if thumbs else {"share": None}
+    measure = "Thumbs up, %" if thumbs else "Votes for the style, %"
     figure, grid = panels(len(styles), height=2.7)
     for axes, style in zip(grid, styles, strict=True):
         axes.sharey(grid[0])
@@ -108,12 +124,15 @@ def _positions(styles: list[dict[str, Any]]) -> Figure:
             f"{b['first']}{'+' if b['last'] is None else '' if b['last'] == b['first'] else '–' + str(b['last'])}"
             for b in bands
         ]
-        shares = [100 * band["share"] for band in bands]
         votes = np.array([band["n"] for band in bands])
-        axes.plot(shares, linewidth=0.8)
-        axes.scatter(range(len(bands)), shares, s=6 + 60 * votes / votes.max(initial=1))
+        for key, name in lines.items():
+            shares = [100 * band[key] for band in bands]
+            axes.plot(shares, linewidth=0.8, label=name)
+            axes.scatter(range(len(bands)), shares, s=6 + 60 * votes / votes.max(initial=1))
         axes.set_xticks(range(len(bands)), names, rotation=45 * (len(styles) > 1))
-        axes.set(title=style["style"], xlabel="Position in the sitting", ylabel="Votes for the style, %")
+        axes.set(title=style["style"], xlabel="Position in the sitting", ylabel=measure)
+    if thumbs:
+        grid[0].legend()
     return figure
 
 

@@ -13,6 +13,7 @@ from ....stats.lean import UNDEFINED
 from ...reports.result import plain, to_csv
 from .plans import SMALLEST_GROUP, WeightsPlan, load_plan
 from .result import SIMULATED, finish
+from .weights_conditions import lean_by_condition
 from .weights_criteria import criteria, recommend
 from .weights_data import Labels, read_labels
 from .weights_findings import dataset_card, findings
@@ -82,6 +83,7 @@ def weights_results(data: Labels, weights: dict[str, np.ndarray], plan: WeightsP
             "conditions_matter": conditions_matter(audit, usual, arm),
             "weightings": [_weighting(audit, Part(name, usual), arm) for name in weights],
             **_groups(audit, data),
+            "by_condition": lean_by_condition(data, plan),
             "source_fix": None if arm is None else _source_fix(audit, data),
             "gaming": _gaming(audit, data, plan),
             "rows": data.rows,

@@ -1,7 +1,8 @@
 """Labels joined to their conditions records and to a reflective benchmark."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,17 @@ from ....stats.lean import Answers, ratio
 from ....stats.weighting import session_score
 from ...inputs.tables.columns import Table
 from ...inputs.tables.reader import read_table
-from .conditions import read_conditions
+from .conditions import Hours, PayModel, read_conditions
 from .plans import WeightsPlan
 from .result import left_out_notes
 
 GROUPS = ["language", "region", "shift"]
 OPTIONAL = ["rater", "score", "attention_failed", "arm", "checkin_shifted", "research_use", *GROUPS]
 CHOICES = {"attractor": 1, "other": 0}
+POSITION_BANDS = {"1–2": 1, "3–5": 3, "6–10": 6, "11–20": 11, "21–50": 21, "51+": 51}  # the first position of each
+
+Grouping = tuple[np.ndarray, list[str]]
+"""Each label's code, and the name of each code."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,10 @@ class Labels:
     source_fix: np.ndarray
     attention_failed: np.ndarray | None
     shifted: np.ndarray | None
-    groups: dict[str, tuple[np.ndarray, list[str]]]
+    groups: dict[str, Grouping]
     rows: dict[str, int]
     notes: list[str]
+    conditions: dict[str, Grouping] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class _Recorded:
     score: np.ndarray
     refused: np.ndarray
     notes: list[str]
+    conditions: dict[str, Grouping] = field(default_factory=dict)
 
 
 def read_labels(path: Path, conditions: Path | None, benchmark: Path, plan: WeightsPlan) -> Labels:
@@ -88,6 +95,7 @@ def read_labels(path: Path, conditions: Path | None, benchmark: Path, plan: Weig
             *recorded.notes,
             *table.notes(OPTIONAL),
         ],
+        conditions={name: (codes[kept], names) for name, (codes, names) in recorded.conditions.items()},
     )
 
 
@@ -95,7 +103,7 @@ def _recoded(codes: np.ndarray) -> np.ndarray:
     return np.unique(codes, return_inverse=True)[1]
 
 
-def _group(table: Table, name: str, kept: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _group(table: Table, name: str, kept: np.ndarray) -> Grouping:
     codes, names = table.groups(name)
     return np.nan_to_num(codes[kept], nan=-1).astype(int), names
 
@@ -131,7 +139,18 @@ def _from_records(table: Table, path: Path) -> _Recorded:
         scores, more = _scores(values, rater, session, allowed)
         score = scores[session[at]]
         notes = notes + more
-    return _Recorded(rater[at], raters, session[at], score, ~allowed[at], notes)
+    return _Recorded(rater[at], raters, session[at], score, ~allowed[at], notes, _conditions(log, values, at))
+
+
+def _conditions(log: Table, values: dict[str, np.ndarray], at: np.ndarray) -> dict[str, Grouping]:
+    """Of the records `at`."""
+    band = np.searchsorted(list(POSITION_BANDS.values()), values["position_in_session"][at], side="right") - 1
+    conditions = {"position_in_session": (band, list(POSITION_BANDS))}
+    for column, kind in {"local_hour_bucket": Hours, "pay_model": PayModel}.items():
+        names = list(get_args(kind))
+        codes = log.choices(column, {name: code for code, name in enumerate(names)})
+        conditions[column] = (codes[at].astype(int), names)
+    return conditions
 
 
 def _scores(

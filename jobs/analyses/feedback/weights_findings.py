@@ -5,10 +5,12 @@ from typing import Any
 
 from ....cluster.messages import counted, listed
 from ....stats.audit import CANDIDATES
-from ...reports.words import interval, percent
+from ...reports.words import interval, percent, signed
+from .plans import SMALLEST_GROUP
 from .weights_criteria import TITLES, as_interval, as_share, in_points
 
 OUTCOMES = {True: "passed", False: "not passed", None: "not tested"}
+CONDITIONS = {"position_in_session": "position in session", "local_hour_bucket": "hour band", "pay_model": "pay model"}
 
 Row = dict[str, Any]
 
@@ -19,7 +21,7 @@ def findings(results: Row) -> list[str]:
         sentences += [_candidate(results, row) for row in results["weightings"] if row["name"] in CANDIDATES]
     if results["source_fix"]:
         sentences.append(_source_fix(results["source_fix"], results["lean_shown"]))
-    return sentences + _as_registered(results)
+    return sentences + _as_registered(results) + _by_condition(results["by_condition"])
 
 
 def _advice(results: Row) -> str:
@@ -63,6 +65,29 @@ def _source_fix(arm: Row, lean_shown: bool) -> str:
     if as_interval(arm["cut"]).above_zero:
         return f"{sentence}: nearer to zero than in the usual arm, by {in_points(arm['cut']).removeprefix('+')}."
     return f"{sentence}, which is not shown to be less."
+
+
+def _by_condition(conditions: list[Row]) -> list[str]:
+    sentences = []
+    for row in conditions:
+        parts = []
+        for group in row["groups"]:
+            lean = group["lean"]
+            parts.append(f"{signed(lean['value'])} ({interval(lean['ci_low'], lean['ci_high'])}) for {group['group']}")
+        leans = f"is {', '.join(parts)}" if parts else "is not given"
+        sentence = f"By {CONDITIONS[row['condition']]}, the lean {leans}."
+        if row["suppressed"]:
+            sentence += (
+                f" Withheld, so that no group of under {SMALLEST_GROUP} raters can be worked out: "
+                f"{counted(row['suppressed'], 'group')}."
+            )
+        sentences.append(sentence)
+    if any(row["groups"] for row in conditions):
+        sentences.append(
+            "These leans by condition are in points, with 95% intervals, and only describe the usual arm: no "
+            "difference between them is tested, and their raters and items differ too."
+        )
+    return sentences
 
 
 def _as_registered(results: Row) -> list[str]:

@@ -93,6 +93,25 @@ def read_table(
     return Table(path, frame, unused, row_word)
 
 
+def read_headings(path: Path, merit: Callable[[list[str]], int]) -> list[str]:
+    """The row with the most `merit` as a header; in JSON, the keys of the first records."""
+    found: dict[str, None] = {}
+
+    def score(row: Sequence[Any]) -> float:
+        points = merit([str(cell) for cell in row[:MAX_COLUMNS]])
+        return points / (points + 1)  # below 1, so that no rows under it are read
+
+    def select(headings: Sequence[str]) -> dict[str, str]:
+        found.update(dict.fromkeys(headings))
+        return {}
+
+    try:
+        next(reader_of(path)[0](path, Header(score, select)), None)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+    return list(found)
+
+
 def _match(path: Path, headings: Sequence[str], names: dict[str, str], aliases: dict[str, str]) -> dict[str, str]:
     keys = [fold(heading) for heading in headings]
     exact = {names[key] for key in keys if key in names}

@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_limits
 
 from .rates import Rate, Scenario, measure
 
-PARTS = ("ladder", "directions", "ranking", "study", "flip", "weights", "sittings")
+PARTS = ("ladder", "directions", "ranking", "study", "flip", "weights", "sittings", "thumbs")
 
 
 def scenarios(part: str) -> list[Scenario]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ....jobs.analyses.feedback.plans import SittingsPlan
 from ....jobs.analyses.feedback.sittings import sittings_results
-from ....jobs.analyses.feedback.sittings_data import STYLES, Votes
+from ....jobs.analyses.feedback.sittings_columns import STYLES
+from ....jobs.analyses.feedback.sittings_data import Votes
 from .rates import Claim, Kind, Scenario
 
 LONGEST = 20
@@ -43,7 +44,8 @@ def _votes(
     sitting, place = np.nonzero(cast)
     choices = dict(zip(styles, np.where(tie, np.nan, chose)[:, cast], strict=True))
     seconds = 7200.0 * sitting + 70 * place
-    return Votes(rater[sitting, 0], seconds, tie[cast], np.ones(len(sitting), bool), category[cast], choices, [])
+    consents = np.ones(len(sitting), bool)
+    return Votes(rater[sitting, 0], seconds, tie[cast], consents, category[cast], choices, [], chose[-1][cast])
 
 
 def _going(stays: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""`rungway analyze sittings`, which may need both the judging stage and an analysis."""
