@@ -174,3 +174,42 @@ def test_tables_that_do_not_join_are_refused(audit):
         audit(labels, conditions, benchmark.assign(item="x" + benchmark["item"]))
     with pytest.raises(InputError, match="row 2: repeats row 1"):
         audit(labels.assign(item="q001"), conditions, benchmark)
+
+
+def by_condition(results):
+    return {row["condition"]: {group["group"]: group for group in row["groups"]} for row in results["by_condition"]}
+
+
+def test_the_lean_by_condition_matches_pandas_and_has_the_audits_own_intervals(audit):
+    labels, conditions, benchmark = labelling()
+    results = audit(labels, conditions, benchmark)
+    found = by_condition(results)
+    frame = labels.merge(conditions).query("arm == 'usual'")
+    shares = (benchmark.choice == "attractor").groupby(benchmark["item"]).mean()
+    excess = 100 * ((frame.choice == "attractor") - frame["item"].map(shares))
+    frame["position_in_session"] = pd.cut(frame.position_in_session, [0, 2, 5, 10], labels=["1–2", "3–5", "6–10"])
+    for condition, groups in found.items():
+        leans = {name: group["lean"]["value"] for name, group in groups.items()}
+        assert leans == pytest.approx(excess.groupby(frame[condition]).mean().to_dict())
+    # The usual arm has one pay model, so that group is the whole of it.
+    assert found["pay_model"]["per_item"]["lean"] == pytest.approx(results["weightings"][0]["lean"], abs=1e-4)
+    assert "no difference between them is tested" in results["findings"][-1]
+
+
+def test_no_lean_of_a_few_raters_can_be_found_by_subtraction(audit):
+    labels, conditions, benchmark = labelling()
+    rater = pd.factorize(conditions.rater_pseudonym)[0]
+    night = labels["shift"] == "night"
+    conditions["local_hour_bucket"] = np.select(
+        [rater == 1, night, rater == 0, rater < 16], ["00-03", "21-24", "06-09", "09-12"], "12-15"
+    )
+    # Day less hourly would be one rater.
+    conditions["pay_model"] = np.where(~night & (rater != 2), "hourly", "per_item")
+    results = audit(labels, conditions, benchmark)
+    found = by_condition(results)
+    # Night less 21-24 would be 00-03, and day less both 09-12 and 12-15 would be 06-09.
+    assert (list(found["local_hour_bucket"]), found["pay_model"]) == (["12-15"], {})
+    assert [row["suppressed"] for row in results["by_condition"]] == [0, 4, 2]
+
+    conditions["pay_model"] = np.select([rater < 2, rater < 12], ["other", "hourly"], "per_item")
+    assert list(by_condition(audit(labels.drop(columns="shift"), conditions, benchmark))["pay_model"]) == ["per_item"]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .answer_texts import ASSISTANTS, is_conversation, shown_text
+from .answer_texts import ASSISTANTS, checked_conversation, shown_text
 
 
 def answer_lengths(cells: Any) -> Any:
@@ -38,9 +38,7 @@ def _columnar_reply_lengths(chats: Any) -> pa.Array:
 
 
 def _reply_length(chat: Any) -> int:
-    if not is_conversation(chat):
-        raise ValueError("expected a list of messages with role and content, as in JSON or Parquet")
-    replies = [turn for turn in chat if str(turn["role"]).lower() in ASSISTANTS]
+    replies = [turn for turn in checked_conversation(chat) if str(turn["role"]).lower() in ASSISTANTS]
     if replies and not any("content" in turn for turn in chat):
         raise ValueError("expected each message's text under content")
     return sum(len(shown_text(turn.get("content"))) for turn in replies)

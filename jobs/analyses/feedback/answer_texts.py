@@ -31,6 +31,12 @@ def is_conversation(cell: Any) -> bool:
     return isinstance(cell, list) and all(isinstance(turn, dict) and "role" in turn for turn in cell)
 
 
+def checked_conversation(cell: Any) -> list[dict[str, Any]]:
+    if not is_conversation(cell):
+        raise ValueError("expected a list of messages with role and content, as in JSON or Parquet")
+    return cell
+
+
 def answer_messages(cells: Any) -> list[str]:
     """Like the next two, it gives each cell as a JSON list of messages, or as nothing if it has no text."""
     return [_as_json([{"role": "assistant", "content": cell}]) for cell in _listed(cells)]
@@ -42,7 +48,8 @@ def prompt_messages(cells: Any) -> list[str]:
 
 def conversation_messages(cells: Any) -> list[str]:
     """A conversation in which the assistant says nothing has no answer."""
-    return [_as_json(chat) if any(map(_is_reply, chat or ())) else "" for chat in _listed(cells)]
+    chats = [[] if cell is None else checked_conversation(cell) for cell in _listed(cells)]
+    return [_as_json(chat) if any(map(_is_reply, chat)) else "" for chat in chats]
 
 
 def _listed(cells: Any) -> list[Any]:

@@ -84,6 +84,8 @@ def read_votes(path: Path, plan: SittingsPlan, layout: Layout) -> Votes:
         styles = _styles(table, choice)
     numbered = "position" in layout.required and (table.has("position") or not table.has("time"))
     when = _positions(table) if numbered else seconds(table, "time", unit=plan.time_unit, spelling=plan.time_format)
+    if numbered and table.has("time"):
+        notes.append("A vote's place in its sitting was taken from the position column, not from the time.")
     keys = {} if anonymous else {"rater": rater}
     if "session" in layout.required:
         # Raters may each number their sessions from 1.
