@@ -40,8 +40,8 @@ def publishable(
     def differs_by_a_few(group: int, others: np.ndarray) -> bool:
         nested = (shared[group] == np.minimum(rows, rows[group])) & (rows != rows[group])
         for other in np.flatnonzero(others & nested & (np.abs(people - people[group]) < fewest)):
-            between = np.setxor1d(members[:, [group]].indices, members[:, [other]].indices)
-            if len(np.unique(person[between])) < fewest:
+            between = members[:, [group, other]].sum(axis=1) == 1
+            if np.count_nonzero(np.bincount(person[between])) < fewest:
                 return True
         return False
 

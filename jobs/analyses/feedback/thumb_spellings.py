@@ -39,7 +39,5 @@ def read_thumbs(table: Table) -> tuple[np.ndarray, list[str]]:
         return np.where(zero, np.nan, up), [note]
     if (given == DOWN).any():
         other = table.quote("thumb", int(np.argmax(given == DOWN)))
-        table.refuse(
-            zero, lambda _: f"beside {other}, a 0 may be a thumbs down or none; spell it so, or leave it empty"
-        )
+        table.refuse(zero, lambda _: f"beside {other}, a 0 may be a thumbs down or none; write down, or nothing")
     return up, []
