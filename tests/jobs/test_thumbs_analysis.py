@@ -115,6 +115,7 @@ def test_bad_thumbs_logs_are_refused(analyse):
     for bad, message in [
         (log.assign(thumb=log.thumb + 4), "thumb '[45]' is not a known value"),
         (log.assign(thumb=["up", "down", *["0"] * (len(log) - 2)]), "a 0 may be a thumbs down or none"),
+        (log.assign(length=[f"{size:,}".replace(",", ".") for size in log.length]), "may mark thousands"),
         (log.drop(columns="position"), "nothing gives the order"),
         (log.drop(columns="session"), "no column 'session'"),
         (log.drop(columns="thumb"), "no column 'thumb'"),

@@ -146,6 +146,12 @@ def paired_source(table: Table, sources: list[str]) -> str | None:
 
 def _scores(table: Table) -> dict[str, np.ndarray]:
     styles = {style: table.numbers(style, blank=True) for style in STYLES if table.has(style)}
+    lengths = table.text("length")
+    pointed = lengths.str.contains(".", regex=False)
+    if (pointed == lengths.str.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}")).all():
+        table.refuse(
+            pointed, lambda at: f"the point in {table.quote('length', at)} may mark thousands; use no separator"
+        )
     if "length" not in styles and table.has("answer"):
         characters = table.numbers("answer", blank=True)
         styles["length"] = np.where(characters > 0, characters, np.nan)  # a spreadsheet's empty cell is a missing text
