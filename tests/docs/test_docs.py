@@ -35,6 +35,7 @@ from studies import Study
 from tiny import chat, tiny_model, tiny_tokenizer, write_lines
 
 from rungway import jobs
+from rungway.jobs.analyses.feedback.plans import SittingsPlan
 from rungway.jobs.analyses.ladder.plan import LadderPlan
 from rungway.jobs.capture.spec import CaptureSpec
 from rungway.jobs.inputs.specs import load_spec
@@ -280,6 +281,7 @@ def check_study(path):
 
 
 YAML_CHECKS = {
+    "docs/labelling-logs.md": lambda path: load_spec(path, SittingsPlan),
     "docs/study-design.md": check_study,
     "README.md": check_capture,
     "docs/outputs.md": check_capture,
