@@ -1,5 +1,6 @@
 """What a weighting audit may claim: each comparison of leans is the interval of a difference, not of its two sides."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
@@ -36,6 +37,7 @@ class Audit:
     sums: Sums
     first: np.ndarray
     crossing: Crossing | None
+    subsets: Sequence[np.ndarray]
     _summed: dict[tuple[object, ...], np.ndarray] = field(default_factory=dict)  # each costs a pass over the labels
 
     @staticmethod
@@ -48,14 +50,28 @@ class Audit:
         resamples: int,
         rng: np.random.Generator | int,
         correct_width: bool = True,
+        subsets: Sequence[np.ndarray] = (),
     ) -> "Audit":
-        """`weights` begins with `equal`, and `cell` is any whole number that the labels of a cell share."""
+        """`weights` begins with `equal`, and `cell` is any whole number that the labels of a cell share.
+
+        `subsets` are masks that may cut across cells, for `subset_leans`.
+        """
         _, first, cell = np.unique(cell, return_index=True, return_inverse=True)
-        sums = resampled_sums(labels, np.array(list(weights.values())), cell, benchmark, resamples=resamples, rng=rng)
-        return Audit(weights, sums, first, Crossing(labels, benchmark) if correct_width else None)
+        stacked = np.array(list(weights.values()))
+        sums = resampled_sums(labels, stacked, cell, benchmark, resamples=resamples, rng=rng, subsets=subsets)
+        return Audit(weights, sums, first, Crossing(labels, benchmark) if correct_width else None, subsets)
 
     def lean(self, part: Part) -> Interval:
         return percentile_interval(self._sum((1, part)))
+
+    def subset_leans(self) -> list[Interval]:
+        """The equal-weight lean of each subset."""
+        leans = 100 * ratio(self.sums.subset_excess, self.sums.subset_weight)
+        intervals = []
+        for draws, labels in zip(leans.T, self.subsets, strict=True):
+            factor = self.crossing.lean_factor((1, labels)) if self.crossing else 1.0
+            intervals.append(percentile_interval(drawn_in(draws, factor)))
+        return intervals
 
     def removed(self, part: Part, baseline: Part) -> Interval:
         """The share of the baseline's absolute lean that `part` lacks. It means nothing unless that lean is shown."""

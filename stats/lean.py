@@ -1,5 +1,6 @@
 """How far weighted labels lean from a reflective benchmark, with a bootstrap over people and items."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,8 @@ class Sums:
 
     weight: np.ndarray
     excess: np.ndarray
+    subset_weight: np.ndarray  # this and the next are with equal weights, shaped (draw, subset)
+    subset_excess: np.ndarray
 
     def lean(self, cells: np.ndarray) -> np.ndarray:
         """The lean in percentage points over the marked cells, shaped (draw, weighting)."""
@@ -46,12 +49,15 @@ def resampled_sums(
     *,
     resamples: int,
     rng: np.random.Generator | int = 0,
+    subsets: Sequence[np.ndarray] = (),
 ) -> Sums:
     """Sums for each cell of labels, under `weights` shaped (weighting, label), which stay as fitted.
 
     Raters, items and the benchmark's people are each drawn with replacement, and a label counts as often as its rater
     times its item: the pigeonhole bootstrap, whose width `pigeonhole.py` corrects. Every labelled item
     needs a benchmark answer; where a draw holds none of an item's people, the item keeps its observed benchmark.
+
+    `subsets` are masks of labels, which may cut across cells, and are summed in the same draws.
     """
     from scipy import sparse  # slow to import, and every simulation's parameters import this module
 
@@ -65,7 +71,13 @@ def resampled_sums(
         sparse.csr_array((values.astype(np.float32), places))
         for values in (share, share * np.append(benchmark.chose, observed))
     )
-    sums = Sums(*np.zeros((2, resamples + 1, cell.max() + 1, len(weights))))
+    sums = Sums(
+        *np.zeros((2, resamples + 1, cell.max() + 1, len(weights))), *np.zeros((2, resamples + 1, len(subsets)))
+    )
+    members = np.array(subsets, bool).reshape(len(subsets), len(cell))
+    for column, inside in enumerate(members):
+        sums.subset_weight[0, column] = inside.sum()
+        sums.subset_excess[0, column] = np.sum(labels.chose[inside] - observed[labels.item[inside]])
     for column, w in enumerate(weights):
         sums.weight[0, :, column] = np.bincount(cell, w)
         sums.excess[0, :, column] = np.bincount(cell, w * (labels.chose - observed[labels.item]))
@@ -78,9 +90,10 @@ def resampled_sums(
             labels.item[rows],
             labels.chose[rows, None].astype(np.float32),
             weights[:, rows].astype(np.float32),
+            members[:, rows].astype(np.float32),
         )
-        for members in np.split(order, np.flatnonzero(np.diff(cell[order])) + 1)
-        for rows in np.array_split(members, -(-len(members) // _LABELS))
+        for of_cell in np.split(order, np.flatnonzero(np.diff(cell[order])) + 1)
+        for rows in np.array_split(of_cell, -(-len(of_cell) // _LABELS))
     ]
     for start in range(1, resamples + 1, _DRAWS):
         draws = slice(start, min(start + _DRAWS, resamples + 1))
@@ -88,11 +101,13 @@ def resampled_sums(
         by_person = np.vstack([by_person, np.ones_like(by_person[:1])]).astype(np.float32)
         by_rater, rate = by_rater.astype(np.float32), chosen @ by_person
         rate /= asked @ by_person
-        for place, rater, item, chose, w in blocks:
+        for place, rater, item, chose, w, inside in blocks:
             times = by_rater.take(rater, axis=0) * by_item.take(item, axis=0)
             sums.weight[draws, place] += (w @ times).T
+            sums.subset_weight[draws] += (inside @ times).T
             times *= chose - rate.take(item, axis=0)
             sums.excess[draws, place] += (w @ times).T
+            sums.subset_excess[draws] += (inside @ times).T
     return sums
 
 

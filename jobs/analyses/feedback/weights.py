@@ -13,7 +13,7 @@ from ....stats.lean import UNDEFINED
 from ...reports.result import plain, to_csv
 from .plans import SMALLEST_GROUP, WeightsPlan, load_plan
 from .result import SIMULATED, finish
-from .weights_conditions import lean_by_condition
+from .weights_conditions import lean_by_condition, shown_groups
 from .weights_criteria import criteria, recommend
 from .weights_data import Labels, read_labels
 from .weights_findings import dataset_card, findings
@@ -69,7 +69,9 @@ def fit_weights(data: Labels) -> dict[str, np.ndarray]:
 def weights_results(data: Labels, weights: dict[str, np.ndarray], plan: WeightsPlan) -> dict[str, Any]:
     """Every estimate, criterion and finding."""
     bootstrap = {"resamples": plan.resamples, "rng": plan.seed, "correct_width": plan.correct_width}
-    audit = Audit.of(data.answers, data.benchmark, weights, _cells(data), **bootstrap)
+    shown = shown_groups(data)
+    subsets = [group.labels for group in shown]
+    audit = Audit.of(data.answers, data.benchmark, weights, _cells(data), subsets=subsets, **bootstrap)
     usual = ~data.source_fix
     baseline = Part("equal", usual)
     arm = data.source_fix if _raters(data, data.source_fix) >= SMALLEST_GROUP else None
@@ -83,7 +85,7 @@ def weights_results(data: Labels, weights: dict[str, np.ndarray], plan: WeightsP
             "conditions_matter": conditions_matter(audit, usual, arm),
             "weightings": [_weighting(audit, Part(name, usual), arm) for name in weights],
             **_groups(audit, data),
-            "by_condition": lean_by_condition(data, plan),
+            "by_condition": lean_by_condition(data, shown, audit.subset_leans()),
             "source_fix": None if arm is None else _source_fix(audit, data),
             "gaming": _gaming(audit, data, plan),
             "rows": data.rows,

@@ -1,53 +1,52 @@
 """The lean under each of the recorded working conditions. It describes, and tests no difference."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....stats.audit import Audit, Part
 from ....stats.disclosure import publishable
-from .plans import SMALLEST_GROUP, WeightsPlan
+from ....stats.lean import Interval
+from .plans import SMALLEST_GROUP
 from .weights_data import Labels
 
 
-def lean_by_condition(data: Labels, plan: WeightsPlan) -> list[dict[str, Any]]:
-    """Of the usual arm, with equal weights. The plan's seed gives the same resamples as the rest of the audit has."""
+class ConditionGroup(NamedTuple):
+    condition: str
+    name: str
+    labels: np.ndarray  # a mask
+
+
+def shown_groups(data: Labels) -> list[ConditionGroup]:
+    """The groups of the usual arm whose leans give away nothing of a few raters."""
     if not data.conditions:
         return []
-    usual = ~data.source_fix
-    cell = usual.astype(int)
-    for codes, names in data.conditions.values():
-        cell = cell * len(names) + codes
-    audit = Audit.of(
-        data.answers,
-        data.benchmark,
-        {"equal": np.ones(len(usual))},
-        cell,
-        resamples=plan.resamples,
-        rng=plan.seed,
-        correct_width=plan.correct_width,
-    )
-    rows = []
-    for (condition, (codes, names)), shown in zip(data.conditions.items(), _shown(data), strict=True):
-        groups = [_group(audit, data, names[code], usual & (codes == code)) for code in np.flatnonzero(shown)]
-        suppressed = len(np.unique(codes[usual])) - len(groups)
-        rows.append({"condition": condition, "groups": groups, "suppressed": suppressed})
-    return rows
-
-
-def _shown(data: Labels) -> list[np.ndarray]:
     usual = ~data.source_fix
     wanted = [codes[usual] for codes, _ in data.conditions.values()]
     earlier = [codes[usual] for codes, _ in data.groups.values()]
     if data.shifted is not None:
         earlier.append(data.shifted[usual].astype(int))
-    return publishable(wanted, earlier, data.answers.person[usual], SMALLEST_GROUP)
+    allowed = publishable(wanted, earlier, data.answers.person[usual], SMALLEST_GROUP)
+    return [
+        ConditionGroup(condition, names[code], usual & (codes == code))
+        for (condition, (codes, names)), shown in zip(data.conditions.items(), allowed, strict=True)
+        for code in np.flatnonzero(shown)
+    ]
 
 
-def _group(audit: Audit, data: Labels, name: str, labels: np.ndarray) -> dict[str, Any]:
-    return {
-        "group": name,
-        "n": labels.sum(),
-        "raters": len(np.unique(data.answers.person[labels])),
-        "lean": vars(audit.lean(Part("equal", labels))),
-    }
+def lean_by_condition(
+    data: Labels, groups: Sequence[ConditionGroup], leans: Sequence[Interval]
+) -> list[dict[str, Any]]:
+    rows = []
+    for condition, (codes, _) in data.conditions.items():
+        shown = [
+            _row(data, group, lean) for group, lean in zip(groups, leans, strict=True) if group.condition == condition
+        ]
+        present = np.count_nonzero(np.bincount(codes[~data.source_fix]))
+        rows.append({"condition": condition, "groups": shown, "suppressed": present - len(shown)})
+    return rows
+
+
+def _row(data: Labels, group: ConditionGroup, lean: Interval) -> dict[str, Any]:
+    raters = np.count_nonzero(np.bincount(data.answers.person[group.labels]))
+    return {"group": group.name, "n": group.labels.sum(), "raters": raters, "lean": vars(lean)}
