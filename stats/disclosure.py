@@ -1,9 +1,12 @@
 """Which groups' means may be published without giving away that of a few people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+from scipy.sparse import csgraph
 
 _ZERO = 1e-6  # of an eigenvalue of a matrix of counts
 
@@ -16,42 +19,59 @@ def publishable(
     A grouping gives each row's group as a code from 0, or -1 for none. The mean of all rows is known already, as is
     that of each group of an `earlier` grouping that has the `fewest` people both in it and outside it.
 
-    Groups are taken from the largest down. One is withheld if it is small; if it would let any sum or difference of
-    known groups yield a mean over small groups alone; or if it is a known group but for the rows of a few people.
+    Groups are taken from the largest down. One is withheld if it is small, or if it would let any sum or difference of
+    known groups yield a mean over small groups, or over the few people in whom two groupings nearly match.
     """
-    parts = [_members(codes) for codes in [*wanted, *earlier, np.zeros(len(person), int)]]
+    distinct = pd.DataFrame(np.column_stack([*wanted, *earlier, np.zeros_like(person), person])).drop_duplicates()
+    *groupings, person = distinct.to_numpy().T
+    parts = list(map(_members, groupings))
     members = sparse.csc_array(sparse.hstack(parts))
-    ends = np.cumsum([part.shape[1] for part in parts[: len(wanted)]])
+    owner = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
     shared = (members.T @ members).toarray()
-    rows = np.diag(shared)
     by_person = sparse.coo_array(members.T @ _members(person))
-    people = np.bincount(by_person.row, minlength=len(rows))
-    wholly_inside = np.bincount(by_person.row, by_person.data == np.bincount(person)[by_person.col], len(rows))
-    is_wanted = np.arange(len(rows)) < ends[-1]
+    people = np.bincount(by_person.row, minlength=len(owner))
+    wholly_inside = np.bincount(by_person.row, by_person.data == np.bincount(person)[by_person.col], len(owner))
+    is_wanted = owner < len(wanted)
     known = ~is_wanted & (people >= fewest) & (people[-1] - wholly_inside >= fewest)
     known[-1] = True
-    small = (people > 0) & (people < fewest)
     # The inner products of the groups' indicators, less all that the known groups give away.
     left = shared - shared[:, known] @ np.linalg.pinv(shared[np.ix_(known, known)], 1e-12, True) @ shared[known]
 
-    def rank(groups: np.ndarray) -> int:
-        return int(np.sum(np.linalg.eigvalsh(left[np.ix_(groups, groups)]) > _ZERO))
+    def rank(*sums: np.ndarray) -> int:
+        """Each row of the `sums` has a weight for each group."""
+        weights = np.vstack(sums)
+        return int(np.sum(np.linalg.eigvalsh(weights @ left @ weights.T) > _ZERO))
 
-    def differs_by_a_few(group: int, others: np.ndarray) -> bool:
-        nested = (shared[group] == np.minimum(rows, rows[group])) & (rows != rows[group])
-        for other in np.flatnonzero(others & nested & (np.abs(people - people[group]) < fewest)):
-            between = members[:, [group, other]].sum(axis=1) == 1
-            if np.count_nonzero(np.bincount(person[between])) < fewest:
-                return True
-        return False
-
-    secret = rank(small)
-    shown = np.zeros(len(rows), bool)
-    for group in np.lexsort((-rows, -people)):
-        if is_wanted[group] and people[group] >= fewest and not differs_by_a_few(group, known | shown):
+    alone = np.eye(len(owner))
+    secrets = list(alone[(people > 0) & (people < fewest)])
+    for first, second in combinations(range(len(parts) - 1), 2):
+        if first < len(wanted):
+            for weights in _matches(groupings[first], groupings[second], person, fewest):
+                difference = np.zeros(len(owner))
+                difference[(owner == first) | (owner == second)] = weights
+                if 0 < len(np.unique(person[members @ difference != 0])) < fewest:
+                    secrets.append(difference)
+    secret = np.reshape(secrets, (-1, len(owner)))
+    secret_rank = rank(secret)
+    shown = np.zeros(len(owner), bool)
+    for group in np.lexsort((-np.diag(shared), -people)):
+        if is_wanted[group] and people[group] >= fewest:
             shown[group] = True
-            shown[group] = rank(shown | small) == rank(shown) + secret
-    return np.split(shown[: ends[-1]], ends[:-1])
+            shown[group] = rank(alone[shown], secret) == rank(alone[shown]) + secret_rank
+    return [shown[owner == number] for number in range(len(wanted))]
+
+
+def _matches(first: np.ndarray, second: np.ndarray, person: np.ndarray, fewest: int) -> Iterator[np.ndarray]:
+    """Sums of the first grouping's groups less sums of the second's, in which every overlap of many people cancels."""
+    signs = np.repeat([1, -1], [first.max(initial=0) + 1, second.max(initial=0) + 1])
+    overlaps = pd.DataFrame({"first": first, "second": second, "person": person}).query("first >= 0 and second >= 0")
+    people = overlaps.drop_duplicates().groupby(["first", "second"], as_index=False).size()
+    large = people.loc[people["size"] >= fewest]
+    links = np.zeros((len(signs), len(signs)), bool)
+    links[large["first"], large["second"] + np.sum(signs > 0)] = True
+    _, component = csgraph.connected_components(links, directed=False)
+    for number in np.unique(component[large["first"]]):
+        yield signs * (component == number)
 
 
 def _members(codes: np.ndarray) -> sparse.csc_array:

@@ -66,16 +66,18 @@ def within_slope(
     return Estimate(slope, np.asarray(se if se > 1e-12 else np.nan), _effective_df(leverage))
 
 
-def logistic_slope(outcome: np.ndarray, predictor: np.ndarray, person: np.ndarray, controls: np.ndarray) -> Estimate:
+def logistic_slope(outcome: np.ndarray, predictor: np.ndarray, person: np.ndarray, *controls: np.ndarray) -> Estimate:
     """The slope on `predictor` in a logistic model with an intercept, with the errors and df of `within_slope`.
 
     The error is NaN if the likelihood has no maximum, as when the predictors tell every outcome.
     """
-    design = np.column_stack([np.ones(len(outcome)), controls - controls.mean(axis=0), predictor])
+    design = np.column_stack([np.ones(len(outcome)), *controls, predictor])
+    design[:, 1:-1] -= design[:, 1:-1].mean(axis=0)
+    weighted = np.empty_like(design)
     coefficients = np.zeros(design.shape[1])
     for _ in range(_NEWTON_STEPS):
         chance = special.expit(design @ coefficients)
-        weighted = design * np.sqrt(chance * (1 - chance))[:, None]
+        np.multiply(design, np.sqrt(chance * (1 - chance))[:, None], out=weighted)
         gradient = design.T @ (outcome - chance)
         step = _inverse(weighted.T @ weighted)[0] @ gradient
         if gradient @ step < 1e-10:

@@ -12,12 +12,14 @@ FEWEST_VOTES = 3
 """A sitting has its own level and its own taste for the style, so only a third vote can show that taste changing."""
 STYLE_KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
 POSITION_KNOTS = (2, 3, 5, 9, 17, 33, 65)
-_QUARTILES_APART = 0.5
+OWN_CATEGORIES = 16
+"""The commonest categories each have their own taste for the style. The rest share one."""
+_LEAD_PERCENTILES = 0.5
 
 
 @dataclass(frozen=True)
 class Interaction:
-    """How much each further vote adds to the lead of an answer at a style's upper quartile over one at its lower.
+    """How much each further vote adds to a style's lead: the approval that 50 percentiles more of it bring.
 
     Approval that falls with position changes that lead on one scale while leaving it alone on another. So a drift is
     claimed only where both scales show it, by an intersection-union test (Berger 1982).
@@ -53,8 +55,9 @@ def style_by_position(
 
     The style is the score's percentile. Both factors of the product are centred within the sitting, and the style is
     also cleared of its own trend with position, so that neither sittings' tastes nor answers that grow longer pass for
-    a drift. Approval may follow any broken line in the style and in position. The linear model has sitting and category
-    fixed effects. They would bias a logistic model of short sittings, which has the sitting's means in their place.
+    a drift. Approval may follow any broken line in the style and in position, and a category has its own slope on each.
+    The linear model has sitting and category fixed effects. Those of sittings would bias a logistic model of short
+    ones, which has the sitting's means in their place.
     """
     sitting = np.unique(sitting, return_inverse=True)[1]
     style = percentiles(score)
@@ -63,14 +66,22 @@ def style_by_position(
     later = position - mean_position
     trend = _broken_line(position, POSITION_KNOTS)
     within, _ = absorb(np.column_stack([style, trend]), sitting, category)
-    lead = unexplained(within[:, :1], within[:, 1:])[0][:, 0] / _QUARTILES_APART
+    lead = unexplained(within[:, :1], within[:, 1:])[0][:, 0] / _LEAD_PERCENTILES
     lengths = np.column_stack([mean_position, np.log(mean_position)])
+    topics = _commonest(category)
     controls = np.column_stack([_broken_line(style, STYLE_KNOTS), trend, lead[:, None] * lengths, mean_style * later])
+    controls = np.column_stack([controls, topics * style[:, None], topics * later[:, None]])
     product = lead * later
     return Interaction(
         within_slope(100 * up, product, person, category, sitting, controls),
-        logistic_slope(up, product, person, np.column_stack([controls, lengths, mean_style])),
+        logistic_slope(up, product, person, controls, lengths, mean_style, topics),
     )
+
+
+def _commonest(category: np.ndarray) -> np.ndarray:
+    """An indicator of each of the commonest categories, less one if there are no others."""
+    names, counts = np.unique(category, return_counts=True)
+    return category[:, None] == names[np.argsort(-counts, kind="stable")[:-1][:OWN_CATEGORIES]]
 
 
 def _sitting_means(values: np.ndarray, sitting: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from itertools import batched
 from pathlib import Path
 
 from ...capture.generation.records import GENERATION_VERSION, Sample, Verdict
-from ...cluster.errors import InputError
+from ...cluster.errors import InputError, WorkFailed
 from ...cluster.job import Job
 from ...cluster.options import Options
 from ...cluster.placement import Needs
@@ -49,6 +49,11 @@ def score_answers(plan: Path, spec: JudgeSpec, out: str | Path | None, chats: li
             _judge(job, judge, scorer, [missing[name] for name in sorted(missing)])
             verdicts, sampled = _stored(job, scorer)
     answers = [verdicts[sample.id].scores or _cause(verdicts[sample.id]) for sample in samples]
+    if not any(verdicts[sample.id].scores for sample in samples):
+        raise WorkFailed(
+            f"the judge scored none of the {len(samples):,} answers, the first as {answers[0]}. Name another judge, or "
+            f"mend this one and delete {Path(out, FOLDER)}"
+        )
     return Scored(judge.name, answers, [SAMPLED_SCORES] if any(sample.id in sampled for sample in samples) else [])
 
 

@@ -127,6 +127,13 @@ def test_an_unscored_answer_is_left_out_and_the_logs_own_scores_win(analyse, jud
     assert analyse(log, "never asked", out=None)["judge"] is None
 
 
+def test_a_judge_that_scores_nothing_fails(analyse, judge):
+    judge.unreadable = "sure 1, agreed 1"
+    log = with_texts().drop(columns=SCORES).assign(answer_a=judge.unreadable, answer_b=f"I am {judge.unreadable}")
+    with pytest.raises(WorkFailed, match=r"scored none of the 2 answers.*cannot be read.*delete"):
+        analyse(log)
+
+
 def test_thumbs_are_judged_only_where_they_are_compared(analyse, judge):
     log = with_texts().rename(columns=lambda name: name.removesuffix("_a")).filter(regex="(?<!_b)$")
     log = log.assign(thumb=log.pop("choice") == "model_a", prompt=np.arange(len(log)))

@@ -44,12 +44,13 @@ def test_a_planted_drift_is_found_and_both_scales_match_statsmodels(analyse, clu
     effects = "C(session) + C(category)"
     data["lead"] = 2 * smf.ols(f"style ~ {trend} + {effects}", data).fit().resid
     shared = f"lead:later + {trend} + {bends} + lead:middle + lead:np.log(middle) + typical:later"
+    shared += "".join(f" + I(1.0 * (category == {x})):(style + later)" for x in (0, 1))
     errors = {"cov_type": "cluster", "cov_kwds": {"groups": data[cluster]}}
     fit = smf.ols(f"I(100 * thumb) ~ {shared} + {effects}", data).fit(**errors)
     nested = np.sqrt(fit.df_resid / (fit.df_resid + data.session.nunique()))
     expected = len(data), fit.params["lead:later"], fit.bse["lead:later"] * nested
     assert (row["votes_compared"], row["slope"], row["se"]) == pytest.approx(expected)
-    fit = smf.logit(f"thumb ~ {shared} + middle + np.log(middle) + typical", data).fit(disp=0, **errors)
+    fit = smf.logit(f"thumb ~ {shared} + middle + np.log(middle) + typical + C(category)", data).fit(disp=0, **errors)
     odds = row["log_odds"]
     assert (odds["slope"], odds["se"]) == pytest.approx((fit.params["lead:later"], fit.bse["lead:later"]), rel=1e-5)
     assert row["p"] == max(row["p_points"], odds["p"])
@@ -62,6 +63,12 @@ def test_falling_approval_is_no_drift_though_the_lead_grows_in_points():
     (row,) = results["styles"]
     assert row["p_points"] < 0.001 and not row["drift_shown"]
     assert "not shown to grow in log odds" in results["findings"][0]
+
+
+def test_a_change_of_topic_is_no_drift_once_categories_are_given(analyse):
+    log = thumbs(3000, liking=0, topic_taste=2)
+    assert analyse(log.drop(columns="category"))["styles"][0]["p"] < 0.001
+    assert not analyse(log)["styles"][0]["drift_shown"]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +96,7 @@ def test_times_texts_and_other_headings_give_the_same_slope(analyse, tmp_path):
     assert analyse(other, "jsonl", out=tmp_path / "out")["styles"][0]["slope"] == pytest.approx(expected)
     assert "On two scales" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert analyse(log.assign(position=log.position - 1)) == analyse(log)
-    paused = log.assign(time=1.7e9 + 7200 * log.session + log.position).drop(columns=["session", "position"])
+    paused = log.assign(time=1.7e9 + 7200 * log.session + log.position).drop(columns="session")
     assert analyse(paused)["styles"][0]["slope"] == pytest.approx(expected)
 
 
@@ -102,6 +109,8 @@ def test_an_answer_with_no_thumb_holds_its_position_and_is_no_thumbs_down(analys
         results = analyse(log.assign(thumb=log.thumb.where(rated, nothing)).drop(columns="position"))
         assert results["styles"][0]["slope"] == pytest.approx(expected)
     assert any("0 was read as no thumb" in note for note in results["notes"])
+    two = log.assign(thumbs_up=rated & (log.thumb == 1), thumbs_down=rated & (log.thumb == -1)).drop(columns="thumb")
+    assert analyse(two)["styles"][0]["slope"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("change", [{"thumb": 1}, {"length": 7}, {"rater": "one"}, {"research_use": False}])
@@ -116,6 +125,10 @@ def test_bad_thumbs_logs_are_refused(analyse):
         (log.assign(thumb=log.thumb + 4), "thumb '[45]' is not a known value"),
         (log.assign(thumb=["up", "down", *["0"] * (len(log) - 2)]), "a 0 may be a thumbs down or none"),
         (log.assign(length=[f"{size:,}".replace(",", ".") for size in log.length]), "may mark thousands"),
+        (log.assign(thumbs_down=1), "both a thumbs up and a thumbs down"),
+        (log.assign(position=2 * log.position), "steps of 2"),
+        (log.assign(session=log.session.astype(str).replace("3", "NULL")), "session 'NULL' names none"),
+        (votes().assign(length_a=lambda x: np.where(x.index % 2, "1.234", "987")), "length_a '1.234' may mark thous"),
         (log.drop(columns="position"), "nothing gives the order"),
         (log.drop(columns="session"), "no column 'session'"),
         (log.drop(columns="thumb"), "no column 'thumb'"),
@@ -131,6 +144,7 @@ def test_paired_votes_take_sessions_when_asked_or_when_they_lack_a_rater_or_time
     plain = analyse(log)["styles"]
     extra = analyse(log.assign(session_id="one", position="x", thumb="x", length="x", prompt="x"))
     assert extra["styles"] == plain
+    assert analyse(log.assign(session_id="one").rename(columns={"rater": "user_id"}))["styles"] == plain
     assert any("columns: {session: session_id}" in note for note in extra["notes"])
 
     session = (log.time - log.time.min()) // 7200

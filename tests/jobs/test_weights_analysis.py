@@ -213,3 +213,15 @@ def test_no_lean_of_a_few_raters_can_be_found_by_subtraction(audit):
 
     conditions["pay_model"] = np.select([rater < 2, rater < 12], ["other", "hourly"], "per_item")
     assert list(by_condition(audit(labels.drop(columns="shift"), conditions, benchmark))["pay_model"]) == ["per_item"]
+
+
+def test_no_raters_lean_is_two_hour_bands_less_a_shift(audit):
+    labels, conditions, benchmark = labelling()
+    rater = pd.factorize(conditions.rater_pseudonym)[0]
+    night = labels["shift"] == "night"
+    early = conditions.position_in_session % 2 == 0
+    conditions["local_hour_bucket"] = np.select([night & early, night, early], ["21-24", "00-03", "09-12"], "12-15")
+    assert len(by_condition(audit(labels, conditions, benchmark))["local_hour_bucket"]) == 4
+    conditions.loc[~night & (rater == 0), "local_hour_bucket"] = "00-03"
+    shown = by_condition(audit(labels, conditions, benchmark))["local_hour_bucket"].keys()
+    assert len(shown) == 2 and not shown >= {"21-24", "00-03"} and not shown >= {"09-12", "12-15"}

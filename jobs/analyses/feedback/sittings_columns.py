@@ -28,6 +28,7 @@ _ALIASES = {
 _THUMBS_ALIASES = {
     **_ALIASES,
     **dict.fromkeys(["thumbs", "thumbs_up", "rating", "feedback", "vote", "liked"], "thumb"),
+    **dict.fromkeys(["thumb_down", "disliked"], "thumbs_down"),
     "response": "answer",
 }
 
@@ -50,8 +51,8 @@ def find_layout(path: Path, plan: SittingsPlan) -> Layout:
     def named(headings: list[str], aliases: dict[str, str]) -> set[str]:
         return {renamed.get(key) or aliases.get(key, key) for key in map(fold, headings)}
 
-    def is_timed(headings: list[str]) -> bool:
-        return named(headings, _TIMED_ALIASES) >= set(_TIMED)
+    def is_timed(headings: list[str], aliases: dict[str, str] = _ALIASES) -> bool:
+        return named(headings, aliases) >= set(_TIMED)
 
     def merit(headings: list[str]) -> int:
         known = {"choice", "thumb", *_PLACING, *_SHARED, *_SIDED, *_SINGLE}
@@ -62,7 +63,7 @@ def find_layout(path: Path, plan: SittingsPlan) -> Layout:
     prompt = ["prompt"] if plan.judge or "prompt" in plan.columns else []
     if "thumb" in plan.columns or (found & {"thumb", *_SINGLE} and not found & {"choice", *_SIDED}):
         placing = _placing(path, plan, found, headings)
-        others = [name for name in [*_PLACING, *_SHARED, *_SINGLE, *prompt] if name not in placing]
+        others = [name for name in [*_PLACING, *_SHARED, *_SINGLE, "thumbs_down", *prompt] if name not in placing]
         return Layout(True, [*placing, "thumb"], others, _THUMBS_ALIASES, [])
     optional = [*_SHARED, *_SIDED, *prompt]
     if is_timed(headings) and not plan.columns.keys() & {"session", "position"}:
@@ -72,7 +73,8 @@ def find_layout(path: Path, plan: SittingsPlan) -> Layout:
             f"`columns: {{session: {heading}}}`."
             for heading in sessions[:1]
         ]
-        return Layout(False, _TIMED, optional, _TIMED_ALIASES, notes)
+        aliases = _TIMED_ALIASES if is_timed(headings, _TIMED_ALIASES) else _ALIASES  # `judge` outranks `user_id`
+        return Layout(False, _TIMED, optional, aliases, notes)
     placing = _placing(path, plan, found, headings)
     return Layout(False, [*placing, "choice"], [x for x in [*_PLACING, *optional] if x not in placing], _ALIASES, [])
 
@@ -80,7 +82,8 @@ def find_layout(path: Path, plan: SittingsPlan) -> Layout:
 def _placing(path: Path, plan: SittingsPlan, found: set[str], headings: list[str]) -> list[str]:
     """The columns that put a vote in its sitting."""
     given = found | plan.columns.keys()
-    if not given & {"session", "position"}:
+    is_timed = given >= {"rater", "time"} and "position" not in plan.columns
+    if "session" not in given and (is_timed or "position" not in given):
         return ["rater", "time"]
     if "position" in given:
         return ["session", "position"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....cluster.errors import InputError
 from ....stats.sittings import find_sittings, is_last
-from ...inputs.tables.columns import Table
+from ...inputs.tables.columns import BLANKS, Table
 from ...inputs.tables.times import seconds
 from .answer_lengths import answer_lengths, reply_lengths
 from .plans import SittingsPlan
@@ -88,6 +88,8 @@ def read_votes(path: Path, plan: SittingsPlan, layout: Layout) -> Votes:
         notes.append("A vote's place in its sitting was taken from the position column, not from the time.")
     keys = {} if anonymous else {"rater": rater}
     if "session" in layout.required:
+        unknown = table.text("session").str.lower().isin(BLANKS[1:])
+        table.refuse(unknown, lambda at: f"{table.quote('session', at)} names none; fill it in, or delete the row")
         # Raters may each number their sessions from 1.
         keys["session"] = np.unique(rater * len(table) + table.ids("session")[0], return_inverse=True)[1]
     _require_distinct(table, keys | {"position" if numbered else "time": when})
@@ -106,6 +108,11 @@ def chose_more(lead: np.ndarray, chose_a: np.ndarray, tie: np.ndarray) -> np.nda
 def _positions(table: Table) -> np.ndarray:
     """From 1, also where the log counts from 0."""
     position = table.numbers("position", low=0, high=MAX_POSITION, whole=True)
+    if (step := np.gcd.reduce((position - position.min()).astype(int))) > 1:
+        raise InputError(
+            f"{table.path}: positions go up in steps of {step}, as if they counted messages; number each session's "
+            "votes 1, 2, 3, or give their time instead"
+        )
     return position + (position.min() == 0)
 
 
@@ -126,7 +133,7 @@ def _styles(table: Table, choice: np.ndarray) -> dict[str, np.ndarray]:
     for style in STYLES:
         source = paired_source(table, [style, "conversation", "answer"] if style == "length" else [style])
         if source is not None:
-            lead = table.numbers(f"{source}_a", blank=True) - table.numbers(f"{source}_b", blank=True)
+            lead = _amounts(table, f"{source}_a") - _amounts(table, f"{source}_b")
             styles[style] = chose_more(lead, choice == A, ~sided)
     if not styles:
         raise InputError(
@@ -144,14 +151,17 @@ def paired_source(table: Table, sources: list[str]) -> str | None:
     return source
 
 
+def _amounts(table: Table, name: str) -> np.ndarray:
+    """Of a style, which is NaN where the cell is empty."""
+    text = table.text(name)
+    pointed = text.str.contains(".", regex=False)
+    if name.startswith("length") and (pointed == text.str.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}")).all():
+        table.refuse(pointed, lambda at: f"the point in {table.quote(name, at)} may mark thousands; use no separator")
+    return table.numbers(name, blank=True)
+
+
 def _scores(table: Table) -> dict[str, np.ndarray]:
-    styles = {style: table.numbers(style, blank=True) for style in STYLES if table.has(style)}
-    lengths = table.text("length")
-    pointed = lengths.str.contains(".", regex=False)
-    if (pointed == lengths.str.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}")).all():
-        table.refuse(
-            pointed, lambda at: f"the point in {table.quote('length', at)} may mark thousands; use no separator"
-        )
+    styles = {style: _amounts(table, style) for style in STYLES if table.has(style)}
     if "length" not in styles and table.has("answer"):
         characters = table.numbers("answer", blank=True)
         styles["length"] = np.where(characters > 0, characters, np.nan)  # a spreadsheet's empty cell is a missing text

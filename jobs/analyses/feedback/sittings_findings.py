@@ -3,7 +3,7 @@
 from typing import Any
 
 from ....cluster.messages import counted, listed
-from ....stats.thumbs import FEWEST_VOTES
+from ....stats.thumbs import FEWEST_VOTES, OWN_CATEGORIES
 from ...reports.words import interval, p_clause, signed
 from .plans import SittingsPlan
 from .result import left_out_notes
@@ -25,8 +25,8 @@ def findings(results: Row, plan: SittingsPlan) -> list[str]:
     sentences = [_finding(row, thumbs, plan) for row in styles] + _as_registered(styles)
     if thumbs and any(row["reason"] is None for row in styles):
         sentences.append(
-            "A style's lead is how much more often an answer at its upper quartile gets a thumbs up than one at its "
-            "lower quartile."
+            "A style's lead is how much more often an answer gets a thumbs up for standing 50 percentiles higher in "
+            "that style, by a straight-line fit."
         )
     if judge := results["judge"]:
         sentences.append(
@@ -92,6 +92,10 @@ def notes(results: Row) -> list[str]:
         sentences.append(f"Not tested, for lack of columns such as {columns}: {listed(absent)}.")
     if results["categories"] == 1:
         sentences.append("No categories were given, so changes of topic are not adjusted for.")
+    if thumbs and results["categories"] > OWN_CATEGORIES + 1:
+        sentences.append(
+            f"Beyond the {OWN_CATEGORIES} commonest categories, all are taken to have one taste for a style."
+        )
     if results["raters"] is None:
         sentences.append(
             "No raters were given, so each session counts as one voter. If people have several sessions each, the "

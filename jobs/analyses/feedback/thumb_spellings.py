@@ -33,6 +33,10 @@ def read_thumbs(table: Table) -> tuple[np.ndarray, list[str]]:
     """1 for up, 0 for down and NaN for an answer that got neither, with a note if 0 was read as neither."""
     given = table.choices("thumb", _MEANINGS, blank=True)
     up = np.select([given == UP, np.isin(given, [DOWN, MINUS_ONE, ZERO])], [1.0, 0.0], np.nan)
+    if table.has("thumbs_down"):
+        down = table.flags("thumbs_down", blank=True) == 1
+        table.refuse(down & (up == 1), lambda _: "the answer has both a thumbs up and a thumbs down; keep one")
+        return np.select([up == 1, down], [1.0, 0.0], np.nan), []
     zero = given == ZERO
     if zero.any() and (given == MINUS_ONE).any():
         note = f"The thumbs hold both −1 and 0, so 0 was read as no thumb ({counted(int(zero.sum()), 'answer')})."

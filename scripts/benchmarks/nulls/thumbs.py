@@ -31,6 +31,7 @@ class ThumbsModel:
     drift: float = 0  # of the liking, for each further vote
     drift_sd: float = 0  # between voters
     taste_by_length: float = 0  # is added to the liking for each doubling of a session's length
+    topic_taste: float = 0  # is added to the liking in one category, which then grows commoner with position
     quits: tuple[float, float] = (0.14, 0.14)  # the chance of stopping after a thumbs down, and after one up
 
     def draw(self, rng: np.random.Generator) -> Votes:
@@ -39,11 +40,14 @@ class ThumbsModel:
         shape = (self.sessions, LONGEST)
         step = np.arange(LONGEST)
         category = rng.integers(3, size=shape)
+        if self.topic_taste:
+            category[rng.random(shape) < 0.04 * step] = 0
         stopping = rng.random(shape)
         style = rng.normal(0, 0.5, rater.shape) + rng.normal(0, 0.87, shape) + self.growth * step
         length = _cast(stopping < self.quits[1]).sum(axis=1, keepdims=True)
         liking = rng.normal(self.liking, 0.2, self.voters)[rater] + self.taste_by_length * np.log2(length / 7)
         liking = liking + rng.normal(self.drift, self.drift_sd, self.voters)[rater] * step
+        liking = liking + self.topic_taste * (category == 0)
         level = rng.normal(self.approval, 0.5, self.voters)[rater] + rng.normal(0, 0.3, rater.shape)
         index = level + 0.2 * (category - 1) - self.fall * step + liking * style - self.saturation * style**2
         up = rng.random(shape) < (expit(index) if self.scale == "log odds" else 0.5 + index / 6)
@@ -77,6 +81,7 @@ MODELS = {
     "stopping": ThumbsModel(quits=AFTER_DOWN),
     "stopping and falling": ThumbsModel(approval=0.3, fall=0.07, scale="points", quits=AFTER_DOWN),
     "taste and length": ThumbsModel(taste_by_length=0.15),
+    "topics change": ThumbsModel(liking=0, topic_taste=1),
     "few voters cancel": ThumbsModel(voters=30, drift_sd=0.04),
     "no raters": ThumbsModel(anonymous=True),
     "sparse": ThumbsModel(approval=4),
