@@ -60,6 +60,7 @@ def simulation(folder):
     return laptop / "config.yaml"
 
 
+@pytest.mark.slow
 def test_a_submitted_capture_equals_a_local_one(tmp_path, remote, rungway, shared_ray, s3):
     space, out = Workspace(tmp_path, directions={"mood": "pairs.jsonl"}), "s3://runs/capture"
     local = space.run()

@@ -5,6 +5,7 @@ import subprocess
 import time
 
 import psutil
+import pytest
 from conftest import RUNGWAY
 from study_folder import StudyFolder
 from workspace import stamps
@@ -24,6 +25,7 @@ def finished_shards(out):
     return {name: stamp for name, stamp in stamps(out).items() if name in names}
 
 
+@pytest.mark.slow
 def test_a_study_goes_on_from_each_kill_without_redoing_a_shard(tmp_path, rungway):
     generation = {"samples": 2, "max_tokens": 12, "shard_size": 2}
     study = StudyFolder(tmp_path, rungs=["fp32", "rtn-w4"], layers=[1], generation=generation, shard_size=6)
