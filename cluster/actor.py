@@ -3,21 +3,26 @@
 import gc
 import os
 import platform
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import cloudpickle
 import ray
 
 from .attempts import ComputedShard, Raised, compute_shard, write_shard
-from .connection import restore_home
+from .connection import interruptibly, restore_home
 from .machine import gpu_environment
 from .nodes import Admission
+from .placement import Placement
 from .progress import Activity, Monitor
 from .receipts import Written
 from .units import Shard
 
 DEPTH = 2  # calls in flight: one is written while the next is computed
+CLOSING_SECONDS = 4  # for the head to answer at the end of a run, when it may be gone
 
 Records = list[dict[str, Any]]
 
@@ -31,20 +36,21 @@ class Arrival(NamedTuple):
 class Actor:
     """Each answer comes with the records that were logged since the last."""
 
-    def __init__(self, admission: Admission, pickled_factory: bytes, gpus: float) -> None:
+    def __init__(self, gpus: float, pickled_warm_up: bytes) -> None:
         restore_home()  # before the worker's imports read it
         gc.set_threshold(100_000)  # as the command does, to shorten large imports
         os.environ.update(gpu_environment(gpus))
-        self._admission = admission
-        self._store = admission.store
         self._monitor = Monitor()
         self._failed: dict[str, Raised] = {}
         self._compute = ThreadPoolExecutor(1)
-        self._worker = self._compute.submit(lambda: cloudpickle.loads(pickled_factory)())
+        if warm_up := cloudpickle.loads(pickled_warm_up):
+            self._compute.submit(warm_up).exception()  # which a shard will meet too, and report
 
-    def arrive(self) -> tuple[Arrival, Records]:
+    def arrive(self, admission: Admission, pickled_factory: bytes) -> tuple[Arrival, Records]:
+        self._store = admission.store
+        self._worker = self._compute.submit(lambda: cloudpickle.loads(pickled_factory)())
         node = ray.get_runtime_context().get_node_id()
-        arrival = Arrival(node, platform.node(), self._admission.objection())
+        arrival = Arrival(node, platform.node(), admission.objection())
         return arrival, self._monitor.take_records()
 
     def activity(self) -> tuple[Activity, Records]:
@@ -73,3 +79,14 @@ class Actor:
             self._failed[unit] = computed
         self._monitor.note("storing its output", long=True)
         return computed
+
+
+def start_actor(placement: Placement, warm_up: Callable[[], None] | None = None) -> Any:
+    placed = ray.remote(Actor).options(**placement.demand, max_concurrency=DEPTH + 1)  # one more for `activity`
+    return interruptibly(partial(placed.remote, placement.gpus, cloudpickle.dumps(warm_up)))
+
+
+def end_actors(actors: Iterable[Any]) -> None:
+    with suppress(TimeoutError):  # the head is gone, and the actors go with it
+        for actor in actors:
+            interruptibly(partial(ray.kill, actor), CLOSING_SECONDS)

@@ -71,14 +71,6 @@ def connected(address: str | None) -> Iterator[None]:
                 _connection.stack.close()
 
 
-@contextmanager
-def starting_private_ray() -> Iterator[None]:
-    """While the block goes on. If that fails, the block's own `connected` tries again, and raises."""
-    with ExitStack() as stack, ThreadPoolExecutor(1) as starter:
-        starter.submit(stack.enter_context, connected(None))
-        yield
-
-
 def interruptibly[R](call: Callable[[], R], seconds: float | None = None) -> R:
     """For a call to the head. While that is gone, Ray blocks for a minute, and no signal is handled on its thread.
 

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -46,6 +45,7 @@ class ExecutorRequest:
     claim: str  # the key of the driver's lock, which every node that would work must see
     began_with: Beginning | None
     notify: Callable[[str | None], None]  # is told what holds the work up, and None once that is past
+    early_actors: Callable[[Placement], list[Any]] = lambda _placement: []  # hands over those that have such a one
 
 
 def worker_status(host: str, unit: Unit, shard: Shard, doing: str | None = None, silent: float = 0) -> dict[str, Any]:
@@ -60,12 +60,3 @@ def runs_in_process(needs: Needs, options: Options) -> bool:
     ray = sys.modules.get("ray")
     asks_for_ray = options.for_actors or options.gpus is not None or (ray and ray.is_initialized())
     return needs.short and not asks_for_ray and not (needs.gpu_memory and local_gpus())
-
-
-def starting_ahead(needs: Needs, options: Options) -> AbstractContextManager[None]:
-    """For a driver that has slow checks to make first: the private Ray that such a job would use starts meanwhile."""
-    if options.address or runs_in_process(needs, options):
-        return nullcontext()
-    from .connection import starting_private_ray
-
-    return starting_private_ray()

@@ -8,12 +8,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, islice
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .backlog import Backlog
 from .bars import Bars
@@ -29,6 +29,9 @@ from .placement import Needs
 from .receipts import Written, checksums, read_receipt, receipt_key, receipt_numbers, store_receipt
 from .storage import CONNECTIONS, StorageError, fingerprint, record
 from .units import FORMAT, Identity, IdentityKeys, Output, Shard, StoredUnit, Unit, Worker
+
+if TYPE_CHECKING:
+    from .early_start import EarlyStart
 
 ERRORS = "job/errors"
 OUTAGE_SECONDS = 1800
@@ -69,12 +72,22 @@ class Job(Folder):
         self._stamp = json.dumps({"format": FORMAT, "kind": kind}).encode()
         self._stack = ExitStack()
         self._executing = ExitStack()  # closed last, since leaving a cluster that is going down can take long
+        self._early: EarlyStart | None = None
         self._admitted: dict[str, _Admitted] = {}
         self._receipts: deque[Future] = deque()
         self._progress: dict[str, Any] = {"units": {}, "started": time.time(), "ended": None, "error": None}
         self._progress["submission"] = os.environ.get(SUBMISSION)
         self.store.retry_timeout = FIRST_CONTACT_SECONDS
         self.require_room_for(kind, writes)
+
+    def starting_ahead(self, guess: Needs, warm_up: Callable[[], None] | None = None) -> AbstractContextManager[object]:
+        """For a driver that has slow checks to make first: the private Ray that the job would use starts meanwhile."""
+        if self._options.address or runs_in_process(guess, self._options):
+            return nullcontext()
+        from .early_start import EarlyStart
+
+        self._early = EarlyStart(guess, self._options, warm_up)
+        return closing(self._early)
 
     def check(self, name: str, identity: Identity) -> None:
         """Refuse to continue a unit's stored shards under another identity."""
@@ -197,6 +210,8 @@ class Job(Folder):
         request = ExecutorRequest(
             self._worker, self.needs, self._options, self.store, self._lock.key, began, self._notify
         )
+        if self._early:
+            request = replace(request, early_actors=self._early.take_actors)
         if in_process := runs_in_process(self.needs, self._options):
             from .in_process import open_in_process as opened
         else:

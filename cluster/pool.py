@@ -12,7 +12,7 @@ import cloudpickle
 import ray
 import ray.exceptions
 
-from .actor import DEPTH, Actor, Arrival, Records
+from .actor import DEPTH, Arrival, Records, end_actors, start_actor
 from .attempts import Raised
 from .backlog import ATTEMPTS, Backlog, Batch
 from .connection import interruptibly
@@ -30,7 +30,6 @@ ASK_SECONDS = 3  # between questions to an actor whose shard goes on
 LONGEST_TICK = 2  # a longer gap between two checks was the driver's own
 ANSWER_SECONDS = 2  # added to --stall, for a question and its answer to travel
 START_SECONDS = 120
-CLOSING_SECONDS = 4  # for the head to answer at the end of a run, when it may be gone
 WAIT_SECONDS = 12 * 3600
 
 
@@ -88,7 +87,7 @@ class Pool:
         self._options = request.options
         self._notify = request.notify
         self._factory = cloudpickle.dumps(request.worker)
-        self._actor_class = ray.remote(Actor)
+        self._early = request.early_actors(placement)
         self._slots: list[_ActorSlot] = []
         # On late nodes that cannot take part. They stay, so that no other goes there.
         self._barred: list[_ActorSlot] = []
@@ -109,14 +108,11 @@ class Pool:
         autoscaling = self._options.wait is not None
         wanted = workers if workers and autoscaling else min(max(room, 1), workers or room or 1)
         while len(self._slots) < min(wanted, shards):
-            actor_class = self._actor_class.options(**self.placement.demand, max_concurrency=DEPTH + 1)  # `activity`
-            actor: Any = interruptibly(partial(actor_class.remote, self._admission, self._factory, self.placement.gpus))
-            self._slots.append(_ActorSlot(actor, {actor.arrive.remote(): None}))
+            actor = self._early.pop() if self._early else start_actor(self.placement)
+            self._slots.append(_ActorSlot(actor, {actor.arrive.remote(self._admission, self._factory): None}))
 
     def close(self) -> None:
-        with suppress(TimeoutError):  # the head is gone, and the actors go with it
-            for slot in (*self._slots, *self._barred):
-                interruptibly(partial(ray.kill, slot.actor), CLOSING_SECONDS)
+        end_actors([*(slot.actor for slot in (*self._slots, *self._barred)), *self._early])
 
     def await_node(self) -> None:
         """Until the cluster has room for a worker. The actors that wait for it make an autoscaler add nodes."""

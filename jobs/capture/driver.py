@@ -6,7 +6,6 @@ from typing import Any
 
 from ...capture.token_choices import SPANS
 from ...cluster.errors import InputError, WorkFailed
-from ...cluster.executor import starting_ahead
 from ...cluster.folder import Folder
 from ...cluster.job import Job
 from ...cluster.messages import counted, listed, warn
@@ -22,7 +21,7 @@ from ..stages.checks import without_placebos
 from ..stages.engines import require_vllm
 from ..stages.identity_keys import KEYS
 from ..stages.stored import read_metadata
-from ..stages.worker import StageWorker
+from ..stages.worker import StageWorker, import_capture
 from . import amendments
 from .config import CaptureConfig
 from .corpus_notes import prompt_notes
@@ -61,7 +60,7 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
         require_vllm(capture.subject, capture.spec.generation, [capture.prompts.judge])  # another cluster has its own
     capture.subject.hash_ahead()
     is_new = not job.store.holds("results.json")  # else there may be nothing left to do
-    with starting_ahead(rough_needs(capture), options) if is_new else nullcontext():
+    with job.starting_ahead(rough_needs(capture), import_capture) if is_new else nullcontext():
         return _run(capture, job)
 
 

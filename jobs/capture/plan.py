@@ -81,7 +81,12 @@ def rough_needs(config: CaptureConfig) -> Needs:
     width = stated_config(Path(config.subject.source.folder)).get("hidden_size")
     depth = config.subject.layer_count if spec.outputs else max(config.layers) + 1
     parameters = 10 * width**2 * depth if isinstance(width, int) else 0
-    return Needs(gpu_memory=1, short=not spec.prompts and len(spec.rungs) * tokens * parameters < SHORT_WORK)
+    if spec.prompts:
+        return Needs(gpu_memory=1, most_per_node=CPU_WORKERS_PER_NODE)
+    work = len(spec.rungs) * tokens * parameters
+    shards = len(spec.rungs) * len(spec.transcripts) + len(config.pairs)  # or more
+    held = config.subject.rungs, {"parameters": parameters, "dtype": "bfloat16"}
+    return Needs(1, worker_memory(*held), CPU_WORKERS_PER_NODE, shards=shards, short=work < SHORT_WORK)
 
 
 def plan_capture(config: CaptureConfig) -> dict[str, Any]:

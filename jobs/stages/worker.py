@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from importlib import import_module
 from typing import Any, Protocol
 
 from ...cluster.folder import Folder
@@ -48,3 +49,9 @@ class StageWorker:
 
     def close(self) -> None:
         self._models.release()
+
+
+def import_capture() -> None:
+    """Seconds of a worker's start, which it can spend before it has a shard."""
+    for module in ("rungway.capture.capturer", "rungway.capture.worker_process"):
+        import_module(module)

@@ -6,7 +6,6 @@ from typing import Any
 
 from ...capture import directions
 from ...cluster.errors import WorkFailed
-from ...cluster.executor import starting_ahead
 from ...cluster.folder import Folder
 from ...cluster.job import Job
 from ...cluster.messages import warn
@@ -53,7 +52,7 @@ def run(config: Path, out: str | Path, options: Options) -> dict[str, Any]:
     study_config = StudyConfig(config)
     job = Job(out, "study", StageWorker, Needs(), options, WRITES, KEYS)
     study_config.subject.hash_ahead()
-    with nullcontext() if job.started("analysis") else starting_ahead(Needs(), options):
+    with nullcontext() if job.started("analysis") else job.starting_ahead(Needs()):
         return _run(study_config, job, options)
 
 
