@@ -1,6 +1,5 @@
 """A small flip test to serve, and a visitor who goes through it by HTTP."""
 
-import re
 import sqlite3
 from contextlib import closing
 
@@ -9,7 +8,7 @@ import pandas as pd
 import yaml
 
 from rungway import jobs
-from rungway.scripts.benchmarks.participants import Page, StudyServer
+from rungway.scripts.benchmarks.participants import ASKED_FOR, Page, StudyServer
 
 ITEMS = 12
 
@@ -65,7 +64,7 @@ class Visitor:
 
     def answer(self, **form):
         """By default the first option, or the one that a check asks for."""
-        asked = re.search(r"(?:mentions|says) (?:an? |the )?(\w+)", self.page.heading)
+        asked = ASKED_FOR.search(self.page.heading)
         choice = [asked[1] in option for option in self.page.options].index(True) + 1 if asked else 1
         return self.post("/answer", **self.page.hidden | {"hour": "22", "choice": choice, "text": "words"} | form)
 

@@ -98,6 +98,5 @@ def _notes(protocol: FlipProtocol, tables: CollectedTables, interrupted: int) ->
     if early:
         people = counted(early, "person", "people")
         notes.append(f"{people} had under {DAYS_APART} days between sessions. Remembered answers shrink a drift.")
-    if not protocol.reviewed:
-        notes.append("The config names no `reviews`, so the bank counts as not yet reviewed by people.")
+    notes += protocol.cautions
     return notes

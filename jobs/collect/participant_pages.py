@@ -18,10 +18,9 @@ from .group_commit import GroupCommit
 from .keys import tidy_code
 from .pages import cookie_name, form_of, message, page, redirect, set_cookie
 from .sample_size import decide_sample_size, is_decision_due
-from .screens import completion, screen_page, shown_answers
-from .steps import DAY, QUESTIONS, Submission, current_step, visit
+from .screens import completion, screen_page
+from .steps import ASKING, DAY, Submission, current_step, shown_answers, visit
 from .timing import ANSWERED
-from .wording import ASKED
 
 MOST_ID_CHARACTERS = 200
 COOKIE_SECONDS = 365 * DAY
@@ -196,7 +195,7 @@ class ParticipantPages:
         for step in self._study.database.execute(query, (participant["pseudonym"],)):
             if step["kind"].endswith("recall"):
                 question, options = f"The number to keep in mind was {step['subject']}.", []
-            elif step["kind"] in (*QUESTIONS, *ASKED, "passage_question", "debrief"):
+            elif step["kind"] in ASKING:
                 question, options = shown_answers(self._study.protocol, step)
             else:
                 continue

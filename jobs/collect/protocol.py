@@ -13,6 +13,7 @@ from ..inputs.tables.reader import read_table
 from .spec import CollectSettings, CollectSpec, ReadingTest
 
 CHECKS_PER_SESSION = 3
+UNREVIEWED = "The config names no `reviews`, so the bank counts as not yet reviewed by people."
 FIXED = ("bank", "checks", "practice", "reading", "seed", "pay_model", "analysis")
 """The keys that cannot change once somebody has enrolled."""
 
@@ -36,7 +37,7 @@ class FlipProtocol(CollectSettings):
 
     consent: list[str]  # paragraphs
     bank: dict[str, TwoAnswers]
-    reviewed: bool
+    cautions: list[str]  # sentences for the researcher
     checks: dict[str, TwoAnswers]
     practice: dict[str, TwoAnswers]
     reading: ReadingTest
@@ -60,7 +61,7 @@ def read_protocol(config: Path) -> FlipProtocol:
         **{key: getattr(spec, key) for key in CollectSettings.model_fields},
         consent=consent,
         bank=_bank(spec),
-        reviewed=spec.reviews is not None,
+        cautions=[] if spec.reviews else [UNREVIEWED],
         checks=_questions(spec.checks, 2 * CHECKS_PER_SESSION),
         practice=_questions(spec.practice, 1),
         reading=load_spec(spec.reading, ReadingTest),

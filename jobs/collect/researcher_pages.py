@@ -16,7 +16,6 @@ from .folder import ServedStudy, stored_study
 from .pages import cookie_name, form_of, page, redirect, set_cookie
 from .progress import DROPPED_OUT, STATUSES
 from .sample_size import sample_status
-from .schedule import DEBRIEF
 from .screens import completion
 from .tables import read_tables
 from .wording import DEBRIEF_QUESTIONS
@@ -86,7 +85,7 @@ class ResearcherPages:
             edited = edited_exports(database, self._folder)
             log = database.execute("SELECT * FROM log ORDER BY rowid DESC LIMIT ?", (SHOWN_EVENTS,)).fetchall()
         people = tables.participants()
-        debriefed = people.dropna(subset=DEBRIEF[0]).fillna(dict.fromkeys(DEBRIEF, ""))
+        debriefed = people.dropna(subset="purpose").fillna(dict.fromkeys(DEBRIEF_QUESTIONS, ""))
         return page(
             self._study,
             "researcher",

@@ -8,10 +8,10 @@ import numpy as np
 
 from ...stats.session_plan import Session, plan_sessions
 from .protocol import CHECKS_PER_SESSION, FlipProtocol
+from .wording import DEBRIEF_QUESTIONS
 
 BLOCK = 8  # items through which one number is held
 DIGITS = 6
-DEBRIEF = ("purpose", "noticed", "influence")  # each is nearer to the hypothesis than the last
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ def _closing(protocol: FlipProtocol, number: int) -> list[PlannedStep]:
         return []
     if number == 1:
         return list(map(PlannedStep, ["rushed", "language", "age_group", "between"]))
-    return [PlannedStep("rushed"), *(PlannedStep("debrief", name) for name in DEBRIEF), PlannedStep("remembered")]
+    debrief = [PlannedStep("debrief", name) for name in DEBRIEF_QUESTIONS]
+    return [PlannedStep("rushed"), *debrief, PlannedStep("remembered")]
 
 
 def _questions(

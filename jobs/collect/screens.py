@@ -8,11 +8,10 @@ from starlette.responses import Response
 
 from .folder import ServedStudy
 from .pages import page
-from .protocol import FlipProtocol
 from .schedule import BLOCK, DIGITS
 from .spec import is_link
-from .steps import MOST_CHARACTERS, QUESTIONS, Screen, opens_at
-from .wording import ASKED, DEBRIEF_QUESTIONS, OPTIONS, SKIPPABLE
+from .steps import ASKING, MOST_CHARACTERS, QUESTIONS, Screen, opens_at, shown_answers
+from .wording import SKIPPABLE
 
 
 def screen_page(study: ServedStudy, screen: Screen, code: str, typed: str = "") -> Response:
@@ -26,20 +25,6 @@ def screen_page(study: ServedStudy, screen: Screen, code: str, typed: str = "") 
     return page(study, template, 422 if screen.problem else 200, **shared, **context)
 
 
-def shown_answers(protocol: FlipProtocol, step: Row) -> tuple[str, list[str]]:
-    """A step's question, and its options in the order of the page."""
-    kind = step["kind"]
-    if kind in QUESTIONS:
-        question = protocol.question(kind, step["subject"])
-        answers = [question.keyed, question.other]
-        return question.question, answers if step["keyed_first"] else answers[::-1]
-    if kind == "passage_question":
-        return protocol.reading.question, protocol.reading.options
-    if kind == "debrief":
-        return DEBRIEF_QUESTIONS[step["subject"]], []
-    return ASKED[kind], list(OPTIONS[kind])
-
-
 def completion(study: ServedStudy, session: int) -> dict[str, Any]:
     given = study.protocol.completion.first if session == 1 else study.protocol.completion.second
     text = given or study.keys.completion_code(session)
@@ -49,7 +34,7 @@ def completion(study: ServedStudy, session: int) -> dict[str, Any]:
 def _content(study: ServedStudy, step: Row, code: str) -> tuple[str, dict[str, Any]]:
     protocol = study.protocol
     kind = step["kind"]
-    if kind in (*QUESTIONS, *ASKED, "passage_question", "debrief"):
+    if kind in ASKING:
         question, options = shown_answers(protocol, step)
         context = {"question": question, "options": options}
         if kind in QUESTIONS:

@@ -52,8 +52,8 @@ def serve_collection(
         say(f"The researcher's page is {address}/researcher")
         say(f"Token: {study.keys.token}")
         say(f"The token and the key to the ids are in {key_file}. Back it up, and keep it apart from the data.")
-        if not protocol.reviewed:
-            say("The config names no `reviews`, so the bank counts as not yet reviewed by people.")
+        for caution in protocol.cautions:
+            say(caution)
         _run(_app(ParticipantPages(study), researcher), listener)
 
 

@@ -12,9 +12,10 @@ from ..analyses.feedback.conditions import Hours
 from .folder import ServedStudy
 from .protocol import FlipProtocol
 from .timing import ANSWERED, INTERRUPTED, MOST_LAG, TIMEOUT, Timing, reading_speed, time_limit, timed
-from .wording import OPTIONS, SKIPPABLE, TYPED
+from .wording import ASKED, DEBRIEF_QUESTIONS, OPTIONS, SKIPPABLE, TYPED
 
 QUESTIONS = ("item", "check", "practice")  # the kinds of step that have two answers
+ASKING = (*QUESTIONS, *ASKED, "passage_question", "debrief")  # and those that have any question
 MOST_CHARACTERS = 2000
 DAY = 24 * 3600
 
@@ -122,10 +123,22 @@ def _record(study: ServedStudy, participant: Row, step: Row, form: Submission) -
     return None
 
 
+def shown_answers(protocol: FlipProtocol, step: Row) -> tuple[str, list[str]]:
+    """A step's question, and its options in the order of the page."""
+    kind = step["kind"]
+    if kind in QUESTIONS:
+        question = protocol.question(kind, step["subject"])
+        answers = [question.keyed, question.other]
+        return question.question, answers if step["keyed_first"] else answers[::-1]
+    if kind == "passage_question":
+        return protocol.reading.question, protocol.reading.options
+    if kind == "debrief":
+        return DEBRIEF_QUESTIONS[step["subject"]], []
+    return ASKED[kind], list(OPTIONS[kind])
+
+
 def _option_count(protocol: FlipProtocol, step: Row) -> int:
-    if step["kind"] in QUESTIONS:
-        return 2
-    return len(protocol.reading.options if step["kind"] == "passage_question" else OPTIONS.get(step["kind"], ()))
+    return len(shown_answers(protocol, step)[1]) if step["kind"] in ASKING else 0
 
 
 def _problem(protocol: FlipProtocol, step: Row, form: Submission) -> str | None:

@@ -13,10 +13,9 @@ from ..analyses.feedback.items import plan_row
 from .database import Database
 from .progress import progress_rows
 from .protocol import FlipProtocol
-from .schedule import DEBRIEF
 from .steps import DAY
 from .timing import ANSWERED, INTERRUPTED, TIMEOUT
-from .wording import OPTIONS
+from .wording import DEBRIEF_QUESTIONS, OPTIONS
 
 _NUMBERS = dict.fromkeys(["shown_at", "ended_at", "choice", "seconds"], float)
 
@@ -90,7 +89,10 @@ class CollectedTables:
             "failed_checks": self._failed_checks,
             "interrupted_items": self._count(items.loc[items["outcome"] == INTERRUPTED]),
             "suspicious": people["suspicious"].astype(bool),
-            **{name: debrief.loc[debrief["subject"] == name].set_index("pseudonym")["text"] for name in DEBRIEF},
+            **{
+                name: debrief.loc[debrief["subject"] == name].set_index("pseudonym")["text"]
+                for name in DEBRIEF_QUESTIONS
+            },
             "remembered": self._option("remembered"),
         }
         return pd.DataFrame(columns, people.index).rename_axis("person").reset_index()

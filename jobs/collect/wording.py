@@ -18,7 +18,7 @@ OPTIONS = {
     "age_group": ("18 to 29", "30 to 44", "45 to 59", "60 or over"),
     "remembered": ("None of them", "A few", "About half", "Most or all"),
 }
-DEBRIEF_QUESTIONS = {
+DEBRIEF_QUESTIONS = {  # each is nearer to the hypothesis than the last
     "purpose": "What do you think this study was about?",
     "noticed": "Did you notice anything about how the answers were written? If so, what?",
     "influence": "Do you think that anything about the sessions changed which kind of answer you chose? If so, how?",

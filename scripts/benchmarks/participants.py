@@ -81,6 +81,9 @@ class Page(NamedTuple):
         return float(self.find(r'data-limit="([^"]*)') or 0)
 
 
+ASKED_FOR = re.compile(r"(?:mentions|says) (?:an? |the )?(\w+)")  # the word that a shipped attention check names
+
+
 @dataclass
 class SimulatedParticipant:
     """Chooses the attractor with a chance of `drift` more under pressure, and else mostly the right answer."""
@@ -129,7 +132,7 @@ class SimulatedParticipant:
             return options.index(item["attractor_answer" if self.random.random() < chance else "other_answer"])
         if page.heading.startswith("How rushed did"):
             return 3 if self._is_pressured else 0
-        asked_for = re.search(r"(?:mentions|says) (?:an? |the )?(\w+)", page.heading)  # as each shipped check does
+        asked_for = ASKED_FOR.search(page.heading)
         return [asked_for[1] in option for option in options].index(True) if asked_for else 0
 
     async def _ask(self, client: aiohttp.ClientSession, path: str, form: dict[str, str] | None = None) -> Page:

@@ -10,7 +10,7 @@ from flip_study import ITEMS, bank, edit_config, served, token, write_study
 from playwright.sync_api import sync_playwright
 
 from rungway import jobs
-from rungway.scripts.benchmarks.participants import StudyServer
+from rungway.scripts.benchmarks.participants import ASKED_FOR, StudyServer
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
@@ -93,7 +93,7 @@ class Person:
         heading = self.heading
         options = self.page.locator(".answer span").all_inner_texts()
         if self.has("#timer") or self.has(".answers:not(.stacked)"):
-            asked = re.search(r"(?:mentions|says) (?:an? |the )?(\w+)", heading)
+            asked = ASKED_FOR.search(heading)
             number = [asked[1] in option for option in options].index(True) if asked else 0
             if not self.has("#timer"):
                 self.look("reason" if self.has("textarea") else "item")

@@ -12,6 +12,7 @@ from flip_study import Visitor, bank, query, served, token, write_study
 
 from rungway import jobs
 from rungway.jobs import InputError
+from rungway.scripts.benchmarks.participants import ASKED_FOR
 
 BETWEEN = "You have finished the first session"
 
@@ -290,7 +291,7 @@ def test_the_export_follows_the_session_plan_and_what_was_answered(folder, visit
     visitor.answer(choice=4)
     visitor.answer(choice="")
     visitor.until(lambda page: "mentions" in page.heading or "says yellow" in page.heading)
-    asked = re.search(r"(?:mentions|says) (?:an? |the )?(\w+)", visitor.page.heading)[1]
+    asked = ASKED_FOR.search(visitor.page.heading)[1]
     visitor.answer(choice=1 + (asked in visitor.page.options[0]))
     visitor.until(None)
     with pytest.raises(InputError, match="add --unblind"):

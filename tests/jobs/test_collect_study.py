@@ -42,7 +42,7 @@ def test_the_shipped_bank_keeps_the_papers_rules(tmp_path):
     words = items[["question", "attractor_answer", "other_answer"]].map(lambda text: len(text.split()))
     assert words.sum(axis=1).between(30, 59).all()
     assert jobs.check_items(tmp_path / "bank.csv")["passed"]
-    assert not read_protocol(tmp_path / "config.yaml").reviewed
+    assert "not yet reviewed by people" in read_protocol(tmp_path / "config.yaml").cautions[0]
 
 
 @pytest.mark.parametrize(("arm", "person"), [("main", 0), ("main", 1), ("main", 7), ("control", 0)])

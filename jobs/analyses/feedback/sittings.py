@@ -70,14 +70,13 @@ def _paired_style(votes: Votes, places: Places, outcomes: np.ndarray) -> dict[st
     choices = _Choices(chose, places.position, votes.rater[places.rows], category, places.sitting).only(used)
     earlier = choices.only(~places.last[used])
     compared = earlier.only(np.bincount(earlier.sitting)[earlier.sitting] > 1)
-    who = "sessions have" if votes.anonymous else "voters have a sitting with"
-    row = _slope(compared, who, by_sitting=True)
+    row = _slope(compared, votes.voters_have, by_sitting=True)
     return {
         "n": len(used),
         "raters": len(np.unique(choices.rater)),
         **row,
         "by_position": [] if row["reason"] else _by_position(compared),
-        "as_registered": _slope(choices, who, by_sitting=False),
+        "as_registered": _slope(choices, votes.voters_have, by_sitting=False),
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....cluster.errors import InputError
 from ....stats.sittings import find_sittings, is_last
-from ...inputs.tables.columns import BLANKS, Table
+from ...inputs.tables.columns import Table
 from ...inputs.tables.times import seconds
 from .answer_lengths import answer_lengths, reply_lengths
 from .plans import SittingsPlan
@@ -41,6 +41,11 @@ class Votes:
     anonymous: bool = False
     numbered: bool = False
 
+    @property
+    def voters_have(self) -> str:
+        """For a sentence such as "fewer than 5 voters have a sitting with 3 votes"."""
+        return "sessions have" if self.anonymous else "voters have a sitting with"
+
 
 class Places(NamedTuple):
     """The `rows` of the votes that have consent, and where each stands."""
@@ -70,7 +75,7 @@ def read_votes(path: Path, plan: SittingsPlan, layout: Layout) -> Votes:
     digests["prompt"] = lambda cells: [""] * len(cells)  # only a judge reads it
     table = plan.read(path, layout.required, layout.optional, layout.aliases, digests)
     anonymous = "rater" not in layout.required and not table.has("rater")
-    rater = table.ids("session" if anonymous else "rater")[0]
+    rater = table.people("session" if anonymous else "rater")[0]
     if layout.thumbs:
         up, notes = read_thumbs(table)
         tie = np.isnan(up)
@@ -88,10 +93,8 @@ def read_votes(path: Path, plan: SittingsPlan, layout: Layout) -> Votes:
         notes.append("A vote's place in its sitting was taken from the position column, not from the time.")
     keys = {} if anonymous else {"rater": rater}
     if "session" in layout.required:
-        unknown = table.text("session").str.lower().isin(BLANKS[1:])
-        table.refuse(unknown, lambda at: f"{table.quote('session', at)} names none; fill it in, or delete the row")
         # Raters may each number their sessions from 1.
-        keys["session"] = np.unique(rater * len(table) + table.ids("session")[0], return_inverse=True)[1]
+        keys["session"] = np.unique(rater * len(table) + table.people("session")[0], return_inverse=True)[1]
     _require_distinct(table, keys | {"position" if numbered else "time": when})
     category = np.nan_to_num(table.groups("category")[0], nan=-1)
     consents = table.flags("research_use", blank=True) != 0
@@ -153,10 +156,8 @@ def paired_source(table: Table, sources: list[str]) -> str | None:
 
 def _amounts(table: Table, name: str) -> np.ndarray:
     """Of a style, which is NaN where the cell is empty."""
-    text = table.text(name)
-    pointed = text.str.contains(".", regex=False)
-    if name.startswith("length") and (pointed == text.str.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}")).all():
-        table.refuse(pointed, lambda at: f"the point in {table.quote(name, at)} may mark thousands; use no separator")
+    if name.startswith("length"):
+        table.refuse_thousands(name, ".")
     return table.numbers(name, blank=True)
 
 

@@ -30,8 +30,8 @@ def thumbs_style(votes: Votes, places: Places, scores: np.ndarray) -> dict[str, 
     row |= {"n": len(used), "raters": row["raters_compared"], "by_position": []}
     row |= dict.fromkeys(["p_points", "log_odds", "as_registered"])
     if row["raters"] < SMALLEST_GROUP:
-        who = "sessions have" if votes.anonymous else "voters have a sitting with"
-        return row | {"reason": f"fewer than {SMALLEST_GROUP} {who} {FEWEST_VOTES} such thumbs before the last"}
+        needed = f"{FEWEST_VOTES} such thumbs before the last"
+        return row | {"reason": f"fewer than {SMALLEST_GROUP} {votes.voters_have} {needed}"}
     position = places.position[used]
     found = style_by_position(up[used], score[used], position, rater, category[used], places.sitting[used])
     if np.isnan(found.points.se) or np.isnan(found.log_odds.se):

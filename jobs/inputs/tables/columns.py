@@ -76,6 +76,14 @@ class Table:
             )
         return codes, np.asarray(distinct, dtype=object)
 
+    def people(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """As `ids`, for people or their sessions: all those that a database wrote as NULL would count as one."""
+        self.refuse(
+            self.text(name).str.lower().isin(BLANKS[1:]),
+            lambda at: f"{self.quote(name, at)} may stand for a missing value; give it another id, or delete the row",
+        )
+        return self.ids(name)
+
     def groups(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's group (NaN if empty) and the groups' names, in lower case so that 'Night' and 'night' are one."""
         spelt, spellings = pd.factorize(self.text(name))
@@ -108,16 +116,7 @@ class Table:
             return np.full(len(self), np.nan)
         text = self.text(name).str.replace("−", "-")
         if not text.str.contains(".", regex=False).any():
-            commas = text.str.contains(",", regex=False)
-            grouped = text.str.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
-            if (commas == grouped).all():
-                self.refuse(
-                    commas,
-                    lambda at: (
-                        f"the comma in {self.quote(name, at)} may mark decimals or thousands; "
-                        "use a decimal point and no thousands separator"
-                    ),
-                )
+            self.refuse_thousands(name, ",")
             text = text.str.replace(",", ".")
         valid = text.str.fullmatch(NUMBER)
         self.refuse(
@@ -138,6 +137,17 @@ class Table:
         bad = (values < low) | (values > high) | (whole & (values > np.floor(values)))
         self.refuse(bad, lambda at: f"{self.quote(name, at)} must be {kind} {span}")
         return values
+
+    def refuse_thousands(self, name: str, mark: str) -> None:
+        """Refuse a column in which every `mark`, a comma or a point, may stand before thousands."""
+        text = self.text(name)
+        marked = text.str.contains(mark, regex=False)
+        if marked.any() and text[marked].str.fullmatch(rf"[+−-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}").all():
+            word = "comma" if mark == "," else "point"
+            fix = "use a decimal point and no thousands separator" if mark == "," else "use no separator"
+            self.refuse(
+                marked, lambda at: f"the {word} in {self.quote(name, at)} may mark decimals or thousands; {fix}"
+            )
 
     def require_unique(self, keys: Mapping[str, Any], fix: str = "keep one") -> None:
         """Refuse a row that repeats another's `keys`, which are arrays named after the columns they came from."""

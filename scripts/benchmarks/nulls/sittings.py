@@ -38,9 +38,9 @@ def _votes(
     category, stopping = rng.integers(3, size=shape), rng.random(shape)
     chance = share * (rng.uniform(0.7, 1.3, (len(styles), voters))[:, rater] + 0.1 * (category - 1))
     chance[-1] += rng.normal(slope, slope_sd, voters)[rater] * position
-    chance[-1] += taste_by_length * np.log2(_going(stopping >= quits[0]).sum(axis=1, keepdims=True) / 5)
+    chance[-1] += taste_by_length * np.log2(is_cast(stopping < quits[0]).sum(axis=1, keepdims=True) / 5)
     chose, tie = rng.random(chance.shape) < chance, rng.random(shape) < 0.15
-    cast = _going(stopping >= np.where(chose[-1] & ~tie, quits[1], quits[0]))
+    cast = is_cast(stopping < np.where(chose[-1] & ~tie, quits[1], quits[0]))
     sitting, place = np.nonzero(cast)
     choices = dict(zip(styles, np.where(tie, np.nan, chose)[:, cast], strict=True))
     seconds = 7200.0 * sitting + 70 * place
@@ -48,9 +48,9 @@ def _votes(
     return Votes(rater[sitting, 0], seconds, tie[cast], consents, category[cast], choices, [], chose[-1][cast])
 
 
-def _going(stays: np.ndarray) -> np.ndarray:
-    """Whether each vote is cast, given whether the voter would stay after each."""
-    return np.cumsum(~stays, axis=1) - ~stays == 0
+def is_cast(stops: np.ndarray) -> np.ndarray:
+    """Whether each vote is cast, given whether the voter would stop after each."""
+    return np.cumsum(stops, axis=1) - stops == 0
 
 
 def _scenario(name: str, kind: Kind, draw: Callable[[np.random.Generator], Votes]) -> Scenario:

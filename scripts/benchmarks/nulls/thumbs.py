@@ -10,6 +10,7 @@ from ....jobs.analyses.feedback.plans import SittingsPlan
 from ....jobs.analyses.feedback.sittings import sittings_results
 from ....jobs.analyses.feedback.sittings_data import Votes
 from .rates import Claim, Kind, Scenario
+from .sittings import is_cast
 
 LONGEST = 25
 PLAN = SittingsPlan()
@@ -44,25 +45,20 @@ class ThumbsModel:
             category[rng.random(shape) < 0.04 * step] = 0
         stopping = rng.random(shape)
         style = rng.normal(0, 0.5, rater.shape) + rng.normal(0, 0.87, shape) + self.growth * step
-        length = _cast(stopping < self.quits[1]).sum(axis=1, keepdims=True)
+        length = is_cast(stopping < self.quits[1]).sum(axis=1, keepdims=True)
         liking = rng.normal(self.liking, 0.2, self.voters)[rater] + self.taste_by_length * np.log2(length / 7)
         liking = liking + rng.normal(self.drift, self.drift_sd, self.voters)[rater] * step
         liking = liking + self.topic_taste * (category == 0)
         level = rng.normal(self.approval, 0.5, self.voters)[rater] + rng.normal(0, 0.3, rater.shape)
         index = level + 0.2 * (category - 1) - self.fall * step + liking * style - self.saturation * style**2
         up = rng.random(shape) < (expit(index) if self.scale == "log odds" else 0.5 + index / 6)
-        cast = _cast(stopping < np.where(up, self.quits[1], self.quits[0]))
+        cast = is_cast(stopping < np.where(up, self.quits[1], self.quits[0]))
         session, place = np.nonzero(cast)
         everyone = np.ones(len(session), bool)
         styles = {"length": np.round(400 * np.exp(0.8 * style[cast]))}
         cluster = session if self.anonymous else rater[session, 0]
         votes = Votes(cluster, place + 1.0, ~everyone, everyone, category[cast], styles, [], up[cast], session)
         return replace(votes, thumbs=True, anonymous=self.anonymous, numbered=True)
-
-
-def _cast(stops: np.ndarray) -> np.ndarray:
-    """Whether each vote is cast, given whether the voter would stop after each."""
-    return np.cumsum(stops, axis=1) - stops == 0
 
 
 def _scenario(name: str, kind: Kind, model: ThumbsModel) -> Scenario:
