@@ -9,10 +9,8 @@ from pathlib import Path
 
 import click
 
-from .rows import HEADER
+from .rows import HEADER, updated
 from .sections import FAILED, SECTIONS, hardware, measure
-
-MARK = "<!-- benchmarks -->"
 
 
 @click.command(help=__doc__, epilog=f"Sections: {', '.join(SECTIONS)}.")
@@ -20,19 +18,15 @@ MARK = "<!-- benchmarks -->"
 @click.option(
     "--into",
     type=click.Path(exists=True, dir_okay=False, writable=True, path_type=Path),
-    help=f"Also put the table in this file, in place of all between its two lines of {MARK}.",
+    help="Also bring this file's table up to date, in the rows that it has for the same section and work.",
 )
 def main(sections: tuple[str, ...], into: Path | None) -> None:
     for choice in (choice for choice in sections if choice.partition("/")[0] not in SECTIONS):
         raise click.UsageError(f"there is no section '{choice}'; choose from {', '.join(SECTIONS)}")
-    if into and into.read_text(encoding="utf-8").count(MARK) != 2:
-        raise click.UsageError(f"{into} needs two lines of {MARK}")
-    lines = [f"{hardware()}\n\n{HEADER}"]
-    click.echo(lines[0])
-    lines += [line for choice in sections or SECTIONS for line in measure(choice)]
+    click.echo(f"{hardware()}\n\n{HEADER}")
+    lines = [line for choice in sections or SECTIONS for line in measure(choice)]
     if into:
-        before, _, after = into.read_text(encoding="utf-8").split(MARK)
-        into.write_text("\n".join([before + MARK, *lines, "", MARK + after]), encoding="utf-8")
+        into.write_text(updated(into.read_text(encoding="utf-8"), lines), encoding="utf-8")
     if failed := sum(FAILED in line for line in lines):
         raise click.ClickException(f"parts that failed: {failed}")
 

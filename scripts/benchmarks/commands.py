@@ -7,15 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+import yaml
 
 from ... import jobs
 from ...cluster.connection import connected
 from .measuring import fastest, rungway, usage
 from .rows import BenchmarkRow, linear, listed, within
-from .synthetic import TINY, build_model, shortened, write_config
+from .synthetic import TINY, build_model, shortened, write_config, write_study
 
 CONVERSATIONS = (222, 2_220, 22_200)  # the study has 2,220
 SHORTER = 40  # than the study's, so that the runs can be made in seconds
+SAMPLES = (3, 30)
 CELLS = (2, 20, 200)
 MODEL = "def simulate(rng, size, mean): return {'x': rng.normal(mean, size=size)}"
 
@@ -71,4 +73,15 @@ def simulation(folder: Path) -> Iterator[BenchmarkRow]:
     yield linear(f"`replication_values`, {sizes}", reads)
 
 
-PARTS = {part.__name__: part for part in (start, capture, simulation)}
+def study(folder: Path) -> Iterator[BenchmarkRow]:
+    folders = [folder / str(samples) for samples in SAMPLES]
+    for each, samples in zip(folders, SAMPLES, strict=True):
+        write_study(each, {"model": "model", "engine": "transformers"})
+        config = yaml.safe_load((each / "config.yaml").read_text())
+        config["generation"] |= {"samples": samples, "shard_size": 24}
+        (each / "config.yaml").write_text(yaml.safe_dump(config))
+        usage(rungway("run", each / "config.yaml", "--out", each / "out", "--in-process"))
+    yield from _finished(folders, f"a study of {listed(SAMPLES)} samples an item")
+
+
+PARTS = {part.__name__: part for part in (start, capture, simulation, study)}

@@ -54,7 +54,8 @@ class Case:
     shape: Mapping[str, Any] = field(default_factory=dict)
     layers: int = 1
     series: bool = False
-    gpu_target: float = 1
+    gpu_target: float = 1.75
+    cpu_target: float | None = None  # in float32 both do the same products
     cpu_layer: int = CPU_LAYER
     cpu_tokens: int = 4_000
     cpu_dtype: torch.dtype = torch.float32  # without bf16 instructions, bf16 cripples the peer
@@ -62,7 +63,7 @@ class Case:
 
 _SHAPE_WORK = _study if ON_GPU else partial(_unrelated, 256, 2)
 CASES = {
-    "study": Case(gpu_target=2),
+    "study": Case(gpu_target=2.2),
     "no-shared-prefixes": Case(_unshared),
     "20-token-prompts": Case(partial(_unrelated, 20, 1)),
     "16000-token-chats": Case(partial(_unrelated, 16_000, 8), cpu_layer=1),
@@ -72,7 +73,7 @@ CASES = {
     "sliding-window": Case(shape=WINDOWS),
     "0.6B": Case(_SHAPE_WORK, HALF_BILLION, cpu_layer=3, cpu_tokens=2_048),
     "8B": Case(_SHAPE_WORK, EIGHT_BILLION, cpu_layer=1, cpu_tokens=512),
-} | ({} if ON_GPU else {"bf16": Case(_SHAPE_WORK, cpu_tokens=512, cpu_dtype=torch.bfloat16)})
+} | ({} if ON_GPU else {"bf16": Case(_SHAPE_WORK, cpu_tokens=512, cpu_target=1.1, cpu_dtype=torch.bfloat16)})
 
 
 def _model(case: Case, deepest: int) -> Any:
@@ -111,7 +112,7 @@ def measure(case: Case, _folder: Path) -> Iterator[BenchmarkRow]:
 
     work = f"{tokens:,} tokens, {deepest + 1} layers of width {hidden:,}, {str(model.dtype).removeprefix('torch.')}"
     rate, peer = f"{tokens / ours:,.0f} tokens/s", f"tuned transformers, {tokens / theirs:,.0f}"
-    yield BenchmarkRow(work, rate, peer, theirs / ours, case.gpu_target if ON_GPU else 1)
+    yield BenchmarkRow(work, rate, peer, theirs / ours, case.gpu_target if ON_GPU else case.cpu_target)
     if recipe:
         yield BenchmarkRow(work, rate, f"the study's recipe, {tokens / recipe:,.0f}", recipe / ours, None)
         needs = [_gpu_gigabytes(*pair) for pair in zip(methods, (model, engine.decoder), strict=True)]

@@ -96,15 +96,17 @@ def speed(options: argparse.Namespace, source: Source, folder: Path) -> None:
                 generate_batch, read(folder, options.peer_dtype or options.dtype, GPUS), tokenizer, sampling
             )
         sides = {
-            "rungway": lambda: sum(sample.completion_tokens for sample in talker.converse(dialogues, sampling)),
-            "peer": lambda: turn_by_turn(batch, tokenizer, dialogues),
+            "rungway": lambda some: sum(sample.completion_tokens for sample in talker.converse(some, sampling)),
+            "peer": partial(turn_by_turn, batch, tokenizer),
         }
+        for side in sides.values():  # to warm it up
+            side(workload(2, 2, 1))
         best = dict.fromkeys(sides, 0.0)
         for name in [*sides] * options.passes:
             if llm:
                 llm.reset_prefix_cache()
             start, cpu = time.perf_counter(), cpu_seconds()
-            tokens = sides[name]()
+            tokens = sides[name](dialogues)
             seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu
             best[name] = max(best[name], tokens / seconds)
             print(f"{name}: {tokens} tokens in {seconds:.1f} s ({cpu:.1f} CPU-s)", flush=True)

@@ -126,7 +126,7 @@ def llama_perplexity(folder: Path) -> Iterator[BenchmarkRow]:
     one, out = _timed_run(folder, peer.chats, rungs=["bf16", copies[0]], outputs=True)
     (found,) = open_run(out).results["outputs"]
     _require_same_kl(found["kl"], peer.kl)
-    work = f"Each rung: SmolLM2-135M in Q4_0, {llama_cpp.CHUNKS} texts of {llama_cpp.CONTEXT} tokens, half scored"
+    work = f"Each rung: SmolLM2-135M in Q4_0, {llama_cpp.CHUNKS} texts of {llama_cpp.CONTEXT} tokens"
     ours = (three - one) / 2
     target = 2 if torch.cpu._is_avx512_bf16_supported() else 1
     yield BenchmarkRow(work, f"{ours:.1f} s", f"llama-perplexity, {peer.seconds:.1f} s", peer.seconds / ours, target)

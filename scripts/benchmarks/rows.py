@@ -32,6 +32,16 @@ def cells(*texts: str) -> str:
     return f"| {' | '.join(texts)} |"
 
 
+def updated(page: str, rows: Iterable[str]) -> str:
+    """The page, with each of these rows in place of the one that has its section and work."""
+
+    def name(row: str) -> tuple[str, ...]:
+        return tuple(row.split(" | ")[:2])
+
+    fresh = {name(row): row for row in rows}
+    return "\n".join(fresh.get(name(line), line) for line in page.split("\n"))
+
+
 def listed(figures: Iterable[float], form: str = ",.0f") -> str:
     return " / ".join(format(figure, form) for figure in figures)
 

@@ -3,8 +3,6 @@
 import multiprocessing
 import platform
 import re
-import shutil
-import subprocess
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
@@ -14,6 +12,7 @@ from pathlib import Path
 import click
 import psutil
 
+from ...cluster.machine import local_gpus
 from ...cluster.scratch import scratch_folder
 from .rows import Part, cells
 
@@ -38,9 +37,7 @@ FAILED = "**failed**"
 def hardware() -> str:
     described = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", described.read_text() if described.exists() else "")
-    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-    gpus = subprocess.run(query, capture_output=True, text=True) if shutil.which(query[0]) else None
-    gpu = gpus.stdout.partition("\n")[0] if gpus and not gpus.returncode else "no GPU"
+    gpu = next(iter(local_gpus()), "no GPU")
     versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "ray", "numpy", "numba"))
     return (
         f"{psutil.cpu_count()} cores ({model[1] if model else platform.machine()}), "
@@ -59,12 +56,13 @@ def _measure(choice: str) -> list[str]:
     parts: dict[str, Part] = import_module(f".{SECTIONS[section]}", __package__).PARTS
     if chosen and chosen not in parts:
         raise click.ClickException(f"{section} has no part '{chosen}'; choose from {', '.join(parts)}")
+    where = ", GPU" if local_gpus() else ""
     lines = []
     for name in [chosen] if chosen else parts:
         try:
             with scratch_folder() as folder:
                 for row in parts[name](folder):
-                    lines.append(row.markdown(f"{section}/{name}"))
+                    lines.append(row.markdown(f"{section}/{name}{where}"))
                     click.echo(lines[-1])
         except Exception:  # the other parts are still worth their minutes
             traceback.print_exc()

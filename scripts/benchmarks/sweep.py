@@ -73,12 +73,16 @@ def four_rungs(folder: Path) -> Iterator[BenchmarkRow]:
         return BenchmarkRow(work, f"{ours:.1f} s", f"peer script, {theirs:.1f} s", theirs / ours, target)
 
     model = f"{DEEPEST + 1} layers of width {SHAPE['hidden_size']:,}"
-    work = f"{_tokens(chats):,} tokens, {model}, {RUNGS[0]} and three RTN rungs"
+    work = f"Four rungs of {_tokens(chats):,} tokens, {model}"
     caches = tempfile.mkdtemp(dir=folder) if ON_GPU else None
     target = 2 if ON_GPU else 1.1
-    yield row(work, _run_seconds(folder, caches=caches), None if ON_GPU else target)
+    yield row(
+        f"{work}, with empty caches" if ON_GPU else work,
+        _run_seconds(folder, caches=caches),
+        None if ON_GPU else target,
+    )
     if ON_GPU:
-        yield row("The same, with warm caches", _run_seconds(folder, caches=caches), target)
+        yield row(work, _run_seconds(folder, caches=caches), target)
     yield row("The same, `--in-process`", _run_seconds(folder, "--in-process", caches=caches), target)
 
 

@@ -19,11 +19,10 @@ def test_a_row_is_judged_by_its_worst_figure_unrounded(row, ending):
     assert row.markdown("section").endswith(ending)
 
 
-def test_the_table_replaces_only_what_lies_between_the_marks(tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "measure", lambda choice: [f"| {choice} |"])
+def test_only_the_rows_that_a_page_lists_are_brought_up_to_date(tmp_path, monkeypatch):
+    monkeypatch.setattr(command, "measure", lambda choice: [f"| {choice} | {work} | new |" for work in "ab"])
     page = tmp_path / "page.md"
-    page.write_text(f"above\n{command.MARK}\nstale\n{command.MARK}\nbelow\n")
+    page.write_text("above\n| engine/8B | a | old |\n| engine/8B, GPU | a | old |\nbelow\n")
     assert CliRunner().invoke(command.main, ["engine/8B", "--into", str(page)]).exit_code == 0
-    above, table, below = page.read_text(encoding="utf-8").split(command.MARK)
-    assert (above, below, "stale" in table, "| engine/8B |" in table) == ("above\n", "\nbelow\n", False, True)
+    assert page.read_text() == "above\n| engine/8B | a | new |\n| engine/8B, GPU | a | old |\nbelow\n"
     assert CliRunner().invoke(command.main, ["engin"]).exit_code == 2
