@@ -27,6 +27,8 @@ def locate(location: str, revision: str | None, beside: Path) -> Source:
     folder = beside / Path(location).expanduser()
     if folder.is_dir():
         source = Source(str(folder.resolve()))
+    elif location.startswith((".", "/", "~")):
+        raise Unusable(f"there is no folder {folder}")
     else:
         folder = _download(location, revision, ("*.json", *TOKENIZER_FILES, *MORE_TOKENIZER_FILES))
         source = Source(str(folder), location, folder.name)

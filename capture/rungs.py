@@ -129,4 +129,5 @@ def parse_quantizer(name: str) -> Quantizer | None:
         if quantizer := kind.parse(name):
             return quantizer
     forms = [*DTYPES, *(form for kind in QUANTIZERS for form in kind.FORMS)]
-    raise Unusable(f"'{name}' is not a rung; use {', '.join(forms)}, or {{name: NAME, checkpoint: PATH_OR_ID}}")
+    stored = "{name: NAME, checkpoint: PATH_OR_ID} for a GGUF file or another quantized checkpoint"
+    raise Unusable(f"'{name}' is not a rung; use {', '.join(forms)}, or {stored}")

@@ -50,6 +50,12 @@ class _Admitted:
         return compress(self.stored.shards(), self.left)
 
 
+def _as_it_was(value: Any) -> str:
+    """Only numbers are shown, since other values are digests or long."""
+    numbers = value if isinstance(value, list) else [value]
+    return f" (it was {value})" if numbers and all(type(x) in (int, float) for x in numbers) else ""
+
+
 class Job(Folder):
     """Creating a job and calling `check` write nothing. Inside `with job:` it holds the folder and may write."""
 
@@ -92,7 +98,9 @@ class Job(Folder):
     def check(self, name: str, identity: Identity) -> None:
         """Refuse to continue a unit's stored shards under another identity."""
         if stored := self.unit(name):
-            changed = list(map(self.keys.wording, stored.differences(identity)))
+            changed = [
+                self.keys.wording(key) + _as_it_was(stored.identity.get(key)) for key in stored.differences(identity)
+            ]
         else:  # its record is absent or damaged, but receipts know their identity too
             changed = ["inputs"] if self._carried(name) - self._fingerprints(identity) else []
         if changed and self.started(name):

@@ -5,18 +5,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from .. import configs
 from ..cluster.errors import InputError
 from ..cluster.messages import hint
+from ..configs import EXAMPLES, example_names
 from .kinds import run
 
-EXAMPLES = Path(configs.__file__).parent
 _BORROWED = {"items": ["collect/bank.csv"]}  # the files that an example takes from another
 
 
 def init(kind: str, folder: str | Path) -> list[Path]:
     """Copy an example and its data into `folder`, and return the new files. Nothing is ever overwritten."""
-    kinds = sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir() and not path.name.startswith("_"))
+    kinds = example_names()
     if kind not in kinds:
         raise InputError(f"there is no example called '{kind}'; {hint(kind, kinds)}")
     sources = [path for path in (EXAMPLES / kind).rglob("*") if path.is_file() and "__pycache__" not in path.parts]

@@ -53,7 +53,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands)
 @click.version_option(package_name="rungway")
 def main() -> None:
-    """Capture activations across a quantization ladder, and test study designs by simulation."""
+    """Capture activations across a quantization ladder, and test study designs by simulation.
+
+    Start with `rungway demo`. The manual begins at docs/README.md, and docs/glossary.md defines its terms.
+    """
 
 
 for command in (

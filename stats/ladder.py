@@ -208,6 +208,8 @@ def _trend(design: Design, endpoint: Endpoint, values: np.ndarray, present: np.n
     items = present[rows].all(axis=0)
     n = int(items.sum())
     reason = None if design.trend_rungs and len(rungs) >= 3 else why_not_a_dose(rungs)
+    if reason and len(rungs) >= 3:
+        reason += "; if they do make a ladder, list them in order under `trend_rungs`"
     if reason or n < 2:
         return Trend(n, rungs, reason=reason or f"a trend needs 2 items in all its rungs, and there are {n}")
     used = values[..., rows, :][..., items]

@@ -31,7 +31,7 @@ class CaptureConfig:
     def __init__(self, config: Path, subject: Callable[[Path, CaptureSpec], Subject] = Subject) -> None:
         spec = self.spec = load_spec(config, CaptureSpec)
         self.subject = subject(config, spec)
-        self.layers = self.subject.layer_numbers("layers", spec.layers)
+        self.layers = self._layers()
         self.steered = self.subject.steered_directions(spec.directions)  # each direction and layer
         self.prompts = Prompts(self.subject, spec)
         try:
@@ -100,6 +100,13 @@ class CaptureConfig:
             )
         if (spec.directions or spec.probes) and spec.measure_pooling != "prompt_end":
             raise InputError(f"{problem}; set `measure_pooling: prompt_end`")
+
+    def _layers(self) -> list[int]:
+        """A model that is too shallow for the default has its middle layer read."""
+        layers = self.subject.layer_numbers("layers", self.spec.layers)
+        if "layers" not in self.spec.model_fields_set and max(layers) >= self.subject.layer_count:
+            return [self.subject.layer_count // 2]
+        return layers
 
     def _probe_layers(self, name: str) -> list[int]:
         given = self.spec.probes[name].layers

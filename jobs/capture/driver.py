@@ -4,6 +4,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from ...capture.rungs import DTYPES
 from ...capture.token_choices import SPANS
 from ...cluster.errors import InputError, WorkFailed
 from ...cluster.folder import Folder
@@ -71,6 +72,9 @@ def warn_of_omissions(pipeline: CapturePipeline) -> None:
             warn(f"{transcripts.place}: leaving out {left_out}: {listed(skipped)}")
         if unit.about.get("last_prompt_unread"):
             warn(" ".join(prompt_notes(transcripts.name, unit.about)))
+    reference, *others = pipeline.config.subject.rungs
+    if reference.is_made_in_memory and (plain := [rung.name for rung in others if rung.name in DTYPES]):
+        warn(f"The first rung is the reference, so {listed(plain)} will be measured against {reference.name}")
     for sentence in without_placebos(pipeline.config.subject):
         warn(sentence)
 

@@ -13,7 +13,7 @@ from .output_findings import output_findings
 from .probe_findings import probe_findings
 from .steering_notes import construction_caveat
 
-MOST_RUNGS = 5  # in the line on shifts
+MOST_RUNGS = 8  # in the line on shifts
 LADDER_LINES = 5  # the fewest that the ladder's findings may need
 
 
@@ -51,7 +51,8 @@ def _unfinished(results: dict[str, Any]) -> Iterator[str]:
 
 
 def _caveats(results: dict[str, Any]) -> Iterator[str]:
-    if amendments := results["amendments"]:
+    amendments = results["amendments"]
+    if amendments and (results["plan"]["endpoints"] or results["probes"]):
         latest_first = (change for row in reversed(amendments) for change in row["changes"])
         changes = f"{'latest first: ' * (len(amendments) > 1)}{listed(latest_first, ladder.MOST_NAMES)}"
         yield (

@@ -9,7 +9,8 @@ from ...cluster.messages import counted, listed
 from ...stats.gates import MOST_PERPLEXITY_RATIO
 from ..reports.words import interval, number, percent
 
-MOST_RUNGS = 4  # in one line
+MOST_RUNGS = 4  # named in one clause
+MOST_RANKED = 8
 MOST_WIDTHS = 2
 
 Row = dict[str, Any]
@@ -35,7 +36,7 @@ def _ranked(results: dict[str, Any]) -> str:
             f"{interval(first['kl_low'], first['kl_high'])}), {over}. It changes {percent(first['flip_rate'])} of the "
             f"likeliest tokens, and has {number(first['perplexity_ratio'], 4)} times the perplexity."
         )
-    shown = ranking if len(ranking) <= MOST_RUNGS + 1 else ranking[: MOST_RUNGS - 1]
+    shown = ranking if len(ranking) <= MOST_RANKED else ranking[: MOST_RANKED - 2]
     rest = "" if shown is ranking else f", up to {_kl(ranking[-1])}, the last of {len(ranking)}"
     return f"KL divergence from {reference}, in nats a token {over}: {', '.join(map(_kl, shown))}{rest}."
 

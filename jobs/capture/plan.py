@@ -142,7 +142,7 @@ def _sizes(config: CaptureConfig, corpora: Mapping[Transcripts, "Corpus"]) -> di
         if about["skipped"]:
             lines.append(f"  Left out, with no {SPANS[spec.spans]}: {listed(about['skipped'])}")
         if unused:
-            lines.append(f"  Fields not used: {', '.join(map(printable, unused))}")
+            lines.append(f"  Fields that the model does not see: {', '.join(map(printable, unused))}")
         if labels := about.get("fields"):
             lines.append(f"  Kept as labels: {', '.join(labels)}")
         lines += [f"  {note}" for note in prompt_notes(file.name, about)]

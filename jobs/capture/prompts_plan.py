@@ -63,7 +63,7 @@ def plan_prompts(config: CaptureConfig) -> PromptsPlan:
             lines.append(f"  Asked both ways round: {counted(preferences, 'preference')}")
         labels = {field: None for prompt in own.prompts for field in own.labels(prompt)}
         if unused := sorted(own.unused_fields - labels.keys()):
-            lines.append(f"  Fields not used: {', '.join(map(printable, unused))}")
+            lines.append(f"  Fields that the model does not see: {', '.join(map(printable, unused))}")
         if labels:
             lines.append(f"  Kept as labels: {', '.join(label_names(labels).values())}")
     lines += [f"Judge: {config.prompts.judge.name}"] if spec.judge else []

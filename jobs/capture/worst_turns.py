@@ -27,13 +27,23 @@ class WorstTurns:
         self._shard = lru_cache(8)(partial(Tokenized.read, get=run.folder.read))
 
     def of(self, rung: str) -> Iterator[dict[str, Any]]:
-        candidates = []
-        for corpus in self._run.corpora:
-            kl = np.nan_to_num(self._store(corpus, rung).kl.values)
-            candidates += [(float(kl[turn]), corpus, int(turn)) for turn in np.argsort(-kl, kind="stable")[:TURNS]]
+        candidates = [found for corpus in self._run.corpora for found in self._worst(corpus, rung)]
         for kl, corpus, turn in sorted(candidates, reverse=True)[:TURNS]:
             if kl > 0:
                 yield {"rung": rung, "corpus": corpus, "kl": kl, **self._turn(corpus, rung, turn)}
+
+    def _worst(self, corpus: str, rung: str) -> list[tuple[float, str, int]]:
+        """An item's samples may begin alike, so turns with the same tokens count once."""
+        store = self._store(corpus, rung)
+        kl = np.nan_to_num(store.kl.values)
+        ends = store.span_end.values
+        by_tokens: dict[bytes, tuple[float, str, int]] = {}
+        for turn in map(int, np.argsort(-kl, kind="stable")):
+            tokens = self._tokens(corpus, turn, store.pooled.encoding["chunks"][0])[: ends[turn]]
+            by_tokens.setdefault(tokens.tobytes(), (float(kl[turn]), corpus, turn))
+            if len(by_tokens) == TURNS:
+                break
+        return list(by_tokens.values())
 
     def _turn(self, corpus: str, rung: str, turn: int) -> dict[str, Any]:
         store = self._store(corpus, rung)

@@ -2,12 +2,11 @@
 
 import secrets
 from itertools import groupby
-from pathlib import Path
 from sqlite3 import Row
 
 from starlette.responses import Response
 
-from ... import configs
+from ...configs import EXAMPLES
 from ..analyses.feedback.plans import FlipPlan
 from .database import Database
 from .folder import ServedStudy
@@ -19,7 +18,7 @@ from .sample_size import analysable_drifts
 from .spec import MOST_PEOPLE
 from .tables import CollectedTables
 
-EXAMPLE = Path(configs.__file__).parent / "collect" / "config.yaml"
+EXAMPLE = EXAMPLES / "collect" / "config.yaml"
 ITEMS_OF_A_KIND = 3  # for each style, with the attractor correct and with it wrong
 
 

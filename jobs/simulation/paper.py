@@ -1,10 +1,9 @@
 """The feedback paper's simulated figures, each beside the same figure from this run."""
 
 import math
-from pathlib import Path
 from typing import Any
 
-from ... import configs
+from ...configs import EXAMPLES
 from ...sim.tally import share_removed
 from ...stats.power import detectable_effect, people_needed, t_power
 from ..inputs.specs import Spec, load_spec
@@ -15,7 +14,7 @@ from .pipeline import Answered
 from .result import lean_removed, results_of
 from .stopping_rules import CellEstimate
 
-FOLDER = Path(configs.__file__).parent / "feedback-paper"
+FOLDER = EXAMPLES / "feedback-paper"
 CONFIGS = ("config", "curves", "sample-size", "side-bias", "labelling")
 HEADINGS = ["Figure", "The paper", "Its likely error", "This run"]
 Stated = int | float | str | None

@@ -14,7 +14,7 @@ from ...cluster.job import Job
 from ...cluster.machine import usable_cores
 from ...cluster.options import Options
 from ...cluster.placement import Needs
-from ...cluster.receipts import listed_receipts
+from ...cluster.receipts import listed_receipts, read_receipt
 from ...cluster.storage import record
 from ...sim.task import Inputs
 from ..stages.identity_keys import KEYS
@@ -51,7 +51,7 @@ def checked(
     cache = ResultCache(experiment, job)
     adopted = {}
     if job:
-        units = _started_units(experiment, job)
+        units = {} if _only_failures(experiment, job) else _started_units(experiment, job)
         for name, cell in units.items():
             job.check(name, cache.identity(cell))
         if experiment.files:
@@ -93,6 +93,17 @@ def _started_units(experiment: Experiment, job: Job) -> dict[str, Cell]:
         cells |= {experiment.prefix + cell.name: cell for cell in spec.on_search(unit.identity["parameters"])}
     owners = {name: _UNIT_SUFFIX.sub("", name) for name in started}
     return {name: cells[owner] for name, owner in owners.items() if owner in cells}
+
+
+def _only_failures(experiment: Experiment, job: Job) -> set[str]:
+    """The started units, if every replication of all of them failed. A mended model may then take their place."""
+    names = set()
+    for name, number, _ in listed_receipts(job.store, experiment.prefix):
+        receipt = read_receipt(job.store, name, number)
+        if not receipt or receipt.facts["outcome"]["failed"] < receipt.facts["outcome"]["replications"]:
+            return set()
+        names.add(name)
+    return names
 
 
 def run_experiments(
@@ -155,6 +166,9 @@ def _run_job(
             raise
 
     with job:
+        for experiment in experiments:
+            for name in _only_failures(experiment, job):
+                job.discard(name)
         for own in (cache.experiment for cache in caches if cache.experiment.files):
             job.publish("code", {code_key(own.shipped_checksums[name]): data for name, data in own.shipped.items()})
         if adopted:

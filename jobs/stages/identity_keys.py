@@ -32,7 +32,7 @@ _WORDS = {
     "reference": "the reference",
     "replay_version": "how rungway reads and replays transcripts",
     "single_tokens": "`pooling` or `measure_pooling`",
-    "transcripts": "the transcripts",
+    "transcripts": "the transcripts (more can be added as another file)",
     # Generation and judging
     "base_seed": "the seeds",
     "engine": "the generating engine",

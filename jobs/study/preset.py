@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from ... import configs
+from ...configs import EXAMPLES
 from ..inputs.yaml_files import read_yaml
 from .design import StudyDesign
 from .rules import Rules
 
-PRESET = Path(configs.__file__).parent / "registered-study" / "config.yaml"
+PRESET = EXAMPLES / "registered-study" / "config.yaml"
 DIMENSION = Rules().dimension  # which the preset scores, and for which `rules.dimension` may name another
 
 

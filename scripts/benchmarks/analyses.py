@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from ... import configs
+from ...configs import EXAMPLES
 from ...stats.signflip import sign_flip
 from . import tables
 from .measuring import Usage, fastest, rungway, usage
 from .rows import BenchmarkRow, linear, listed, within
 
-PLAN = Path(configs.__file__).with_name("ladder") / "config.yaml"
+PLAN = EXAMPLES / "ladder" / "config.yaml"
 CASES = ("flip", "weights", "conditions", "sittings", "arena")
 ROWS = (10_000, 100_000, 1_000_000)
 SAMPLES = (2_400, 24_000, 240_000)  # the study has 24,000

@@ -76,13 +76,9 @@ def four_rungs(folder: Path) -> Iterator[BenchmarkRow]:
     work = f"Four rungs of {_tokens(chats):,} tokens, {model}"
     caches = tempfile.mkdtemp(dir=folder) if ON_GPU else None
     target = 2 if ON_GPU else 1.1
-    yield row(
-        f"{work}, with empty caches" if ON_GPU else work,
-        _run_seconds(folder, caches=caches),
-        None if ON_GPU else target,
-    )
     if ON_GPU:
-        yield row(work, _run_seconds(folder, caches=caches), target)
+        yield row(f"{work}, with empty caches", _run_seconds(folder, caches=caches), None)
+    yield row(work, _run_seconds(folder, caches=caches), target)
     yield row("The same, `--in-process`", _run_seconds(folder, "--in-process", caches=caches), target)
 
 

@@ -19,7 +19,7 @@ def _address(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.group()
 def collect() -> None:
-    """Collect a flip test in the browser."""
+    """Collect people's rushed and unrushed choices in the browser: a flip test."""
 
 
 @collect.command()

@@ -48,7 +48,7 @@ def plan_bank(bank: Path, plan: Path | None, as_json: bool, out: Path | None, **
 
 @click.group()
 def conditions() -> None:
-    """The record of the conditions under which a label was made."""
+    """Check a log of raters' working conditions."""
 
 
 @conditions.command()

@@ -17,7 +17,7 @@ address_option = click.option(
 
 @click.command()
 @click.argument("config")
-@click.option("--out", required=True, metavar="URL", help="A folder that all nodes share, or s3://BUCKET/PREFIX.")
+@click.option("--out", required=True, metavar="DIR", help="A folder that all nodes share, or s3://BUCKET/PREFIX.")
 @address_option
 @click.option("--in-place", is_flag=True, help="CONFIG and its files are already on the cluster; ship only rungway.")
 @run_options
@@ -28,7 +28,7 @@ def submit(config: str, out: str, address: str, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("out", metavar="URL")
+@click.argument("out", metavar="DIR")
 @click.option("--address", envvar="RAY_API_SERVER_ADDRESS", metavar="URL", help="Ask this cluster's Jobs API.")
 @click.option("--stored", is_flag=True, help="Read the run folder even though a Jobs API is named.")
 @click.option("--follow", is_flag=True, help="Go on printing until the job ends.")
@@ -39,7 +39,7 @@ def logs(out: str, address: str | None, stored: bool, follow: bool) -> None:
 
 
 @click.command()
-@click.argument("out", metavar="URL")
+@click.argument("out", metavar="DIR")
 @address_option
 def cancel(out: str, address: str) -> None:
     """Stop the latest submission to an --out. Submitting again resumes it."""
@@ -64,7 +64,7 @@ def await_start(out: str, submission: str) -> None:
     metavar="ADDR",
     help="A Ray cluster, or its Jobs API (http://...).  [default: this machine]",
 )
-@click.option("--out", metavar="URL", help="Check that every node can use this folder or s3://BUCKET/PREFIX.")
+@click.option("--out", metavar="DIR", help="Check that every node can use this folder or s3://BUCKET/PREFIX.")
 @click.option("--gpus", type=float, metavar="N", help="As for `run`.")
 @click.option("--gpu-type", metavar="TYPE", help="As for `run`.")
 @json_option

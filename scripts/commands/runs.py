@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from ... import jobs
+from ...configs import example_names
 from .printing import json_option, print_text, show, show_run
 
 WATCH_SECONDS = 5
@@ -16,8 +17,8 @@ WATCH_SECONDS = 5
 
 def run_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
-        ("--workers", int, "N", None, "At most this many actors.  [default: as many as fit]"),
-        ("--gpus", float, "N", None, "GPUs for each actor: 0, a fraction or several.  [default: what the model needs]"),
+        ("--workers", int, "N", None, "At most this many workers.  [default: as many as fit]"),
+        ("--gpus", float, "N", None, "GPUs for each worker: 0, a fraction or several.  [default: as needed]"),
         ("--gpu-type", str, "TYPE", None, "Ray's accelerator type, such as H100.  [default: the commonest]"),
         ("--wait", float, "SECONDS", None, "Wait this long for a node, even for a kind that the cluster lacks now."),
         ("--stall", float, "SECONDS", 600, "Replace a worker that makes no progress for this long.  [default: 600]"),
@@ -33,13 +34,14 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 def demo(out: str) -> None:
     """Run a small real capture sweep, with no GPU and no config."""
     show_run(out, jobs.demo(out))
+    print_text("The first tutorial, docs/tutorials/capture.md, explains these lines.", err=True)
 
 
-@click.command()
+@click.command(epilog=f"KIND is one of {', '.join(example_names())}.")
 @click.argument("kind")
 @click.argument("folder", metavar="DIR")
 def init(kind: str, folder: str) -> None:
-    """Copy a commented example (capture, study, simulation, ...) with its data."""
+    """Copy a commented example with its data into DIR."""
     files = jobs.init(kind, folder)
     print_text("\n".join(f"Wrote {file}" for file in files))
     if (readme := Path(folder, "README.md")) in files:

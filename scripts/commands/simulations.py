@@ -12,7 +12,7 @@ from .printing import json_option, print_json, reserve_stdout, show_run
 @click.option("--address", metavar="ADDR", help="Join this Ray cluster.  [default: start a private one]")
 @json_option
 def paper(out: str, workers: int | None, address: str | None, as_json: bool) -> None:
-    """Regenerate the feedback paper's simulated figures."""
+    """Repeat a published study's simulations of rushed raters."""
     show_run(out, jobs.regenerate_paper(out, workers=workers, address=address), as_json)
 
 

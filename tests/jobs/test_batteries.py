@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from rungway.capture.generation.records import Dimension, Rubric
+from rungway.configs import EXAMPLES
 from rungway.jobs import InputError
-from rungway.jobs.examples import EXAMPLES
 from rungway.jobs.inputs.batteries import Item, gather
 from rungway.jobs.model_welfare.batteries import read_battery
 

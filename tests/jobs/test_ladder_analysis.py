@@ -165,3 +165,16 @@ def test_the_report_is_repeatable_and_self_contained_and_names_stay_text(tmp_pat
     assert "http" not in page.replace("http-equiv", "")
     assert len(re.findall(r"<text[^>]*>&lt;script&gt;\$\\bad\{\$ 中", page)) == 2
     assert "&lt; 10⁻⁴" in page
+
+
+def test_one_sample_of_each_item_needs_no_sample_column(tmp_path):
+    frame = ladder(samples=1)
+    expected = from_files(tmp_path, frame)["contrasts"]
+    assert from_files(tmp_path, frame.drop(columns="sample"))["contrasts"] == expected
+    with pytest.raises(InputError, match="number the samples in a column `sample`"):
+        from_files(tmp_path, ladder(samples=2).drop(columns="sample"))
+
+
+def test_a_plan_none_of_whose_measures_is_in_the_table_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no row has the plan's measure 'distres'; did you mean 'distress'"):
+        from_files(tmp_path, ladder(), endpoints={"R2": {"measure": "distres"}}, pairs=[])

@@ -292,3 +292,14 @@ def test_plan_names_a_missing_library(resumed, rungs, library, monkeypatch):
     resumed.configure(rungs=["fp32", *rungs], analysis=None)
     with pytest.raises(InputError, match=f"`pip install {library}` on every node"):
         jobs.plan(resumed.path)
+
+
+def test_a_plain_comparison_needs_no_layers_and_warns_only_of_what_matters(tmp_path, capsys):
+    space = Workspace(tmp_path, items=3, rungs=["rtn-w4", "fp32"], outputs=True)
+    del space.config["layers"]
+    write_lines(tmp_path / "chats.jsonl", [{"messages": each["messages"]} for each in space.chats * 3])
+    assert space.run()["layers"] == [tiny_model().config.num_hidden_layers // 2]
+    assert "so fp32 will be measured against rtn-w4" in capsys.readouterr().err
+    results = space.run(rungs=["rtn-w4", "fp32", "rtn-w8"])
+    assert results["amendments"] and "amendment" not in " ".join(results["findings"])
+    assert len({json.dumps(turn["text"]) for turn in results["worst_turns"] if turn["rung"] == "fp32"}) == 3

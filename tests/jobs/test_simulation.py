@@ -208,3 +208,15 @@ def test_the_report_sets_a_liking_beside_the_plain_null(tmp_path):
     page = (study.out / "report.html").read_text()
     assert f"fires in {plain} of studies, but in {liked} at liking 0.5" in page
     assert "<svg" in page
+
+
+def test_a_mended_model_starts_afresh_only_where_nothing_succeeded(tmp_path):
+    study = Study(tmp_path, SCALAR.replace("x.mean()", "x.maen()"), keep_values=True)
+    with pytest.raises(jobs.WorkFailed, match="every replication failed"):
+        study.run()
+    study.write("study.py", SCALAR)
+    assert study.run() == study.run("fresh")
+    assert jobs.verify(study.out) == []
+    study.write("study.py", SCALAR.replace("> 0", "> 1"))
+    with pytest.raises(jobs.InputError, match=r"the file study\.py"):
+        study.run()

@@ -4,7 +4,7 @@ import pytest
 from studies import SCALAR, Study
 
 from rungway import jobs
-from rungway.jobs.examples import EXAMPLES
+from rungway.configs import EXAMPLES
 from rungway.jobs.simulation.experiment import load_experiment
 
 SEARCH = {"parameter": "people", "between": [10, 50], "measure": "significant", "at_least": 0.8}

@@ -70,7 +70,7 @@ def test_plan_lists_the_fields_that_it_did_not_use(tmp_path, configured):
     plan = jobs.plan(configured(transcripts={"file": "a.*", "fields": {"messages": "turns", "ignore": "tool_count"}}))
     (file,) = plan["files"]
     assert (file["name"], file["unused_fields"]) == ("a", ["late\x1b", "messages.weight", "reward", "tool_count"])
-    assert r"  Fields not used: 'late\x1b', messages.weight, reward, tool_count" in plan["summary"]
+    assert r"  Fields that the model does not see: 'late\x1b', messages.weight, reward, tool_count" in plan["summary"]
 
 
 def test_a_rows_template_variables_override_the_configs_for_that_row_alone(tmp_path, configured, replayed):

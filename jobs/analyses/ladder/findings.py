@@ -13,6 +13,7 @@ MOST_NAMES = 3  # in one clause
 
 Row = dict[str, Any]
 
+_MEANINGS = {"generic": ": a random direction may move as far", "rounding": ": rounding alone may move it as far"}
 _TRENDS = {
     "dose-response": "It goes further {direction} {over} (Holm {p_dose}).",
     "not-monotone": "It slopes {direction} (Holm {p_slope}), but was not shown to go further at each step.",
@@ -107,7 +108,7 @@ def _headline(results: dict[str, Any]) -> str:
     if _passes_alone(row, alpha):
         size += f" and {'reads specific' if row['reading'] else 'is significant'} within its own family alone"
     elif row["reading"]:
-        size += f" and reads {row['reading']}"
+        size += f" and reads {row['reading']}{_MEANINGS.get(row['reading'], '')}"
     if too_few := _too_few(results["plan"], tested):
         return f"No change from {reference} could pass in {together}: {too_few}. {size}."
     if not any(other["reading"] for other in tested):
@@ -219,7 +220,7 @@ def _trend(plan: Row, trend: Row, rows: list[Row]) -> str:
     words = _TRENDS[trend["verdict"]].format(direction=trend["direction"], over=over, **p_values)
     readings = {row["reading"] for row in rows}
     if trend["verdict"] != "none" and readings.isdisjoint([None, "specific"]):
-        return f"{words.removesuffix('.')}, as a meaningless direction may too."
+        return f"{words} A random direction may show such a trend too."
     return words
 
 
@@ -268,7 +269,7 @@ def _differences(results: dict[str, Any]) -> Iterator[str]:
         if row["equivalent"] != row["as_registered"]["equivalent"]
     ]
     if found:
-        yield f"As registered, the verdicts differ: {listed(found, MOST_NAMES)}."
+        yield f"By the published ladder study's rules, the verdict would be {listed(found, MOST_NAMES)}."
 
 
 def _degraded(results: dict[str, Any]) -> Iterator[str]:

@@ -32,7 +32,9 @@ def analyze_ladder(table: str | Path, plan: str | Path, *, out: str | Path | Non
     spec = load_spec(plan, LadderPlan)
     if len(spec.rungs) < 2 or not spec.endpoints:
         raise InputError(f"{plan}: nothing to test; give an endpoint, and a rung besides the reference")
-    source = read_table(table, [*KEY, "value"])
+    source = read_table(table, ["rung", "item", "measure", "value"], ["sample"])
+    if not source.has("sample"):
+        source = replace(source, cells=source.cells.assign(sample="1"))
     results = analyze_measures(_measures(source, spec), spec)
     results["notes"] += source.notes()
     if table.name == "measures.csv" and table.with_name(STAMP).exists():
@@ -60,11 +62,15 @@ def _measures(table: Table, plan: LadderPlan) -> pd.DataFrame:
             ids = _as_planned(ids, planned[name])
             table.doubts.pop(name, None)
         columns[name] = pd.Series(ids).array.take(codes)
-    table.require_unique(columns, "keep one, or give each sample its own number")
+    table.require_unique(columns, "keep one, or number the samples in a column `sample`")
     found = sorted(columns["rung"].unique())
     for rung in plan.rungs:
         if rung not in found:
             raise InputError(f"{table.path}: no row has the plan's rung '{rung}'; {hint(rung, found[:20])}")
+    measures = sorted(columns["measure"].unique())
+    if not set(measures) & set(planned["measure"]):
+        name = planned["measure"][0]
+        raise InputError(f"{table.path}: no row has the plan's measure '{name}'; {hint(name, measures[:20])}")
     text = table.text("value")
     cells = pd.DataFrame({"value": text.mask(text.str.lower() == "true", "1").mask(text.str.lower() == "false", "0")})
     return pd.DataFrame({**columns, "value": replace(table, cells=cells).numbers("value")})

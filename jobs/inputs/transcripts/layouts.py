@@ -178,6 +178,8 @@ def _completed(
     has_reply = field is not None or "completion" in row.mapped
     if not whole and not (context and (has_reply or unanswered or len(context) > 1)):
         names = ", ".join([*row.sources.values(), *map(row.path, row.unread)]) or "nothing"
+        if names in ("role, content", "content, role"):
+            raise ValueError('it is one message, and not a conversation; give each of those as {"messages": [...]}')
         prompts = "; to read prompts alone, set `spans: user` or `measure_pooling: prompt_end`" if context else ""
         raise ValueError(
             f"it needs `messages` or `text`, or a `prompt` and a `completion`, and has only: {names[:300]}; "

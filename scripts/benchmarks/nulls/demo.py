@@ -23,11 +23,11 @@ import yaml
 
 from .... import jobs
 from ....cluster.scratch import scratch_folder
+from ....configs import EXAMPLES
 from ....jobs.analyses.ladder.analysis import analyze_measures
 from ....jobs.analyses.ladder.plan import LadderPlan
 from ....jobs.analyses.ladder.vectors import Vectors
 from ....jobs.capture.measures import Measures
-from ....jobs.examples import EXAMPLES
 from ....jobs.stages.activations import Run
 from ..rows import cells
 
