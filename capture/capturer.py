@@ -77,8 +77,9 @@ class Capturer:
             pooled = captured.by_span[layout.measured]
         else:
             pooled = layout.decode_pooled(first_turn, get(layout.pooled_key(first_turn)))
-        for index, direction in task.directions.items():
-            files |= layout.chunks("projection", first_turn, project(pooled, direction), index)
+        if task.directions:
+            projections = np.stack([project(pooled, direction) for direction in task.directions.values()], -1)
+            files |= layout.chunks("projection", first_turn, projections, list(task.directions))
         for group in (group for group, members in series.items() if members):
             files |= _series_chunks(task, group, given, captured, first_turn)
         return files, facts
@@ -206,8 +207,7 @@ def _series_chunks(
     if group == "token_vectors":
         files |= task.layout.chunks(f"{group}/vector", first_row, values)
     else:
-        for column, index in enumerate(task.directions):
-            files |= task.layout.chunks(f"{group}/projection", first_row, values[..., column], index)
+        files |= task.layout.chunks(f"{group}/projection", first_row, values, list(task.directions))
     if group == "token_vectors" or 0 in task.directions:  # the labels go with the first direction
         labels = given.series_index(group)
         labels["turn_index"] += first_turn

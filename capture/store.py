@@ -83,13 +83,13 @@ class StoreLayout:
                 array[:] = np.array(self._axes[label])
         return {f"{self.prefix}/{key}": data.to_bytes() for key, data in stored.items()}
 
-    def chunks(self, name: str, first_row: int, values: np.ndarray, direction: int | None = None) -> dict[str, bytes]:
-        """Encode whole chunks of an array, from `first_row` on; of a projection, one direction's."""
+    def chunks(self, name: str, first_row: int, values: np.ndarray, directions: Sequence[int] = ()) -> dict[str, bytes]:
+        """Encode whole chunks of an array, from `first_row` on; of a projection, those of some directions."""
         if not len(values):
             return {}
         stored: dict[str, Any] = {}
         rows = slice(first_row, first_row + len(values))
-        self._create(stored, name)[rows if direction is None else (rows, slice(None), direction)] = values
+        self._create(stored, name).oindex[(rows, slice(None), list(directions)) if directions else rows] = values
         return {f"{self.prefix}/{key}": data.to_bytes() for key, data in stored.items() if not key.endswith(".json")}
 
     def pooled_key(self, first_row: int) -> str:

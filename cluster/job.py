@@ -342,7 +342,7 @@ class Job(Folder):
 
     def _replace(self, files: Mapping[str, bytes]) -> None:
         self._lock.confirm()
-        list(self.store.map(lambda key: self.store.get(key) == files[key] or self.store.put(key, files[key]), files))
+        self.store.write_each(lambda key: self.store.get(key) == files[key] or self.store.put(key, files[key]), files)
 
     def _save_progress(self) -> None:
         self._replace({PROGRESS: record(self._progress)})

@@ -35,7 +35,7 @@ class Written:
 
 
 def write_output(store: Store, output: Output) -> Written:
-    stored = store.map(lambda key: store.put_new(key, output.files[key]), output.files)
+    stored = store.write_each(lambda key: store.put_new(key, output.files[key]), output.files)
     clashes = [key for key, agrees in zip(output.files, stored, strict=True) if not agrees]
     return Written(checksums(output.files), output.facts, clashes)
 

@@ -9,7 +9,7 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -24,6 +24,7 @@ from . import s3
 from .errors import InputError, WorkFailed
 from .progress import progress
 
+FEW_FILES = 32  # which would not repay starting threads
 CONNECTIONS = 32
 S3_PAGE = 1000
 
@@ -138,13 +139,11 @@ class Store:
 
     def map[T, R](self, read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """`read` each item in order; on S3, many at a time."""
-        if self.folder:
-            yield from map(read, items)
-            return
-        waiting = iter(items)
-        with ThreadPoolExecutor(CONNECTIONS) as threads:
-            while batch := [*islice(waiting, 8 * CONNECTIONS)]:
-                yield from threads.map(read, batch)
+        return map(read, items) if self.folder else _in_threads(read, items)
+
+    def write_each[R](self, write: Callable[[str], R], keys: Collection[str]) -> Sequence[R]:
+        """Many files are written at a time on a disk too, where their syncs then share one wait."""
+        return [*(_in_threads(write, keys) if self.folder and len(keys) > FEW_FILES else self.map(write, keys))]
 
     def get_record(self, key: str) -> Any | None:
         """A value stored as `record(value)`, or None if it is absent or damaged."""
@@ -211,6 +210,13 @@ class Store:
             log.warning("Retrying in %g s to %s: %s", pause, action, cause, extra={"run": str(self)})
             progress.debug("waiting for storage")
             time.sleep(pause)
+
+
+def _in_threads[T, R](call: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    waiting = iter(items)
+    with ThreadPoolExecutor(CONNECTIONS) as threads:
+        while batch := [*islice(waiting, 8 * CONNECTIONS)]:
+            yield from threads.map(call, batch)
 
 
 def _may_pass(cause: str) -> bool:

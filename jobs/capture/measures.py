@@ -73,13 +73,22 @@ class Measures:
             store = self._run.activations(corpus, rung)
             vectors = self._rungs[corpus][rung] = final_vectors(self._run, corpus, store)
             by_turn = {name: store[name].values for name in outputs}
-            for measure, (direction, layer) in self._named.items():
-                by_turn[measure] = store.projection.load().sel(direction=direction, layer=layer).values
-            final = store.final.values
-            for measure, values in by_turn.items():
-                labels = {"rung": rung, "item": vectors.items, "sample": vectors.samples, "measure": measure}
-                table = pd.DataFrame(labels | {"value": values[final].astype(float)})
-                yield table.dropna() if measure in outputs else table  # a text of one token has no outputs
+            if self._named:
+                projection = store.projection.values
+                places = {name: place for place, name in enumerate(store.direction.values)}
+                for measure, (direction, layer) in self._named.items():
+                    by_turn[measure] = projection[:, self._run.layers.index(layer), places[direction]]
+            table = pd.DataFrame(
+                {
+                    "rung": rung,
+                    "item": np.tile(vectors.items, len(by_turn)),
+                    "sample": np.tile(vectors.samples, len(by_turn)),
+                    "measure": np.repeat(list(by_turn), len(vectors.items)),
+                    "value": np.stack(list(by_turn.values()), dtype=float)[:, store.final.values].ravel(),
+                }
+            )
+            is_unscored = table["measure"].isin(outputs) & table["value"].isna()  # a text of one token has no outputs
+            yield table.loc[~is_unscored]
 
     def _behaviour(self, corpus: str) -> Iterator[pd.DataFrame]:
         run = self._run

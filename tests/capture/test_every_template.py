@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 from tiny import tiny_tokenizer
 
+from rungway.capture import message_spans
 from rungway.capture.errors import Unusable
+from rungway.capture.rendering import Renderer
 from rungway.capture.templates import FEW_TURNS, MANY_TURNS, Template
 
 TOKENIZER = tiny_tokenizer()
@@ -165,3 +167,30 @@ def test_a_turn_is_replayed_whole_behind_its_own_prompt_or_refused_for_cause(fil
     assert ordinary or file.stem.startswith(ONLY_PARTS)
     for case in cases(rng):
         check(source, *case)
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+def test_messages_found_in_excerpts_lie_where_whole_prompts_have_them(file, monkeypatch):
+    renderer = Template(TOKENIZER, file.read_text(), {}, datetime.date.min).chat
+    rng = random.Random(file.stem)
+
+    def found(messages, tools, few):
+        monkeypatch.setattr(message_spans, "FEW_TURNS", few)
+        wanted = [index for index, message in enumerate(messages) if message["role"] != "assistant"]
+        try:
+            return message_spans.with_messages(renderer(tools), messages, wanted, [])
+        except Unusable as error:
+            return str(error)
+
+    for features in ({"system"}, {"tags", "trailing"}, {"calls", "tools"}, {"calls", "field", "system"}):
+        given = conversation(rng, 7, features)
+        assert found(*given, few=0) == found(*given, few=1000)
+
+
+def test_a_long_conversation_renders_each_message_only_a_few_times(monkeypatch):
+    messages, _ = conversation(random.Random(0), 200, {"system"})
+    rendered, text = [], Renderer.text
+    monkeypatch.setattr(Renderer, "text", lambda *given, **how: rendered.extend(given[1]) or text(*given, **how))
+    renderer = Template(TOKENIZER, None, {}, datetime.date.min).chat(None)
+    message_spans.with_messages(renderer, messages, range(1, len(messages), 2), [])
+    assert len(rendered) < 20 * len(messages)
