@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -254,3 +255,19 @@ def test_growing_a_unit_never_moves_a_shard(requests):
         assert shards[: len(before)] == before
         assert [row for shard in shards for row in range(shard.start, shard.stop)] == list(range(stored.size))
         assert list(stored.shards(size)) == [shard for shard in shards if shard.start < size]
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_actors_that_start_ahead_do_the_work_or_make_room_for_those_that_fit(tmp_path, shared_ray, shards):
+    """The guess is one worker with all the cores, which is right for one shard."""
+
+    def warm_up():
+        os.environ["HOME"] = "warm"
+
+    guess = Needs(most_per_node=8, shards=1)
+    job = Job(tmp_path / "out", "toy", toy_worker(), replace(guess, shards=shards), Options(progress=False, wait=60))
+    with job.starting_ahead(guess, warm_up), job:
+        job.run([Unit("a", {}, shards, 1, {"name": "a", "log": str(tmp_path / "log")})])
+    homes = [receipt.facts["home"] for _, receipt in job.receipts("a")]
+    is_right = shards == 1 or ray.cluster_resources()["CPU"] == 1
+    assert [home == "warm" for home in homes] == [is_right] * shards
