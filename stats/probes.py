@@ -1,5 +1,6 @@
 """Linear probes, and how well a score separates two classes."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,6 @@ from .means import finite
 
 FOLDS = 5
 STRENGTHS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)  # inverse penalties
-OVERFIT = 1.1  # times the least loss on left-out items
 
 
 @dataclass(frozen=True)
@@ -40,39 +40,22 @@ def fit_probe(features: ArrayLike, labels: ArrayLike, items: ArrayLike) -> Probe
     # An L2 penalty is blind to rotation, and there are usually fewer samples than features.
     scores, scales, axes = np.linalg.svd((x - mean) / spread, full_matrices=False)
     rotated, fold = scores * scales, np.unique(np.asarray(items), return_inverse=True)[1] % FOLDS
-    model = _regression()
-    for strength in STRENGTHS[: 1 + _best_strength(rotated, y, fold)]:
-        weight, bias = _refit(model, rotated, y, strength)
+    losses = np.zeros(len(STRENGTHS))
+    for left_out in (fold == number for number in np.unique(fold)):
+        if len(np.unique(y[~left_out])) == 2:
+            for i, (weight, bias) in enumerate(_path(rotated[~left_out], y[~left_out], STRENGTHS)):
+                losses[i] += np.logaddexp(0, np.where(y[left_out], -1, 1) * (rotated[left_out] @ weight + bias)).sum()
+    *_, (weight, bias) = _path(rotated, y, STRENGTHS[: 1 + (losses.argmin() if losses.any() else len(STRENGTHS) // 2)])
     return Probe(*(part.astype(np.float32) for part in (weight @ axes, bias, mean, spread)))
 
 
-def _best_strength(x: np.ndarray, y: np.ndarray, fold: np.ndarray) -> int:
-    """Its place in `STRENGTHS`. Weaker penalties take longer, so none is tried after one that plainly overfits."""
-    folds = [fold == number for number in np.unique(fold)]
-    models = [(left_out, _regression()) for left_out in folds if len(np.unique(y[~left_out])) == 2]
-    if not models:
-        return len(STRENGTHS) // 2
-    losses = []
-    for strength in STRENGTHS:
-        losses.append(0.0)
-        for left_out, model in models:
-            weight, bias = _refit(model, x[~left_out], y[~left_out], strength)
-            losses[-1] += np.logaddexp(0, np.where(y[left_out], -1, 1) * (x[left_out] @ weight + bias)).sum()
-        if losses[-1] > OVERFIT * min(losses):
-            break
-    return int(np.argmin(losses))
-
-
-def _regression() -> Any:
-    """Each fit starts from the one before."""
+def _path(x: np.ndarray, y: np.ndarray, strengths: Sequence[float]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     from sklearn.linear_model import LogisticRegression  # only calibration pays for importing it
 
-    return LogisticRegression(max_iter=2000, tol=1e-6, warm_start=True)
-
-
-def _refit(model: Any, x: np.ndarray, y: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
-    model.fit(x, y, sample_weight=np.full(len(y), strength))  # as `C`, which scikit-learn 1.10 deprecates
-    return model.coef_[0], model.intercept_
+    model: Any = LogisticRegression(max_iter=2000, tol=1e-6, warm_start=True)
+    for strength in strengths:
+        model.fit(x, y, sample_weight=np.full(len(y), strength))  # as `C`, which scikit-learn 1.10 deprecates
+        yield model.coef_[0], model.intercept_
 
 
 def auroc(scores: ArrayLike, labels: ArrayLike) -> float:
