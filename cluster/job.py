@@ -26,9 +26,9 @@ from .messages import warn
 from .options import Options
 from .partial import PARTIAL, partial_shards
 from .placement import Needs
-from .receipts import Written, checksums, read_receipt, receipt_key, receipt_numbers, store_receipt
+from .receipts import Written, checksums, listed_receipts, read_receipt, receipt_key, receipt_numbers, store_receipt
 from .storage import CONNECTIONS, StorageError, fingerprint, record
-from .units import FORMAT, Identity, IdentityKeys, Output, Shard, StoredUnit, Unit, Worker
+from .units import FORMAT, UNITS, Identity, IdentityKeys, Output, Shard, StoredUnit, Unit, Worker
 
 if TYPE_CHECKING:
     from .early_start import EarlyStart
@@ -209,6 +209,12 @@ class Job(Folder):
     def discard(self, name: str) -> None:
         """Delete a unit's finished shards, because what they were computed from has had to be made again."""
         for number in list(receipt_numbers(self.store, name)):
+            self._discard_shard(name, number)
+
+    def forget(self, prefix: str) -> None:
+        """Delete the units whose names begin so, with their shards. The receipts go last, so that it can be resumed."""
+        self._delete([f"{UNITS}/{unit.name}.json" for unit in self.units(prefix)])
+        for name, number, _ in list(listed_receipts(self.store, prefix)):
             self._discard_shard(name, number)
 
     @cached_property

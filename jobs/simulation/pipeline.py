@@ -48,10 +48,12 @@ def checked(
     `spare` is given the trial's process, which has imported the model already.
     """
     experiment = _with_search_method(experiment, job)
+    if job and _has_only_failures(experiment, job):
+        job = None  # so that the model is tried as for a new folder
     cache = ResultCache(experiment, job)
     adopted = {}
     if job:
-        units = {} if _only_failures(experiment, job) else _started_units(experiment, job)
+        units = _started_units(experiment, job)
         for name, cell in units.items():
             job.check(name, cache.identity(cell))
         if experiment.files:
@@ -95,15 +97,15 @@ def _started_units(experiment: Experiment, job: Job) -> dict[str, Cell]:
     return {name: cells[owner] for name, owner in owners.items() if owner in cells}
 
 
-def _only_failures(experiment: Experiment, job: Job) -> set[str]:
-    """The started units, if every replication of all of them failed. A mended model may then take their place."""
-    names = set()
+def _has_only_failures(experiment: Experiment, job: Job) -> bool:
+    """Whether replications are stored, and every one failed. A mended model may then take their place."""
+    found = False
     for name, number, _ in listed_receipts(job.store, experiment.prefix):
         receipt = read_receipt(job.store, name, number)
         if not receipt or receipt.facts["outcome"]["failed"] < receipt.facts["outcome"]["replications"]:
-            return set()
-        names.add(name)
-    return names
+            return False
+        found = True
+    return found
 
 
 def run_experiments(
@@ -166,9 +168,10 @@ def _run_job(
             raise
 
     with job:
-        for experiment in experiments:
-            for name in _only_failures(experiment, job):
-                job.discard(name)
+        for cache in (cache for cache in caches if cache.folder is None):
+            cache.folder = job
+            if _has_only_failures(cache.experiment, job):  # else another driver has been here meanwhile
+                job.forget(cache.experiment.prefix)
         for own in (cache.experiment for cache in caches if cache.experiment.files):
             job.publish("code", {code_key(own.shipped_checksums[name]): data for name, data in own.shipped.items()})
         if adopted:

@@ -37,7 +37,7 @@ class MoreReplications(Exception):
 class ResultCache:
     def __init__(self, experiment: Experiment, folder: Folder | None) -> None:
         self.experiment = experiment
-        self._folder = folder
+        self.folder = folder
         self._outcomes: dict[tuple[str, int], Totals] = {}
         self._paces: dict[str, Pace] = {}
         self._identities: dict[str, Identity] = {}
@@ -62,14 +62,14 @@ class ResultCache:
 
     def read(self, cell: Cell, count: int) -> None:
         """Add up a cell's receipts, one at a time."""
-        assert self._folder
+        assert self.folder
         total = Totals()
         for name, _, size in self._pieces(cell, count):
-            for _, receipt in self._folder.receipts(name, size) if self._stored(cell, name) else ():
+            for _, receipt in self.folder.receipts(name, size) if self._stored(cell, name) else ():
                 total += Totals.from_json(receipt.facts["outcome"])
                 self._note_inputs(receipt.facts.get("inputs", {}))
         if total.replications != count:
-            raise self._folder.not_finished(f"{cell.name} has {total.replications:,} of its {count:,} replications")
+            raise self.folder.not_finished(f"{cell.name} has {total.replications:,} of its {count:,} replications")
         self._outcomes[cell.name, count] = total
 
     def unit_name(self, cell: Cell) -> str:
@@ -145,7 +145,7 @@ class ResultCache:
     def _completed(self, cell: Cell, identity: Identity) -> Identity:
         """The identity of a cell of a user's model. The model is imported only for a spelling that is not stored."""
         name = self.experiment.prefix + cell.name
-        units = [self._folder.unit(name + suffix) for suffix in ("", WITH_VALUES)] if self._folder else []
+        units = [self.folder.unit(name + suffix) for suffix in ("", WITH_VALUES)] if self.folder else []
         for stored in filter(None, units):
             # Wildcards once took in more. Such files decide nothing, so a stored unit keeps what it says of them.
             files = (key for key in stored.identity if key.startswith("file:") and key not in identity)
@@ -160,13 +160,13 @@ class ResultCache:
             return {**identity, "arguments": received(self._signature, cell.given)}
 
     def _note_inputs(self, inputs: Inputs) -> None:
-        assert self._folder
+        assert self.folder
         if self.experiment.files and not inputs.items() <= self._inputs.items():
-            check_reached(self.experiment, self._folder, inputs)
-            self._inputs = agreed(self._folder, [self._inputs, inputs])
+            check_reached(self.experiment, self.folder, inputs)
+            self._inputs = agreed(self.folder, [self._inputs, inputs])
 
     def _stored(self, cell: Cell, name: str) -> StoredUnit | None:
-        stored = self._folder.unit(name) if self._folder else None
+        stored = self.folder.unit(name) if self.folder else None
         if self.experiment.finished:
             return stored
         return stored if stored and not stored.differences(self.identity(cell)) else None

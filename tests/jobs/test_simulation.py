@@ -210,6 +210,24 @@ def test_the_report_sets_a_liking_beside_the_plain_null(tmp_path):
     assert "<svg" in page
 
 
+def test_a_model_that_only_failed_is_tried_again_once_its_data_are_mended(tmp_path):
+    code = """
+    import numpy as np
+
+    STRAY = np.random.default_rng().normal()
+
+    def simulate(rng):
+        return {"x": float(open("data.txt").read()) + STRAY}
+    """
+    study = Study(tmp_path, code)
+    study.write("data.txt", "bad")
+    with pytest.raises(jobs.WorkFailed, match="every replication failed"):
+        study.run()
+    study.write("data.txt", "1")
+    with pytest.raises(jobs.InputError, match="in another process"):
+        study.run()
+
+
 def test_a_mended_model_starts_afresh_only_where_nothing_succeeded(tmp_path):
     study = Study(tmp_path, SCALAR.replace("x.mean()", "x.maen()"), keep_values=True)
     with pytest.raises(jobs.WorkFailed, match="every replication failed"):

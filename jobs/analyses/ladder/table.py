@@ -33,8 +33,6 @@ def analyze_ladder(table: str | Path, plan: str | Path, *, out: str | Path | Non
     if len(spec.rungs) < 2 or not spec.endpoints:
         raise InputError(f"{plan}: nothing to test; give an endpoint, and a rung besides the reference")
     source = read_table(table, ["rung", "item", "measure", "value"], ["sample"])
-    if not source.has("sample"):
-        source = replace(source, cells=source.cells.assign(sample="1"))
     results = analyze_measures(_measures(source, spec), spec)
     results["notes"] += source.notes()
     if table.name == "measures.csv" and table.with_name(STAMP).exists():
@@ -56,7 +54,7 @@ def analyze_ladder(table: str | Path, plan: str | Path, *, out: str | Path | Non
 def _measures(table: Table, plan: LadderPlan) -> pd.DataFrame:
     planned = {"rung": plan.rungs, "measure": [endpoint.measure for endpoint in plan.endpoints.values()]}
     columns = {}
-    for name in KEY:
+    for name in (name for name in KEY if name != "sample" or table.has(name)):
         codes, ids = table.ids(name)
         if name in planned:
             ids = _as_planned(ids, planned[name])
@@ -73,7 +71,7 @@ def _measures(table: Table, plan: LadderPlan) -> pd.DataFrame:
         raise InputError(f"{table.path}: no row has the plan's measure '{name}'; {hint(name, measures[:20])}")
     text = table.text("value")
     cells = pd.DataFrame({"value": text.mask(text.str.lower() == "true", "1").mask(text.str.lower() == "false", "0")})
-    return pd.DataFrame({**columns, "value": replace(table, cells=cells).numbers("value")})
+    return pd.DataFrame({"sample": "1", **columns, "value": replace(table, cells=cells).numbers("value")})
 
 
 def _as_planned(ids: Any, planned: list[str]) -> Any:
