@@ -33,12 +33,12 @@ def test_one_worker_two_workers_and_a_killed_run_give_the_same_bytes(tmp_path, r
     hold.touch()  # the second cell now stalls, so the run cannot finish before it is killed
     command = [RUNGWAY, "run", study.path, "--out", study.out, "--workers", "2"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as driver:
-        while driver.poll() is None and len(study.receipts()) < 15:
+        while driver.poll() is None and len(study.receipts()) < 5:  # a stalled shard may hold up earlier ones
             time.sleep(0.05)
         driver.kill()
     hold.unlink()
     before = study.receipts()
-    assert 15 <= len(before) < 40
+    assert 5 <= len(before) < 40
     rungway("report", study.out, code=1)
     rungway("run", study.path, "--out", study.out, "--workers", 2)
     assert before.items() < study.receipts().items()
