@@ -89,7 +89,8 @@ class StoreLayout:
             return {}
         stored: dict[str, Any] = {}
         rows = slice(first_row, first_row + len(values))
-        self._create(stored, name).oindex[(rows, slice(None), list(directions)) if directions else rows] = values
+        place: Any = (rows, slice(None), np.array(directions)) if directions else rows
+        self._create(stored, name).oindex[place] = values
         return {f"{self.prefix}/{key}": data.to_bytes() for key, data in stored.items() if not key.endswith(".json")}
 
     def pooled_key(self, first_row: int) -> str:

@@ -142,7 +142,7 @@ class Table:
         """Refuse a column in which every `mark`, a comma or a point, may stand before thousands."""
         text = self.text(name)
         marked = text.str.contains(mark, regex=False)
-        if marked.any() and text[marked].str.fullmatch(rf"[+−-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}").all():
+        if marked.any() and text.loc[marked].str.fullmatch(rf"[+−-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}").all():
             word = "comma" if mark == "," else "point"
             fix = "use a decimal point and no thousands separator" if mark == "," else "use no separator"
             self.refuse(
