@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import compress
 from pathlib import Path
 
 from .errors import InputError, WorkFailed
 from .placement import Beginning
-from .receipts import Receipt, damaged_files, read_receipt, receipt_numbers, shard_damage
-from .storage import Store
+from .receipts import Receipt, damaged_files, read_receipt, receipt_numbers, shard_damage, versions_key
+from .storage import StorageError, Store
 from .units import FORMAT, UNITS, IdentityKeys, Shard, StoredUnit, stored_unit, unit_names
 
 STAMP = "run.json"
@@ -19,7 +20,7 @@ CORES = "job/cores.json"
 
 
 class Folder:
-    """Reads a run folder, which need not exist yet. Nothing here writes."""
+    """Reads a run folder, which need not exist yet. Nothing here changes what it holds."""
 
     def __init__(self, location: str | Path | Store, keys: IdentityKeys | None = None) -> None:
         """`keys` are needed wherever identities are compared."""
@@ -77,14 +78,16 @@ class Folder:
         """The units whose finished shards were stored in format 1, and that no run has admitted since."""
         return [unit for unit in self.units(prefix) if unit.format == 1 and self.started(unit.name)]
 
-    def audit(self, unit: StoredUnit, size: int | None = None) -> Iterator[tuple[Shard, list[str]]]:
-        """Each shard that has a receipt, with its damage. This reads every stored byte of the unit."""
+    def audit(
+        self, unit: StoredUnit, size: int | None = None, every_byte: bool = True
+    ) -> Iterator[tuple[Shard, list[str]]]:
+        """Each shard that has a receipt, with its damage."""
         has_receipt = bytearray(sum(1 for _ in unit.shards(size)))
         for number in receipt_numbers(self.store, unit.name):
             if number < len(has_receipt):
                 has_receipt[number] = True
         shards = compress(unit.shards(size), has_receipt)
-        return self.store.map(lambda shard: (shard, shard_damage(self.store, unit, shard)), shards)
+        return self.store.map(lambda shard: (shard, shard_damage(self.store, unit, shard, every_byte)), shards)
 
     def receipts(self, name: str, size: int | None = None) -> Iterator[tuple[Shard, Receipt]]:
         """Each shard of a unit, in order, with its receipt. Raises WorkFailed at the first that has none."""
@@ -125,6 +128,9 @@ class Folder:
                 yield f"{UNITS}/{name}.json is damaged"
                 continue
             for shard, problems in self.audit(unit):
+                if problems:
+                    with suppress(StorageError):  # so that the next run reads these files too, and mends them
+                        self.store.delete(versions_key(name, shard.number))
                 yield from (f"{name}, shard {shard.number}: {problem}" for problem in problems)
         for entry in self.store.list(MANIFESTS):
             yield from self.published_damage(entry.key[len(MANIFESTS) + 1 : -len(".json")])

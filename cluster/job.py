@@ -26,7 +26,17 @@ from .messages import warn
 from .options import Options
 from .partial import PARTIAL, partial_shards
 from .placement import Needs
-from .receipts import Written, checksums, listed_receipts, read_receipt, receipt_key, receipt_numbers, store_receipt
+from .receipts import (
+    Written,
+    as_written,
+    checksums,
+    listed_receipts,
+    read_receipt,
+    receipt_key,
+    receipt_numbers,
+    store_receipt,
+    versions_key,
+)
 from .storage import CONNECTIONS, StorageError, fingerprint, record
 from .units import FORMAT, UNITS, Identity, IdentityKeys, Output, Shard, StoredUnit, Unit, Worker
 
@@ -128,6 +138,7 @@ class Job(Folder):
         except StorageError as error:
             raise InputError(f"{error}; mend that, or choose another --out") from None
         self._stack.callback(self._lock.release)
+        self._had_ended = bool((self.store.get_record(PROGRESS) or {}).get("ended"))  # the last run, with no fault
         self._log = self._stack.enter_context(RunLog(self.store, self._lock.number))
         log.info("Starting a %s run on %s, with %s", self._kind, platform.node(), self._options)
         self._bars = self._stack.enter_context(Bars(self._options.progress))
@@ -194,7 +205,7 @@ class Job(Folder):
         for shard in self._admitted[unit.name].shards():
             output = compute(shard)
             self._replace(output.files)
-            self._finish(unit, shard, Written(checksums(output.files), output.facts, []))
+            self._finish(unit, shard, as_written(self.store, output, []))
         self._await_receipts(leaving=0)
 
     def publish(self, name: str, files: Mapping[str, bytes]) -> None:
@@ -290,7 +301,7 @@ class Job(Folder):
         if stored is not found:
             stored.save(self.store)
         left = bytearray(1 for _ in stored.shards(unit.size))
-        for shard, damage in self.audit(stored, unit.size):
+        for shard, damage in self.audit(stored, unit.size, every_byte=not self._had_ended):
             left[shard.number] = bool(damage)
             if damage:
                 of_run = {"run": str(self.store)}  # on S3 this is another thread than the log's
@@ -300,7 +311,7 @@ class Job(Folder):
 
     def _discard_shard(self, name: str, number: int) -> None:
         receipt = read_receipt(self.store, name, number)
-        self._delete([receipt_key(name, number), *(receipt.files if receipt else ())])
+        self._delete([receipt_key(name, number), versions_key(name, number), *(receipt.files if receipt else ())])
 
     def _settle(self, backlog: Backlog, unit: Unit, shard: Shard, outcome: Any) -> None:
         if not isinstance(outcome, Written):

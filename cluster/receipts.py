@@ -5,13 +5,15 @@ given up for dead cannot change a finished shard.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .storage import Store, digest, record
 from .units import Output, Shard, StoredUnit
 
 RECEIPTS = "job/receipts"
+VERSIONS = "job/versions"
+LARGE = 2**18  # bytes, from which asking whether a file has changed is quicker than reading it
 
 Checksums = Mapping[str, str]
 
@@ -32,12 +34,18 @@ class Written:
     facts: Mapping[str, Any]
     clashes: list[str]
     seconds: float = 0  # that computing it took
+    versions: Mapping[str, str | None] = field(default_factory=dict)  # of the large files, as they were written
 
 
 def write_output(store: Store, output: Output) -> Written:
     stored = store.write_each(lambda key: store.put_new(key, output.files[key]), output.files)
     clashes = [key for key, agrees in zip(output.files, stored, strict=True) if not agrees]
-    return Written(checksums(output.files), output.facts, clashes)
+    return as_written(store, output, clashes)
+
+
+def as_written(store: Store, output: Output, clashes: list[str]) -> Written:
+    versions = {key: store.version(key) for key, data in output.files.items() if len(data) >= LARGE}
+    return Written(checksums(output.files), output.facts, clashes, versions=versions)
 
 
 def checksums(files: Mapping[str, bytes]) -> Checksums:
@@ -48,9 +56,15 @@ def receipt_key(unit: str, number: int) -> str:
     return f"{RECEIPTS}/{unit}/{number}.json"
 
 
+def versions_key(unit: str, number: int) -> str:
+    return f"{VERSIONS}/{unit}/{number}.json"
+
+
 def store_receipt(store: Store, unit: StoredUnit, shard: Shard, written: Written) -> None:
     receipt = Receipt(unit.fingerprint, [shard.start, shard.stop], written.files, written.facts)
     store.put(receipt_key(unit.name, shard.number), record(asdict(receipt)))
+    if versions := {key: [written.files[key], version] for key, version in written.versions.items() if version}:
+        store.put(versions_key(unit.name, shard.number), record(versions))
     for key in written.files:
         store.remove_temporary_files(key)
 
@@ -82,9 +96,14 @@ def damaged_files(store: Store, files: Checksums) -> Iterator[str]:
             yield f"{key} fails its checksum"
 
 
-def shard_damage(store: Store, unit: StoredUnit, shard: Shard) -> list[str]:
-    """What is wrong with a shard that has a receipt."""
+def shard_damage(store: Store, unit: StoredUnit, shard: Shard, every_byte: bool) -> list[str]:
+    """What is wrong with a shard that has a receipt. Short of `every_byte`, a large file is read only if rewritten."""
     receipt = read_receipt(store, unit.name, shard.number)
     if receipt is None or (receipt.identity, receipt.rows) != (unit.fingerprint, [shard.start, shard.stop]):
         return [f"{receipt_key(unit.name, shard.number)} is not a valid receipt"]
-    return list(damaged_files(store, receipt.files))
+    files = dict(receipt.files)
+    versions = None if every_byte else store.get_record(versions_key(unit.name, shard.number))
+    for key, as_stored in (versions or {}).items():
+        if as_stored == [files.get(key), store.version(key)]:
+            del files[key]
+    return list(damaged_files(store, files))

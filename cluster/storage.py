@@ -87,13 +87,22 @@ class Store:
         return self._retrying(f"read {key}", read) if self._may_hold("") else None
 
     def checksum(self, key: str) -> str | None:
-        """The digest of what a key holds. A large local file is not copied into memory for it."""
+        """The digest of what a key holds. A local file is not copied into memory for it."""
         with suppress(OSError):
-            if self.folder and (path := self.folder / key).stat().st_size > 2**20:
-                with path.open("rb") as file:
+            if self.folder:
+                with (self.folder / key).open("rb") as file:
                     return hashlib.file_digest(file, "sha256").hexdigest()
         data = self.get(key)
         return None if data is None else digest(data)
+
+    def version(self, key: str) -> str | None:
+        """What changes whenever a key is written: S3's ETag, or a local file's inode, time and size."""
+
+        def look() -> str | None:
+            with suppress(FileNotFoundError):
+                return self.objects.head(key)["e_tag"]
+
+        return self._retrying(f"look for {key}", look)
 
     def put(self, key: str, data: bytes) -> None:
         self._write(key, data, "overwrite")

@@ -18,6 +18,7 @@ from .synthetic import TINY, build_model, shortened, write_config, write_study
 CONVERSATIONS = (222, 2_220, 22_200)  # the study has 2,220
 SHORTER = 40  # than the study's, so that the runs can be made in seconds
 SAMPLES = (3, 30)
+LARGE_CHATS = 300
 CELLS = (2, 20, 200)
 MODEL = "def simulate(rng, size, mean): return {'x': rng.normal(mean, size=size)}"
 
@@ -59,6 +60,18 @@ def capture(folder: Path) -> Iterator[BenchmarkRow]:
     yield linear(f"`open_run` and one rung's vectors, {sizes}", reads)
 
 
+def large(folder: Path) -> Iterator[BenchmarkRow]:
+    """Every token's vector at the width of a 4B model, for about as many bytes as one exported rung has."""
+    build_model(folder, TINY | {"hidden_size": 2560})
+    write_config(folder, shortened(LARGE_CHATS, 1), rungs=["fp32", "rtn-w4"], layers=[0], token_vectors=1)
+    run = ("run", folder / "config.yaml", "--out", folder / "out", "--in-process")
+    _seconds(*run)
+    size = f"{sum(path.stat().st_size for path in (folder / 'out').rglob('*')) / 1e9:.0f} GB"
+    resume, verify = _seconds(*run), _seconds("verify", folder / "out")
+    yield within(f"Finished resume, a capture of {size}", [resume], 3)
+    yield BenchmarkRow("The same", f"{resume:.2f} s", f"`verify`, {verify:.2f} s", verify / resume, None)
+
+
 def simulation(folder: Path) -> Iterator[BenchmarkRow]:
     folders, sizes = [folder / str(cells) for cells in CELLS], f"{listed(CELLS)} cells"
     with connected(None):
@@ -84,4 +97,4 @@ def study(folder: Path) -> Iterator[BenchmarkRow]:
     yield from _finished(folders, f"a study of {listed(SAMPLES)} samples an item")
 
 
-PARTS = {part.__name__: part for part in (start, capture, simulation, study)}
+PARTS = {part.__name__: part for part in (start, capture, large, simulation, study)}

@@ -271,3 +271,28 @@ def test_actors_that_start_ahead_do_the_work_or_make_room_for_those_that_fit(tmp
     homes = [receipt.facts["home"] for _, receipt in job.receipts("a")]
     is_right = shards == 1 or ray.cluster_resources()["CPU"] == 1
     assert [home == "warm" for home in homes] == [is_right] * shards
+
+
+def test_a_finished_resume_reads_a_large_file_only_if_it_is_in_doubt(bench):
+    unit = bench.unit(size=100_000, shard_size=50_000)
+    bench.run(unit, in_process=True)
+    edited, decayed = bench.out / "a/0", bench.out / "a/1"
+    before = decayed.stat()
+    for path in (edited, decayed):
+        with path.open("r+b") as file:
+            file.write(b"x")
+    os.utime(decayed, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert bench.run(unit, in_process=True) == ["a 0"]
+    assert verify(bench.out) == ["a, shard 1: a/1 fails its checksum"]
+    assert bench.run(unit, in_process=True) == ["a 1"]
+    assert bench.rows() == [row**2 for row in range(100_000)]
+
+
+def test_a_large_file_that_is_replaced_on_s3_is_redone(tmp_path, s3):
+    bench = Bench(tmp_path)
+    bench.out = "s3://runs/versions"
+    unit = bench.unit(size=100_000, shard_size=50_000)
+    bench.run(unit, in_process=True)
+    assert len(list(bench.job().store.list("job/versions"))) == 2
+    bench.job().store.put("a/1", b"other")
+    assert bench.run(unit, in_process=True) == ["a 1"]
