@@ -24,7 +24,7 @@ from ...cluster.units import Output, Shard, Unit
 from .checks import check_placebos, placebo_names, placebo_rungs
 from .export import Weights
 from .subject import Subject
-from .worker import ModelCache
+from .worker import ModelCache, import_capture
 
 COMPILE_FROM = 5e14  # tokens times parameters, beyond which compiling repays its seconds
 
@@ -60,6 +60,7 @@ class CaptureStageTask:
     exported: Weights | None
 
     def run(self, models: ModelCache, shard: Shard, folder: Folder) -> Output:
+        import_capture()  # first, so that the garbage collector is told to pass over its objects too
         capturer, rung = models.get(("capture", self.exported), partial(self._load, folder))
         task = replace(self.task, rung=rung) if rung else self.task
         return Output(*capturer.run(task, shard.number, shard.start, folder.read))
