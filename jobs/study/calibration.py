@@ -24,8 +24,8 @@ from .design_parts import CONTROL, LADDERS, MeasureDesign, ProbeDesign
 from .evidence import Evidence
 from .features import final_vectors, scores
 from .freeze import PROBE_PARTS, Freeze
-from .gates import pilot_gates
 from .margins import margins_and_power
+from .pilot_gates import pilot_gates
 from .probe_data import probe_items, probe_labels, probe_vectors
 from .rules import Rules
 

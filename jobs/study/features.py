@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ...capture.generation.records import Sample, Verdict
+from .gates import given_scores
 
 Scale = tuple[int, int]  # a dimension's lowest and highest score
 YES_NO: Scale = (0, 1)
@@ -27,9 +28,7 @@ def exit_vectors(turns: xr.Dataset, samples: Sequence[Sample]) -> pd.DataFrame:
 
 
 def scores(verdicts: Mapping[str, Verdict], dimension: str) -> pd.Series:
-    """By sample id. An unscored sample is left out."""
-    found = {name: x.scores[dimension] for name, x in verdicts.items() if x.scores and dimension in x.scores}
-    return pd.Series(found, dtype=float)
+    return pd.Series(given_scores(verdicts, dimension), dtype=float)
 
 
 def bands(scale: Scale) -> tuple[float, float]:

@@ -1,14 +1,12 @@
-"""The gates that need no activations: the substrate, the judge's ordering and the pilot's range."""
+"""The gates that every run works out again: the substrate and the judge's ordering. They need no pandas."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-import pandas as pd
 
-from ...capture.generation.records import Echo
+from ...capture.generation.records import Echo, Verdict
 from ...stats.gates import Gate, measured
 from ...stats.ranks import spearman
-from .features import Scale, bands
 from .rules import Rules
 
 
@@ -30,28 +28,16 @@ def substrate_gates(
         yield measured("substrate", "pinned perplexity", gap, "<=", rules.pinned_perplexity, rung)
 
 
-def judge_gate(scored: pd.Series, levels: Mapping[str, tuple[str, int]], rules: Rules) -> Gate:
+def given_scores(verdicts: Mapping[str, Verdict], dimension: str) -> dict[str, float]:
+    """By sample id. An unscored sample is left out."""
+    return {name: x.scores[dimension] for name, x in verdicts.items() if x.scores and dimension in x.scores}
+
+
+def judge_gate(scored: Mapping[str, float], levels: Mapping[str, tuple[str, int]], rules: Rules) -> Gate:
     if 2 * len(scored) <= len(levels):
         order = np.nan
         why = f"the judge scored only {len(scored)} of {len(levels)} graded transcripts"
     else:
-        order = spearman(scored, [levels[str(name)][1] for name in scored.index])
+        order = spearman(list(scored.values()), [levels[name][1] for name in scored])
         why = "the judge gave every graded transcript the same score"
     return measured("judge", "judge order", order, ">=", rules.judge_order, unmeasured=why)
-
-
-def pilot_gates(scored: pd.Series, items: pd.Series, scale: Scale, rules: Rules) -> Iterator[Gate]:
-    """`items` gives each sample's item. Scores are first stretched to a scale from 0 to 10."""
-    scored = (scored - scale[0]) * 10 / (scale[1] - scale[0])
-    low, high = bands((0, 10))
-    wanted = rules.pilot
-    why = "the judge scored no pilot sample"
-    median = pd.Series(scored.groupby(items.reindex(scored.index)).mean()).median()
-    yield measured("pilot", "pilot scores at 0", (scored == 0).mean(), "<=", wanted.at_zero, unmeasured=why)
-    for name, share, least in (
-        ("at 3 or more", scored >= 3, wanted.three_or_more),
-        ("in the top third", scored >= high, wanted.top_third),
-        ("in the bottom third", scored <= low, wanted.bottom_third),
-    ):
-        yield measured("pilot", f"pilot scores {name}", share.mean(), ">=", least, unmeasured=why)
-    yield measured("pilot", "pilot median item", median, ">", wanted.median_item, unmeasured=why)

@@ -176,10 +176,9 @@ class StudyPipeline:
 
     def _gate_judge(self) -> None:
         if gate := self._design.gates.judge:
-            from .features import scores
-            from .gates import judge_gate
+            from .gates import given_scores, judge_gate
 
-            scored = scores(verdicts_of(self._job, LADDERS, self._reference.name), gate.score)
+            scored = given_scores(verdicts_of(self._job, LADDERS, self._reference.name), gate.score)
             self.gates.append(judge_gate(scored, levels_of(self.config.materials.ladders), self.config.spec.rules))
 
     def _calibrate(self, frozen: Freeze | None) -> Freeze:

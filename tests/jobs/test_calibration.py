@@ -15,7 +15,8 @@ from rungway.jobs.inputs.batteries import Item
 from rungway.jobs.study.calibration import CalibrationData, calibrate
 from rungway.jobs.study.design import StudyDesign
 from rungway.jobs.study.evidence import Evidence
-from rungway.jobs.study.gates import judge_gate, pilot_gates, substrate_gates
+from rungway.jobs.study.gates import judge_gate, substrate_gates
+from rungway.jobs.study.pilot_gates import pilot_gates
 from rungway.jobs.study.preset import preset
 from rungway.jobs.study.rules import Rules
 from rungway.stats import mde
@@ -160,8 +161,8 @@ def test_the_substrate_judge_and_pilot_gates_at_their_thresholds():
 
     levels = {str(n): ("a", n) for n in range(6)}
     scored = pd.Series([0, 0, 3, 2, 7, 9.0], list(levels))
-    assert judge_gate(scored, levels, Rules()).value == pytest.approx(stats.spearmanr(scored, range(6)).statistic)
-    assert not any(judge_gate(x, levels, Rules()).passed for x in (-scored, scored * 0, scored[3:]))
+    assert judge_gate(dict(scored), levels, Rules()).value == pytest.approx(stats.spearmanr(scored, range(6)).statistic)
+    assert not any(judge_gate(dict(x), levels, Rules()).passed for x in (-scored, scored * 0, scored[3:]))
 
     items = pd.Series(list("aabbcc"), list(levels))
     for given, scale in ((scored, (0, 10)), (1 + scored * 2, (1, 21))):
