@@ -55,7 +55,7 @@ class Case:
     layers: int = 1
     series: bool = False
     gpu_target: float = 1.75
-    cpu_target: float | None = None  # in float32 both do the same products
+    cpu_target: float = 1
     cpu_layer: int = CPU_LAYER
     cpu_tokens: int = 4_000
     cpu_dtype: torch.dtype = torch.float32  # without bf16 instructions, bf16 cripples the peer

@@ -81,7 +81,7 @@ def kernels(_: Path) -> Iterator[BenchmarkRow]:
     for model, setting in SETTINGS:
         fast, slow = _race(BUILT_INS[model], setting, partial(peers[model], rng))
         work = f"`{model}`, {', '.join(f'{key} {value}' for key, value in setting.items()).lower() or 'defaults'}"
-        target = None if setting else 10
+        target = 5 if setting else 10
         yield BenchmarkRow(work, f"{fast:,.0f} a CPU-second", f"batched NumPy, {slow:,.0f}", fast / slow, target)
 
 

@@ -124,12 +124,15 @@ def test_bad_thumbs_logs_are_refused(analyse):
     for bad, message in [
         (log.assign(thumb=log.thumb + 4), "thumb '[45]' is not a known value"),
         (log.assign(thumb=["up", "down", *["0"] * (len(log) - 2)]), "a 0 may be a thumbs down or none"),
-        (log.assign(length=[f"{size:,}".replace(",", ".") for size in log.length]), "decimals or thousands"),
+        (log.assign(length=[f"{size:,}".replace(",", ".") for size in log.length]), "may mark decimals or thousands"),
         (log.assign(thumbs_down=1), "both a thumbs up and a thumbs down"),
         (log.assign(position=2 * log.position), "steps of 2"),
         (log.assign(session=log.session.astype(str).replace("3", "NULL")), "session 'NULL' may stand for"),
         (votes().assign(rater=lambda x: x.rater.mask(x.index < 40, "NULL")), "rater 'NULL' may stand for a missing"),
-        (votes().assign(length_a=lambda x: np.where(x.index % 2, "1.234", "987")), "length_a '1.234' may mark"),
+        (
+            votes().assign(length_a=lambda x: np.where(x.index % 2, "1.234", "987")),
+            "length_a '1.234' may mark decimals or thousands",
+        ),
         (log.drop(columns="position"), "nothing gives the order"),
         (log.drop(columns="session"), "no column 'session'"),
         (log.drop(columns="thumb"), "no column 'thumb'"),
